@@ -1,0 +1,1 @@
+"""Models wrapped as experts, and ways to build them. Never imports onlinesvc."""

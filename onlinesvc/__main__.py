@@ -1,0 +1,3 @@
+from onlinesvc.cli.main import main
+
+main(prog_name="onlinesvc")

@@ -1,0 +1,23 @@
+"""The `onlinesvc` command."""
+
+from typing import Any
+
+import click
+
+from onlinesvc.errors import Error
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (Error, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="onlinesvc")
+def main() -> None:
+    """Blend models, or choose among them, and learn from outcomes as they arrive."""

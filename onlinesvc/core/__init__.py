@@ -1,0 +1,1 @@
+"""Losses, rules, guarantees and replay. Imports NumPy, `errors` and `limits` only."""

@@ -1,0 +1,71 @@
+"""What every store does.
+
+A store holds *spaces*. A space has a version, named records of bytes, an index from ids to
+non-zero integers, and a time at which it next needs attention. Stores block, are safe to share
+between threads, and raise `Unavailable` when unreachable and `Exhausted` when full.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+
+class Conflict(Exception):
+    """The version has moved on, or another writer has the turn. Nothing was written."""
+
+
+class Taken(Conflict):
+    """One of `Changes.new_ids` is in the index already. Nothing was written."""
+
+
+class Snapshot(NamedTuple):
+    version: str | None  # a fresh random token for each commit; None if there is no such space
+    now: float  # the store's clock, in seconds since the epoch
+    records: Sequence[bytes | None] = ()
+    places: Sequence[int] = ()  # 0 for an id that is not in the index
+
+
+class Changes(NamedTuple):
+    """One commit. No name or id is in two of the fields."""
+
+    records: Mapping[str, bytes] = {}
+    dropped_records: Sequence[str] = ()
+    new_ids: Mapping[str, int] = {}  # must not be in the index yet; saves the writer a read
+    ids: Mapping[str, int] = {}  # set whether they are there or not
+    dropped_ids: Sequence[str] = ()
+    due: float | None = None  # replaces the space's due time
+
+
+class Store(Protocol):
+    def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
+        """The version, some records and some places, all as of one moment."""
+
+    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
+        """Write everything durably if the version is unchanged, or else nothing.
+
+        Version None creates the space. Returns the new version and the time. After `Unavailable`
+        the commit may or may not have happened.
+        """
+
+    def turn(self, space: str) -> AbstractContextManager[None]:
+        """Wait for a short, expiring turn, during which only this thread's commits succeed.
+
+        Turns go round fairly, so that a slow writer gets on beside a fast one.
+        """
+
+    def spaces(self) -> dict[str, float | None]:
+        """Every space, with its due time."""
+
+    def delete(self, space: str) -> bool:
+        """Remove all trace of a space, and say whether there was one."""
+
+    def dump(self, space: str) -> Iterator[Changes]:
+        """A live space as of one moment, in pieces of bounded size."""
+
+    def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
+        """Swap in a dumped space at once. If `pieces` raises, nothing has changed."""
+
+    def describe(self) -> dict[str, str]:
+        """Facts for operators, such as whether commits reach a disk. Holds no secret."""
+
+    def close(self) -> None: ...
