@@ -1,0 +1,11 @@
+"""Tables as people save them: read from any common file, pipe or data frame, and written safely.
+
+It imports polars, and of this project only `errors`.
+"""
+
+from onlinesvc.tables.frames import as_table
+from onlinesvc.tables.reading import read_pieces, read_table
+from onlinesvc.tables.table import Kind, Table
+from onlinesvc.tables.writing import replacing, write_table
+
+__all__ = ["Kind", "Table", "as_table", "read_pieces", "read_table", "replacing", "write_table"]

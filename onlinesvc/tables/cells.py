@@ -1,0 +1,75 @@
+"""What the text of a cell means: a number in some locale, a date, or nothing."""
+
+from typing import Literal
+
+import polars as pl
+
+Mark = Literal[".", ","]
+
+# "None" and "-" stand for no number, but are common names of a category.
+NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
+NO_NUMBER = [
+    *{text.lower() for text in NO_TEXT},
+    *("none", "-nan", "n.a.", "#nv", "\\n", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+]
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = (
+    r"(?i)^(\d{4}[-/]\d\d?([-/T ].*)?|\d{4}\.\d\d?\.\d\d?( .*)?"
+    r"|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})([T ].*)?|\d\d?/\d{4}|\d\d?:\d\d.*"
+    rf"|\d{{4}}[- ]?[QWM]\d\d?|Q\d[- ]\d{{4}}|(\d\d?[- ])?{_MONTH}[- ]\d.*)$"
+)
+# A number with a unit is refused by its line, where a word would make its column one of text.
+QUANTITY = r"^[-+]?\d[\d.,]*( ?[^\d\s]{1,5})?$"
+
+# Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first.
+_FORMULA = r"('*[=+\-@\t\r])"
+
+
+def defuse(texts: pl.Series) -> pl.Series:
+    """Text that a spreadsheet shows and does not run."""
+    harmless = texts.str.contains(r"^-[0-9]+(\.[0-9]+)?$").fill_null(True)
+    return texts.zip_with(harmless, texts.str.replace(f"^{_FORMULA}", "'$1"))
+
+
+def restore(texts: pl.Series) -> pl.Series:
+    """The inverse of `defuse`."""
+    return texts.str.replace(f"^'{_FORMULA}", "$1")
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Would-be numbers with a plain sign, no currency and no spaces; null where there is none."""
+    cells = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    return (
+        cells.set(cells.is_in(NO_NUMBER).fill_null(False), None)
+        .str.replace_all("\N{MINUS SIGN}", "-", literal=True)
+        .str.replace_all(r" ?\p{Sc} ?", "")
+        .str.replace(r"^\((\d.*)\)$|^(\d[\d., ]*)-$", "-$1$2")
+        .str.replace_all("[ '\N{RIGHT SINGLE QUOTATION MARK}](\\d{3})\\b", "$1")
+    )
+
+
+def _written_with(mark: Mark) -> str:
+    group = "," if mark == "." else r"\."
+    whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d\d\d)+|[1-9]\d?({group}\d\d)+{group}\d\d\d)"
+    return rf"^[-+]?{whole}([{mark}]\d*)?(e[-+]?\d+)?( ?%)?$"
+
+
+def decimal_mark(tidied: pl.Series) -> Mark | None:
+    """The mark that most cells prove. 1,234 and 1.234 prove nothing: either may be a thousand."""
+    point, comma = (tidied.str.contains(_written_with(mark)) for mark in (".", ","))
+    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
+    if not points and not commas:
+        return None
+    return "," if commas > points else "."
+
+
+def to_numbers(tidied: pl.Series, mark: Mark) -> pl.Series:
+    """Null for a cell that is no number under this decimal mark."""
+    plain = (
+        tidied.set(~tidied.str.contains(_written_with(mark)).fill_null(False), None)
+        .str.replace_all("," if mark == "." else ".", "", literal=True)
+        .str.replace(",", ".", literal=True)
+        .str.replace(" ?%$", "e-2")
+    )
+    return plain.cast(pl.Float64, strict=False)

@@ -1,0 +1,35 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from onlinesvc.errors import InvalidInput
+from onlinesvc.tables import header
+from onlinesvc.tables.table import Table
+
+
+def read_workbook(data: bytes, source: str) -> Table:
+    """The first visible sheet with two rows and two columns, or else the first."""
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = map(book.get_sheet_by_name, names)
+        sheet = next((s for s in sheets if min(s.height, s.width) > 1), book.get_sheet_by_index(0))
+    except CalamineError as error:
+        raise InvalidInput(f"{source} cannot be read as a workbook: {error}") from None
+    rows = [[_text(cell) for cell in row] for row in sheet.to_python()]
+    index, columns = header.find_header(rows[: header.HEAD], source)
+    top = 1 + (sheet.start or (0, 0))[0]
+    body = header.grid(rows[index + 1 :], len(columns))
+    table = header.cut_out(columns, body, top + np.arange(index + 1, len(rows)), source, whole=True)
+    if index:
+        table.notes.insert(0, f"The header is on line {top + index}.")
+    if len(names) > 1:
+        table.notes.insert(0, f'Of {len(names)} sheets, "{sheet.name}" was read.')
+    return table
+
+
+def _text(cell: object) -> str:
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
