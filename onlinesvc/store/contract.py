@@ -9,6 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from onlinesvc.store.inbox import Inbox
+
+FORMAT = 1  # of how a store lays out its spaces; a store in any other format is refused
+
 
 class Conflict(Exception):
     """The version has moved on, or another writer has the turn. Nothing was written."""
@@ -60,10 +64,19 @@ class Store(Protocol):
         """Remove all trace of a space, and say whether there was one."""
 
     def dump(self, space: str) -> Iterator[Changes]:
-        """A live space as of one moment, in pieces of bounded size."""
+        """A live space as of one moment, in pieces of bounded size; none if it is missing.
+
+        A piece has only `records`, `ids` and `due`. Two pieces may repeat an entry.
+        """
 
     def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
-        """Swap in a dumped space at once. If `pieces` raises, nothing has changed."""
+        """Swap in a dumped space at once. If `pieces` raises, nothing has changed.
+
+        Raises `AlreadyExists` if the space is there and `replace` is false.
+        """
+
+    def inbox(self) -> Inbox | None:
+        """The streams that other programs write to, if this kind of store has them."""
 
     def describe(self) -> dict[str, str]:
         """Facts for operators, such as whether commits reach a disk. Holds no secret."""

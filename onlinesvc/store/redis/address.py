@@ -1,0 +1,60 @@
+"""What a Redis URL says."""
+
+import re
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from redis.connection import Connection, parse_url
+
+from onlinesvc.errors import InvalidInput
+
+Node = tuple[str, int]
+
+_PLAIN = {"db", "username", "password", "socket_timeout", "socket_connect_timeout"}
+_TLS = {
+    "ssl_ca_certs",
+    "ssl_ca_path",
+    "ssl_cert_reqs",
+    "ssl_certfile",
+    "ssl_check_hostname",
+    "ssl_keyfile",
+    "ssl_password",
+}
+
+
+class Address(NamedTuple):
+    node: Node
+    replicas: int  # how many must have a commit before it counts
+    connection: type[Connection]
+    options: dict[str, Any]
+
+    @property
+    def timeout(self) -> float:
+        return float(self.options["socket_timeout"])
+
+
+def parse(url: str) -> Address:
+    # A badly escaped password can land in any part of the URL, so no message quotes one.
+    try:
+        parts = urlsplit(url)
+        if parts.fragment or not re.fullmatch(r"/?\d*", parts.path):
+            raise ValueError
+        given = parse_url(re.sub(r"^(\w+)\+cluster", r"\1", url))  # type: ignore[no-untyped-call]
+        replicas = int(given.pop("replicas", 0))
+        if replicas < 0 or given.get("socket_timeout", 1) <= 0:
+            raise ValueError
+    except ValueError:
+        raise InvalidInput(
+            "the store URL is malformed: write redis://[USER:PASSWORD@]HOST[:PORT][/DB]"
+            "[?replicas=N], and percent-encode any / ? # or @ in the password"
+        ) from None
+    node = given.pop("host", "localhost"), given.pop("port", 6379)
+    connection = given.pop("connection_class", Connection)
+    known = _PLAIN if connection is Connection else _PLAIN | _TLS
+    if given.keys() - known:
+        raise InvalidInput(
+            f"the store URL has an unknown option: {parts.scheme}:// takes replicas, "
+            + ", ".join(sorted(known))
+        )
+    defaults = {"socket_timeout": 5.0, "socket_connect_timeout": 2.0, "socket_keepalive": True}
+    return Address(node, replicas, connection, defaults | given | {"protocol": 2})

@@ -1,0 +1,203 @@
+"""Spaces in a SQLite file."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from json import loads
+from pathlib import Path
+from sqlite3 import Connection
+
+from onlinesvc.errors import AlreadyExists, Error, InvalidInput, Unavailable
+from onlinesvc.store import turns
+from onlinesvc.store.contract import Changes, Conflict, Snapshot, Taken
+from onlinesvc.store.inbox import Inbox
+from onlinesvc.store.sqlite import index
+from onlinesvc.store.sqlite import records as table
+from onlinesvc.store.sqlite.database import Database
+
+# A space with no name is being loaded or erased, and may be erased by anyone once it is due.
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS spaces (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT UNIQUE,
+    version TEXT,
+    due REAL,
+    queue TEXT NOT NULL DEFAULT '',
+    turn_ends REAL NOT NULL DEFAULT 0
+)"""
+_LEASE = 120  # seconds after which an abandoned load may be erased
+
+
+class SqliteStore:
+    def __init__(self, url: str, create: bool = True) -> None:
+        file = url.removeprefix("sqlite:///")
+        if file in (url, "", ":memory:"):
+            raise InvalidInput("write sqlite:///FILE, or sqlite:////FOLDER/FILE for a full path")
+        self._index = index.Index()
+        self._turns = turns.Turns(self._queue)
+        schema = ";".join([_SCHEMA, table.SCHEMA, index.SCHEMA])
+        self._file = Database(Path(file).expanduser().resolve(), schema, create, self._index.forget)
+
+    def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
+        def work(db: Connection) -> Snapshot:
+            row = db.execute(
+                "SELECT number, version FROM spaces WHERE name = ?", (space,)
+            ).fetchone()
+            if row is None:
+                return Snapshot(None, time.time(), [None] * len(records), [0] * len(ids))
+            number, version = row
+            values, places = table.get(db, number, records), self._index.get(db, number, ids)
+            return Snapshot(version, time.time(), values, places)
+
+        return self._file.read(work)
+
+    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
+        fresh, turn = turns.new_token(), self._turns.token(space)
+        places = {**dict.fromkeys(changes.dropped_ids, 0), **changes.ids, **changes.new_ids}
+
+        def work(db: Connection) -> Snapshot:
+            now = time.time()
+            number, current, queue, turn_ends = db.execute(
+                "SELECT number, version, queue, turn_ends FROM spaces WHERE name = ?", (space,)
+            ).fetchone() or (None, None, "", 0)
+            if current != version or (queue and now < turn_ends and queue.split()[0] != turn):
+                raise Conflict
+            if number is None:
+                number = db.execute("INSERT INTO spaces (name) VALUES (?)", (space,)).lastrowid
+            elif any(self._index.get(db, number, list(changes.new_ids))):
+                raise Taken
+            db.execute(
+                "UPDATE spaces SET version = ?, due = ? WHERE number = ?",
+                (fresh, changes.due, number),
+            )
+            table.drop(db, number, changes.dropped_records)
+            table.put(db, number, changes.records)
+            self._index.put(db, number, places)
+            return Snapshot(fresh, now)
+
+        return self._file.write(work)
+
+    def turn(self, space: str) -> AbstractContextManager[None]:
+        return self._turns.take(space)
+
+    def spaces(self) -> dict[str, float | None]:
+        query = "SELECT json_group_object(name, json(quote(due))) FROM spaces WHERE name NOT NULL"
+        query = query.replace("quote(due)", "lower(quote(due))")
+        found: dict[str, float | None] = loads(
+            self._file.read(lambda db: db.execute(query).fetchone()[0])
+        )
+        return found
+
+    def delete(self, space: str) -> bool:
+        existed = self._file.write(partial(_unname, space))
+        self._sweep()
+        return existed
+
+    def dump(self, space: str) -> Iterator[Changes]:
+        with self._file.snapshot() as db:
+            row = db.execute("SELECT number, due FROM spaces WHERE name = ?", (space,)).fetchone()
+            if row:
+                number, due = row
+                yield Changes(due=due)
+                yield from (Changes(piece, due=due) for piece in table.pieces(db, number))
+                yield from (Changes(ids=piece, due=due) for piece in index.pieces(db, number))
+
+    def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
+        """Fill a nameless space in short transactions, so that other writers go on, then name it."""
+        begin = "INSERT INTO spaces (due) VALUES (?)"
+        number = self._file.write(lambda db: db.execute(begin, (time.time() + _LEASE,)).lastrowid)
+        assert number is not None
+        due = None
+
+        def renew(db: Connection) -> None:
+            lease = "UPDATE spaces SET due = ? WHERE number = ? AND due > 0"
+            if not db.execute(lease, (time.time() + _LEASE, number)).rowcount:
+                raise Unavailable(f'the unfinished copy of "{space}" was cleared away; try again')
+
+        def add(piece: Changes, db: Connection) -> None:
+            renew(db)
+            table.put(db, number, piece.records)
+            self._index.fill(db, number, piece.ids)
+
+        def swap(db: Connection) -> None:
+            if (
+                not replace
+                and db.execute("SELECT 1 FROM spaces WHERE name = ?", (space,)).fetchone()
+            ):
+                raise AlreadyExists(f'"{space}" is in the store already')
+            renew(db)
+            _unname(space, db)
+            db.execute(
+                "UPDATE spaces SET name = ?, version = ?, due = ? WHERE number = ?",
+                (space, turns.new_token(), due, number),
+            )
+
+        try:
+            for piece in pieces:
+                self._file.write(partial(add, piece))
+                due = piece.due
+            self._file.write(swap)
+        finally:
+            with suppress(Error):  # the next delete or load sweeps too
+                self._sweep(number)
+
+    def inbox(self) -> Inbox | None:
+        return None
+
+    def describe(self) -> dict[str, str]:
+        return {
+            "store": "sqlite",
+            "address": str(self._file.path),
+            "version": sqlite3.sqlite_version,
+            "persistence": "every commit is synced to disk",
+        }
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _queue(self, space: str, token: str, wanted: bool) -> bool:
+        def work(db: Connection) -> bool:
+            query = "SELECT queue, turn_ends FROM spaces WHERE name = ?"
+            if not (before := db.execute(query, (space,)).fetchone()):
+                return True
+            now, queue, ends = time.time(), before[0].split(), before[1]
+            first = queue[:1]
+            if now >= ends:
+                queue = queue[1:] if now < ends + turns.LENGTH else []  # or nobody waits any more
+            if not wanted:
+                queue = [other for other in queue if other != token]
+            elif token not in queue:
+                queue.append(token)
+            if queue and (queue[:1] != first or now >= ends):
+                ends = now + turns.LENGTH
+            if (after := (" ".join(queue), ends)) != before:
+                update = "UPDATE spaces SET queue = ?, turn_ends = ? WHERE name = ?"
+                db.execute(update, (*after, space))
+            return queue[:1] == [token]
+
+        return self._file.write(work)
+
+    def _sweep(self, loaded: int | None = None) -> None:
+        """Erase the nameless spaces that are due, a little at a time."""
+
+        def step(db: Connection) -> bool:
+            row = db.execute(
+                "SELECT number FROM spaces WHERE name IS NULL AND (due < ? OR number = ?)",
+                (time.time(), loaded),
+            ).fetchone()
+            if row:
+                db.execute("UPDATE spaces SET due = 0 WHERE number = ?", row)
+                if not (table.erase_some(db, row[0]) or self._index.erase_some(db, row[0])):
+                    db.execute("DELETE FROM spaces WHERE number = ?", row)
+            return row is not None
+
+        while self._file.write(step):
+            pass
+
+
+def _unname(space: str, db: Connection) -> bool:
+    return (
+        db.execute("UPDATE spaces SET name = NULL, due = 0 WHERE name = ?", (space,)).rowcount > 0
+    )
