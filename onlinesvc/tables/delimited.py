@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from onlinesvc.errors import InvalidInput
 from onlinesvc.tables import header
-from onlinesvc.tables.cells import Mark
+from onlinesvc.tables.cells import Mark, restore
 from onlinesvc.tables.table import Table
 
 OnFault = Callable[[InvalidInput], None]
@@ -52,8 +51,10 @@ class Delimited:
 
     def table(self, data: bytes, first_line: int, *, whole: bool = False) -> Table:
         """The rows of some lines. `whole` says that they are all there are."""
-        body = self._by_polars(data, first_line) or self._by_csv(data, first_line)
-        table = header.cut_out(self._names, *body, self._source, self._mark, whole=whole)
+        body, lines = self._by_polars(data, first_line) or self._by_csv(data, first_line)
+        if b"'" in data:
+            body = pl.DataFrame([restore(column) for column in body])
+        table = header.cut_out(self._names, body, lines, self._source, self._mark, whole=whole)
         table.notes[:0] = self.notes
         self._mark = table.decimal_mark
         return table
@@ -123,7 +124,7 @@ def _is_preamble(line: str) -> bool:
 
 
 def _fit(lines: list[str], separator: str) -> tuple[int, bool]:
-    """How many rows a separator cuts to one width, and whether it leaves their cells whole."""
+    """How many rows a separator cuts, and whether it cuts them all to one width."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [row for row in islice(reader, header.HEAD) if len(row) > 1]
     # Decimal commas cut every row but the header, which is how a lone column of them shows.
@@ -131,8 +132,7 @@ def _fit(lines: list[str], separator: str) -> tuple[int, bool]:
         first = next((line for line in lines if line.strip()), "")
         if separator not in first:
             return 0, False
-    widths = Counter(map(len, rows))
-    return len(rows), len(widths) == 1
+    return len(rows), len(set(map(len, rows))) == 1
 
 
 def _is_spaced(lines: list[str]) -> bool:

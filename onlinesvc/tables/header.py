@@ -1,5 +1,6 @@
 """Finding the table on a sheet: its header below any title, and its rows above any total."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -72,7 +73,9 @@ def _header_position(content: list[tuple[int, Row]]) -> int:
             continue
         wider = len(set(rows[at])) > max(len(set(row)) for row in rows[:at])
         after_gap = content[at][0] > content[at - 1][0] + 1 and rows[at] != rows[first]
-        if wider or (after_gap and max(widths) == widths[at] <= 2):
+        labels_above = not any(is_value(row[0]) for row in rows[:at])
+        details_above = labels_above and any(is_value(row[-1]) for row in rows[:at])
+        if wider or (after_gap and details_above and max(widths) == widths[at] == 2):
             return at
     return first
 
@@ -142,7 +145,7 @@ def _ends_in_total(columns: dict[str, pl.Series]) -> bool:
     for column, total in zip(columns.values(), last.cast(pl.Float64, strict=False), strict=True):
         if total is not None:
             above = column[:-1].cast(pl.Float64, strict=False)
-            if not np.isclose(above.sum(), total, rtol=1e-6, atol=0):
+            if not math.isclose(above.sum(), total, rel_tol=1e-6):
                 return False
             sums += (above != 0).sum() > 3
     return sums > 1

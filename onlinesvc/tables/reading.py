@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import cast
 
-import charset_normalizer
+import chardet
 import polars as pl
 
 from onlinesvc.errors import InvalidInput
@@ -25,7 +25,10 @@ from onlinesvc.tables.workbook import read_workbook
 
 _BLOCK = 1 << 20  # bytes
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252", "cp1251", "cp932", "gbk", "cp949"]
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"),
+    *("cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030"),  # Windows
+]
 
 
 def _refuse(fault: InvalidInput) -> None:
@@ -38,7 +41,8 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         data = stream.read()
     if data.startswith((_PARQUET, *_WORKBOOKS)):
         return _read_binary(data, source)
-    data = b"".join(_as_utf8(iter([data]), source))
+    if not data.isascii() or b"\r" in data or b"\0" in data:
+        data = b"".join(_as_utf8(iter([data]), source))
     parser = _parser(data, source, _refuse)
     return parser.table(data[parser.offset :], parser.first_line, whole=True)
 
@@ -106,18 +110,17 @@ def _read_binary(data: bytes, source: str) -> Table:
 def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
     """Blocks of text in UTF-8, with "\\n" for every line end."""
     first = next(blocks)
-    whole_characters = first[: first.rfind(b"\n") & ~1] if len(first) == _BLOCK else first
-    found = charset_normalizer.from_bytes(whole_characters, cp_isolation=_ENCODINGS).best()
-    if found is None:
+    found = chardet.detect(first, max_bytes=len(first) + 1, include_encodings=_ENCODINGS)
+    encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+    if encoding is None:
         raise InvalidInput(f"{source} is not text, Parquet or a workbook; save it as CSV in UTF-8")
-    encoding = "utf_8_sig" if found.encoding in ("ascii", "utf_8") else found.encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
     try:
         for block in chain([first], blocks):
             yield decoder.decode(block).encode()
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as error:
-        raise InvalidInput(f"{source} changes its encoding ({error}); save it in UTF-8") from None
+        raise InvalidInput(f"{source} is in no one encoding ({error}); save it in UTF-8") from None
 
 
 def _is_json(data: bytes) -> bool:

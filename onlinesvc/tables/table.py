@@ -145,7 +145,7 @@ class Table:
         column = self._columns[self.find(name)]
         if column.dtype.is_float():  # a frame holds whole numbers with gaps as floats
             column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        texts = cells.restore(column.cast(pl.String).str.strip_chars())
+        texts = column.cast(pl.String).str.strip_chars()
         return texts.set(texts.is_in([""] if keep_na else cells.NO_TEXT).fill_null(False), None)
 
     def _parse(self, name: str) -> Parsed:

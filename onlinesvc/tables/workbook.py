@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+from functools import partial
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -15,8 +16,9 @@ def read_workbook(data: bytes, source: str) -> Table:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = map(book.get_sheet_by_name, names)
-        sheet = next((s for s in sheets if min(s.height, s.width) > 1), book.get_sheet_by_index(0))
+        load = partial(book.get_sheet_by_name, load_merged_cells=False)
+        tables = (sheet for sheet in map(load, names) if min(sheet.height, sheet.width) > 1)
+        sheet = next(tables, None) or load(book.sheet_names[0])
     except CalamineError as error:
         raise InvalidInput(f"{source} cannot be read as a workbook: {error}") from None
     rows = [[_text(cell) for cell in row] for row in sheet.to_python()]
