@@ -1,1 +1,1 @@
-"""The store in one SQLite file. Imports the standard library, the contract and `errors`."""
+"""The store in one SQLite file. Imports NumPy, the contract and `errors`."""

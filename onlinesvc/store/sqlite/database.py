@@ -56,11 +56,9 @@ class Database:
                 self._db.close()
                 raise
 
-    def read(self, work: Callable[[sqlite3.Connection], T], statements: int = 2) -> T:
-        """Run `work` on one moment's data. One statement needs no transaction for that."""
+    def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `work` on one moment's data."""
         with self._using, self._explained():
-            if statements == 1:
-                return self._patiently(lambda: work(self._db))
             self._db.execute("BEGIN")
             try:
                 return self._patiently(lambda: work(self._db))

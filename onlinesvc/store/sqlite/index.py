@@ -1,49 +1,114 @@
-"""The index from ids to places."""
+"""The index from ids to places.
+
+In one B-tree, a thousand random ids would rewrite a thousand pages. So a commit appends its ids to
+a journal as one row, each process keeps the journal as a dict, and a long one is merged into runs.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, filterfalse, repeat
 from sqlite3 import Connection
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS ids (
-    space INTEGER, id TEXT, place INTEGER NOT NULL, PRIMARY KEY (space, id)
-) WITHOUT ROWID"""
+from onlinesvc.store.sqlite import runs
+
+# A row's places are a JSON object, in which 0 drops an id. A row with none marks a merge.
+SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS journal (
+    space INTEGER NOT NULL, step INTEGER NOT NULL, places TEXT, UNIQUE (space, step)
+);
+{runs.SCHEMA}"""
+
+JOURNAL = 130_000  # entries at which a space's journal is merged; twice this bounds all of them
+
+
+class _View:
+    """What this process knows of one space."""
+
+    def __init__(self, space: int) -> None:
+        self.step = 0  # the last row of the journal that is in `recent`
+        self.entries = 0  # in the journal, with repeats
+        self.recent: dict[str, int] = {}
+        self.runs = runs.Runs(space)
 
 
 class Index:
+    """Use it inside a transaction, and call `forget` if that is rolled back."""
+
+    def __init__(self) -> None:
+        self._views: dict[int, _View] = {}
+        self._entries = 0  # over all views
+
     def forget(self) -> None:
-        pass
+        self._views, self._entries = {}, 0
 
     def get(self, db: Connection, space: int, ids: Sequence[str]) -> list[int]:
         if not ids:
             return []
-        [found] = db.execute(
-            "SELECT json_group_array(ifnull((SELECT place FROM ids WHERE space = ?1 AND id = value), 0))"
-            " FROM (SELECT value FROM json_each(?2))",
-            (space, json.dumps(ids)),
-        ).fetchone()
-        return json.loads(found)
+        view = self._view(db, space)
+        older = list(filterfalse(view.recent.__contains__, ids))
+        settled = view.runs.get(db, older) if older else {}
+        return list(map(view.recent.get, ids, map(settled.get, ids, repeat(0))))
 
     def put(self, db: Connection, space: int, places: Mapping[str, int]) -> None:
         """A place of 0 drops the id."""
-        if places:
-            args = space, json.dumps(places)
-            db.execute(
-                "INSERT OR REPLACE INTO ids SELECT ?, key, value FROM json_each(?) WHERE value",
-                args,
-            )
-            db.execute(
-                "DELETE FROM ids WHERE space = ? AND id IN (SELECT key FROM json_each(?) WHERE NOT value)",
-                args,
-            )
+        if not places:
+            return
+        view = self._view(db, space)
+        self._append(db, space, view, places)
+        if view.entries >= JOURNAL:
+            self._merge(db, space)
+        elif self._entries >= 2 * JOURNAL:
+            self._merge(db, max(self._views, key=lambda other: self._views[other].entries))
 
-    fill = put
+    def pieces(self, db: Connection, space: int) -> Iterator[dict[str, int]]:
+        recent = self._view(db, space).recent
+        yield dict(compress(recent.items(), recent.values()))
+        for piece in runs.pieces(db, space):
+            for name in piece.keys() & recent.keys():
+                del piece[name]
+            yield piece
 
     def erase_some(self, db: Connection, space: int) -> bool:
-        return db.execute("DELETE FROM ids WHERE space = ?", (space,)).rowcount > 0
+        """Remove as much of a space's index as is quick, and say whether there was any."""
+        if view := self._views.pop(space, None):
+            self._entries -= view.entries
+        return _clear_journal(db, space) or runs.erase_some(db, space)
+
+    def _view(self, db: Connection, space: int) -> _View:
+        """The view, caught up with what other processes have written."""
+        view = self._views.get(space) or self._views.setdefault(space, _View(space))
+        for step, places in db.execute(
+            "SELECT step, places FROM journal WHERE space = ? AND step > ? ORDER BY step",
+            (space, view.step),
+        ).fetchall():
+            self._note(db, view, step, places and json.loads(places))
+        return view
+
+    def _append(self, db: Connection, space: int, view: _View, places: Mapping[str, int] | None) -> None:
+        step = view.step + 1
+        db.execute("INSERT INTO journal VALUES (?, ?, ?)", (space, step, places and json.dumps(places)))
+        self._note(db, view, step, places)
+
+    def _note(self, db: Connection, view: _View, step: int, places: Mapping[str, int] | None) -> None:
+        if places:
+            view.recent.update(places)
+        else:
+            view.runs.refresh(db)
+            view.recent = {}
+        change = len(places) if places else -view.entries
+        view.entries += change
+        self._entries += change
+        view.step = step
+
+    def _merge(self, db: Connection, space: int) -> None:
+        view = self._view(db, space)
+        if not _clear_journal(db, space):  # another process has erased the space
+            self._entries -= self._views.pop(space).entries
+            return
+        if view.recent:
+            view.runs.merge(db, view.recent)
+        self._append(db, space, view, None)
 
 
-def pieces(db: Connection, space: int) -> Iterator[dict[str, int]]:
-    rows = db.execute("SELECT id, place FROM ids WHERE space = ?", (space,))
-    while piece := rows.fetchmany(10000):
-        yield dict(piece)
+def _clear_journal(db: Connection, space: int) -> bool:
+    return db.execute("DELETE FROM journal WHERE space = ?", (space,)).rowcount > 0

@@ -1,11 +1,11 @@
 """Spaces in a SQLite file."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from json import loads
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -83,9 +83,12 @@ class SqliteStore:
         return self._turns.take(space)
 
     def spaces(self) -> dict[str, float | None]:
-        query = "SELECT json_group_object(name, json(quote(due))) FROM spaces WHERE name NOT NULL"
-        query = query.replace("quote(due)", "lower(quote(due))")
-        found: dict[str, float | None] = loads(
+        # One row, as in records.py. `quote` keeps every digit of a time, where JSON keeps 15.
+        query = (
+            "SELECT json_group_object(name, json(lower(quote(due)))) FROM spaces"
+            " WHERE name IS NOT NULL"
+        )
+        found: dict[str, float | None] = json.loads(
             self._file.read(lambda db: db.execute(query).fetchone()[0])
         )
         return found
@@ -102,7 +105,7 @@ class SqliteStore:
                 number, due = row
                 yield Changes(due=due)
                 yield from (Changes(piece, due=due) for piece in table.pieces(db, number))
-                yield from (Changes(ids=piece, due=due) for piece in index.pieces(db, number))
+                yield from (Changes(ids=piece, due=due) for piece in index.Index().pieces(db, number))
 
     def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
         """Fill a nameless space in short transactions, so that other writers go on, then name it."""
@@ -119,7 +122,7 @@ class SqliteStore:
         def add(piece: Changes, db: Connection) -> None:
             renew(db)
             table.put(db, number, piece.records)
-            self._index.fill(db, number, piece.ids)
+            self._index.put(db, number, piece.ids)
 
         def swap(db: Connection) -> None:
             if (
