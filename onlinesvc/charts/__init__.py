@@ -12,6 +12,7 @@ from onlinesvc.charts.figures import (
     scatter,
     thin,
     weights_over_time,
+    with_ticks,
 )
 from onlinesvc.charts.pages import Facts, Grid, Section, page, script, stylesheet
 
@@ -30,4 +31,5 @@ __all__ = [
     "stylesheet",
     "thin",
     "weights_over_time",
+    "with_ticks",
 ]

@@ -184,6 +184,13 @@ def histogram(series: Mapping[str, ArrayLike], *, x_title: str = "", bins: int =
     return _figure(traces, x_title, "count", barmode="overlay", bargap=0.04)
 
 
+def with_ticks(figure: Figure, labels: Mapping[int, str]) -> Figure:
+    """The figure with labels, such as dates, in place of the numbers on its x axis."""
+    ticks = {"tickvals": list(labels), "ticktext": [_label(text) for text in labels.values()]}
+    layout = figure["layout"]
+    return figure | {"layout": layout | {"xaxis": layout["xaxis"] | ticks}}
+
+
 def _label(text: str, longest: int = 40) -> str:
     """Plotly reads tags and entities in a label, and `%{...}` as a template."""
     if len(text) > longest:

@@ -19,7 +19,7 @@ Row = Sequence[str]
 HEAD = 60  # rows among which the header is sought
 PADDING = " \t\r\n,;\N{NO-BREAK SPACE}"  # a second save may leave the other separator in cells
 
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
+_VALUE = re.compile(f"{cells.DATE}|{cells.NUMBER}$")
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|average|mean):?\s*$"
 
 
@@ -35,7 +35,7 @@ def filled(row: Row) -> list[str]:
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like data and not like a name."""
-    return bool(_NUMBER.fullmatch(cell) or re.match(cells.DATE, cell) or cell in cells.NO_TEXT)
+    return bool(_VALUE.match(cell) or cell in cells.NO_TEXT)
 
 
 def find_header(rows: Sequence[Row], source: str) -> Header:

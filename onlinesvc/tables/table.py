@@ -115,17 +115,19 @@ class Table:
         column = self._columns[name]
         if column.dtype.is_temporal():
             return "date"
-        written = _spread(column.drop_nulls()).cast(pl.String).str.strip_chars()
-        sample = cells.tidy(written).drop_nulls()
-        if sample.is_empty():
-            sample = cells.tidy(column.drop_nulls().cast(pl.String)).drop_nulls()
+        sample = _spread(column.drop_nulls()).cast(pl.String)
+        plain = sample.cast(pl.Float64, strict=False).is_finite().sum() == len(sample)
+        if not plain:
+            sample = cells.tidy(sample).drop_nulls()
+        if sample.is_empty() and column.count():
+            sample = cells.tidy(column.cast(pl.String)).drop_nulls()
         if sample.is_empty():
             return "empty"
         if _ID_NAME.fullmatch(name):
             return "id"
-        if _DATE_NAME.fullmatch(name) or _mostly(sample, cells.DATE):
+        if _DATE_NAME.fullmatch(name) or (not plain and _mostly(sample, cells.DATE)):
             return "date"
-        if not _mostly(sample, rf"{cells.QUANTITY}|^[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?$"):
+        if not plain and not _mostly(sample, f"^{cells.NUMBER}$|{cells.QUANTITY}"):
             return "text"
         if not sample.str.contains(r"^\d+(\.0)?$").all():
             return "number"
@@ -137,8 +139,8 @@ class Table:
     @cached_property
     def decimal_mark(self) -> Mark | None:
         """The mark that the table as a whole uses, if it shows."""
-        texts = [_spread(c) for c in self._columns.values() if c.dtype == pl.String]
-        proven = cells.decimal_mark(cells.tidy(_spread(pl.concat(texts), 20))) if texts else None
+        texts = [column for column in self._columns.values() if column.dtype == pl.String]
+        proven = cells.decimal_mark(cells.tidy(_spread(pl.concat(texts), 10))) if texts else None
         return proven or self._usual_mark
 
     def _texts(self, name: str, keep_na: bool) -> pl.Series:
