@@ -1,0 +1,81 @@
+"""Every rule by name, and the learner that some settings ask for."""
+
+from numbers import Real
+from typing import Any
+
+from onlinesvc.core.blend import Single
+from onlinesvc.core.forecaster import Forecaster
+from onlinesvc.core.learner import Learner, Settings, Task
+from onlinesvc.core.losses import NAMES, make_loss
+from onlinesvc.core.rules.bayes import Bayes
+from onlinesvc.core.rules.boa import Boa
+from onlinesvc.core.rules.fixed_share import FixedShare
+from onlinesvc.core.rules.hedge import Hedge
+from onlinesvc.core.rules.majority import Halving, RandomizedMajority, WeightedMajority
+from onlinesvc.core.rules.ml_poly import MLPoly
+from onlinesvc.core.rules.rule import Rule
+from onlinesvc.errors import InvalidInput, hint
+
+RULES: dict[str, type[Rule[Any]]] = {
+    "auto": MLPoly,
+    "halving": Halving,
+    "weighted-majority": WeightedMajority,
+    "randomized-majority": RandomizedMajority,
+    "bayes": Bayes,
+    "hedge": Hedge,
+    "fixed-share": FixedShare,
+    "ml-poly": MLPoly,
+    "boa": Boa,
+}
+
+
+def rule_names(task: Task) -> list[str]:
+    """The rules that fit a task, the default first."""
+    # Bandits branch off here, and in `make_learner`.
+    losses = NAMES.get(task, ())
+    return [name for name, kind in RULES.items() if set(kind.losses or losses) & set(losses)]
+
+
+def make_learner(settings: Settings, options: int = 0) -> Learner:
+    """`options` is the number of classes. Raises `InvalidInput` for settings that cannot work."""
+    # Bandits branch off here, and in `rule_names`.
+    return _forecaster(settings, options if settings.task == "classification" else 0)
+
+
+def _forecaster(settings: Settings, classes: int) -> Forecaster:
+    task, name = settings.task, settings.rule or "auto"
+    if task not in NAMES:
+        raise InvalidInput(f'no task "{task}"{hint(task, NAMES)}')
+    if task == "classification" and classes < 2:
+        raise InvalidInput(f"classification needs at least 2 classes, not {classes}")
+    if name not in (known := rule_names(task)):
+        raise InvalidInput(
+            f'no rule "{name}" for {task}{hint(name, known)}: use {", ".join(known)}'
+        )
+    kind = RULES[name]
+    loss = make_loss(settings._replace(loss=settings.loss or next(iter(kind.losses), "")))
+    if kind.losses and loss.name not in kind.losses:
+        raise InvalidInput(f'rule "{name}" needs {" or ".join(kind.losses)} loss, not {loss.name}')
+    if kind.gradient and not loss.convex:
+        raise InvalidInput(
+            f'rule "{name}" follows a gradient, which {loss.name} loss lacks: use log or brier'
+        )
+    params = _checked(settings, name, kind)
+    blend = Single(kind.make(loss, **params))
+    return Forecaster(Settings(task, name, params, loss.name), blend, classes)
+
+
+def _checked(settings: Settings, name: str, kind: type[Rule[Any]]) -> dict[str, float]:
+    ranges = dict(kind.parameters)
+    for param, value in settings.params.items():
+        if param not in ranges:
+            raise InvalidInput(
+                f'rule "{name}" has no parameter "{param}"{hint(param, ranges)}: '
+                f"it takes {', '.join(ranges) or 'none'}"
+            )
+        low, high = ranges[param]
+        if not (isinstance(value, Real) and low <= float(value) <= high):
+            raise InvalidInput(
+                f'"{param}" of rule "{name}" must be from {low:.12g} to {high:.12g}, not {value!r}'
+            )
+    return {param: float(value) for param, value in settings.params.items()}

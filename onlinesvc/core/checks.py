@@ -1,0 +1,70 @@
+"""What advice and outcomes may be."""
+
+import numpy as np
+
+from onlinesvc.core.learner import Bools, Floats
+from onlinesvc.core.losses import FLOOR, Log, Loss, NumberLoss, Percentage
+from onlinesvc.errors import InvalidEvent
+
+LARGEST = 1e50  # rules sum fourth powers of errors, and a float ends near 1e308
+SUM_TOLERANCE = 0.02  # probabilities rounded to two places pass
+
+
+def clean_numbers(advice: Floats) -> Floats:
+    """(events, experts), unchanged."""
+    sizes = np.abs(advice)
+    if not sizes.max(initial=0) <= LARGEST:  # a NaN comes this way too
+        _refuse_first(
+            {f"advice must be finite and at most {LARGEST:g} in size": sizes > LARGEST},
+            np.isnan(advice),
+        )
+    return advice
+
+
+def clean_probabilities(advice: Floats, loss: Loss) -> Floats:
+    """(events, experts, classes), each summing to 1; under log loss none is 0."""
+    ones = np.ones(advice.shape[-1])
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = advice @ ones
+    off = np.abs(sums - 1)
+    if not (off.max(initial=0) <= SUM_TOLERANCE and advice.min(initial=0) >= 0):
+        missing = np.isnan(advice)
+        asleep = missing.all(axis=-1)
+        faults = {
+            "probabilities must be finite": np.isinf(advice).any(axis=-1),
+            "give a probability for every class, or for none": missing.any(axis=-1) & ~asleep,
+            "probabilities cannot be negative": (advice < 0).any(axis=-1),
+            f"probabilities must sum to 1, within {SUM_TOLERANCE}": off > SUM_TOLERANCE,
+        }
+        _refuse_first(faults, asleep)
+    if isinstance(loss, Log):
+        advice = np.maximum(advice, FLOOR)
+    # Summed class by class, so that an event's result does not depend on the rest of its batch.
+    return advice / sum(np.moveaxis(advice, -1, 0))[..., None]  # type: ignore[index,no-any-return]
+
+
+def outcome_faults(outcomes: Floats, loss: Loss, options: int) -> dict[int, str]:
+    """The rows that cannot be learned, with the reason."""
+    if not isinstance(loss, NumberLoss):
+        fit = (outcomes >= 0) & (outcomes < options) & (outcomes == np.floor(outcomes))
+        need = f"the index of one of the {options} classes"
+    elif isinstance(loss, Percentage):
+        fit = (outcomes >= 1 / LARGEST) & (outcomes <= LARGEST)
+        need = f"above zero ({1 / LARGEST:g} to {LARGEST:g}), as percentage loss divides by it"
+    else:
+        fit = np.abs(outcomes) <= LARGEST
+        need = f"a finite number, at most {LARGEST:g} in size"
+    rows = np.nonzero(~fit)[0].tolist()
+    return {row: f"the outcome is {outcomes[row]:g}, but must be {need}" for row in rows}
+
+
+def _refuse_first(faults: dict[str, Bools], asleep: Bools) -> None:
+    found = [
+        InvalidEvent(int(places[0, 0]), reason, int(places[0, 1]))
+        for reason, wrong in faults.items()
+        if wrong.any() and len(places := np.argwhere(wrong))
+    ]
+    if (empty := asleep.all(axis=1)).any():
+        found.append(InvalidEvent(int(empty.argmax()), "every expert is asleep: one must advise"))
+    if found:
+        raise min(found, key=lambda fault: fault.row)
