@@ -1,0 +1,114 @@
+"""The fixed convex mix of the experts that would have done best.
+
+Where experts are absent, a mix shares their weight among the rest in proportion.
+"""
+
+import numpy as np
+from scipy.optimize import minimize, nnls
+
+from onlinesvc.core.learner import Floats, Settings
+from onlinesvc.core.losses import Brier, Loss, Square, make_loss
+
+_SAMPLE = 500_000  # cells on which the search gets close, before it looks at all
+_EFFORT = 200_000_000  # cells that one search may visit
+_BLOCK = 1 << 16  # cells that fit the cache
+
+
+class Mixer:
+    """Events with known outcomes, laid out so that any mix of them is one matrix product."""
+
+    def __init__(self, settings: Settings, advice: Floats, outcomes: Floats) -> None:
+        self._settings, self._advice, self._outcomes = settings, advice, outcomes
+        self._loss = make_loss(settings)
+        points = advice[:, None] if advice.ndim == 2 else advice.transpose(0, 2, 1)
+        absent = np.isnan(points)
+        self._awake = (~absent[:, 0]).astype(float) if absent.any() else None
+        points = points if self._awake is None else np.where(absent, 0, points)
+        self._points = points.reshape(-1, advice.shape[1])  # (events * options, experts)
+
+    def mean_loss(self, weights: Floats) -> float:
+        """Of a mix that has some weight awake at every event."""
+        return float(self._loss.values(self._mix(weights)[0], self._outcomes).mean())
+
+    def best(self, expert_losses: Floats) -> tuple[Floats, float]:
+        """The weights and their mean loss. Exact for squared errors without absences."""
+        experts = len(expert_losses)
+        if self._awake is None and isinstance(self._loss, Square | Brier):
+            best = self._least_squares()
+            return best, self.mean_loss(best)
+        # Weights are sought in units that a wild expert cannot upset.
+        units = np.fmin(1, (np.nanmedian(expert_losses) + 1e-300) / (expert_losses + 1e-300))
+        units = weights = np.maximum(units, 1e-100)
+        if (step := len(self._outcomes) // max(_SAMPLE // experts, 500 * experts)) > 1:
+            rows = np.random.default_rng(0).random(len(self._outcomes)) < 1 / step
+            sample = Mixer(self._settings, self._advice[rows], self._outcomes[rows])
+            weights = sample._search(weights, units) if rows.any() else weights
+        leader = np.where(np.arange(experts) == np.nanargmin(expert_losses), 1, 1e-100)
+        tried = [self._search(weights, units), np.ones(experts), leader]
+        losses = [self.mean_loss(weights) for weights in tried]
+        best = np.where(np.isnan(expert_losses), 0, tried[np.argmin(losses)])
+        return best / best.sum(), min(losses)
+
+    def _mix(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The predictions (events, 1, options), and the weight awake (events, 1) or (1, 1)."""
+        present = weights.sum() if self._awake is None else self._awake @ weights
+        present = np.reshape(present, (-1, 1))
+        mixed = (self._points @ weights).reshape(len(self._outcomes), -1) / present
+        return mixed[:, None], present
+
+    def _least_squares(self) -> Floats:
+        """The error of a mix is the mix of the errors, so their Gram matrix holds the problem."""
+        experts, options = self._points.shape[1], len(self._points) // len(self._outcomes)
+        targets = self._outcomes if options == 1 else np.eye(options)[self._outcomes.astype(int)]
+        targets = targets.reshape(-1, 1)
+        gram = np.zeros((experts, experts))
+        step = max(_BLOCK // experts, 1024)
+        for start in range(0, len(targets), step):
+            errors = self._points[start : start + step] - targets[start : start + step]
+            gram += errors.T @ errors
+        sizes = np.sqrt(gram.diagonal())
+        if not sizes.all():
+            return (sizes == 0) / (sizes == 0).sum()  # type: ignore[no-any-return]
+        values, vectors = np.linalg.eigh(gram / np.outer(sizes, sizes))
+        root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
+        # The loss is homogeneous, so a soft demand on the sum changes only the solution's scale.
+        scales = sizes.min() / sizes
+        wanted = np.append(np.zeros(experts), 1)
+        weights = nnls(np.vstack([root, scales]), wanted, maxiter=50 * experts)[0] * scales
+        return weights / weights.sum()  # type: ignore[no-any-return]
+
+    def _search(self, start: Floats, units: Floats) -> Floats:
+        """L-BFGS on the roots of the weights. Zero-one loss has no slope: Brier stands in."""
+        loss = self._loss if self._loss.convex else Brier()
+        scale = float(loss.values(self._mix(start)[0], self._outcomes).sum()) or 1.0
+
+        def objective(roots: Floats) -> tuple[float, Floats]:
+            weights = units * (roots**2 + 1e-30)
+            mixed, present = self._mix(weights)
+            slopes = _slopes(loss, mixed, self._outcomes) / present
+            pull = np.einsum("ek,ek->e", slopes, mixed[:, 0])
+            gradient = slopes.ravel() @ self._points
+            gradient -= pull.sum() if self._awake is None else pull @ self._awake
+            return loss.values(
+                mixed, self._outcomes
+            ).sum() / scale, 2 * units * roots * gradient / scale
+
+        calls = int(np.clip(_EFFORT // (self._points.size + 10 * len(self._points)), 5, 500))
+        found = minimize(
+            objective,
+            np.sqrt(start / units / (start / units).sum()),
+            jac=True,
+            method="L-BFGS-B",
+            options={"maxfun": calls, "ftol": 1e-10, "gtol": 1e-8, "maxcor": 30},
+        )
+        return units * (found.x**2 + 1e-30)  # type: ignore[no-any-return]
+
+
+def _slopes(loss: Loss, mixed: Floats, outcomes: Floats) -> Floats:
+    """The loss's gradient (events, options); for classes, up to a constant that cancels."""
+    options = mixed.shape[-1]
+    if options > 1:
+        corners = np.broadcast_to(np.eye(options), (len(mixed), options, options))
+        return -loss.gains(mixed, corners, outcomes)[:, 0]
+    step = abs(mixed) + abs(outcomes)[:, None, None] + 1e-50
+    return loss.gains(mixed, mixed - step, outcomes)[:, 0] / step[:, 0]

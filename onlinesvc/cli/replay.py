@@ -1,0 +1,165 @@
+"""`onlinesvc replay`."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from onlinesvc.backtest import Backtest
+    from onlinesvc.backtest.replaying import Progress
+    from onlinesvc.charts import Grid
+
+_PATIENCE = 1.0  # seconds before a progress bar appears
+
+
+def _params(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, float]:
+    try:
+        return {name.strip(): float(value) for name, value in (p.split("=") for p in pairs)}
+    except ValueError:
+        raise click.BadParameter("write a name and a number, as in eta=0.5") from None
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.option(
+    "--outcome", metavar="COL", help='The outcome\'s column ("outcome"), or a file of outcomes.'
+)
+@click.option("--experts", metavar="A,B", help="The experts' columns (all that hold advice).")
+@click.option("--round", metavar="COL", help="Rows that share this value are predicted together.")
+@click.option(
+    "--delay", metavar="N", type=click.IntRange(0), default=0, help="Outcomes come N rounds late."
+)
+@click.option("--key", metavar="COL", help="Each value of this column learns its own weights.")
+@click.option("--rule", metavar="R", help='A rule ("auto"), or "all" to compare them.')
+@click.option(
+    "--param",
+    "params",
+    metavar="K=V",
+    multiple=True,
+    callback=_params,
+    help="A parameter of the rule.",
+)
+@click.option(
+    "--loss", metavar="L", help="square, absolute, percentage, pinball:0.9; log, brier, zero-one."
+)
+@click.option(
+    "--out",
+    metavar="CSV",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help="Write each row's prediction and weights.",
+)
+@click.option(
+    "--report", metavar="HTML", type=click.Path(dir_okay=False), help="Write a page of charts."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option("--server", metavar="ADDR", help="Also load the history into a pool on this server.")
+@click.option("--pool", metavar="NAME", help="That pool. It is created if it does not exist.")
+def replay(
+    file: str,
+    experts: str | None,
+    out: str | None,
+    report: str | None,
+    as_json: bool,
+    server: str | None,
+    pool: str | None,
+    **options: Any,
+) -> None:
+    """Find out how a blend would have done on past advice and outcomes.
+
+    FILE has a row for each event and a column for each expert. It may be CSV, TSV, gzip, Parquet,
+    Excel or JSON Lines, or - for standard input.
+    """
+    _check_targets([file, options["outcome"]], [out, report])
+    if out == "-" and as_json:
+        raise click.UsageError("--out - and --json would both write to standard output")
+
+    from onlinesvc import backtest, tables
+    from onlinesvc.backtest.report import report as page
+
+    options = {name: value for name, value in options.items() if value}
+    if experts:
+        options["experts"] = [name.strip() for name in experts.split(",")]
+    with _progress() as progress:
+        result = backtest.replay(file, progress=progress, **options)
+    if out:
+        tables.write_table(out, result.columns())
+    if report:
+        with tables.replacing(report) as html:
+            html.write(page(result).encode())
+    if as_json:
+        click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        click.echo("\n".join(_text(result)), err=out == "-")
+
+
+def _check_targets(inputs: list[str | None], outputs: list[str | None]) -> None:
+    """Fail before the long work, and never write over what is read."""
+    taken = {Path(path).resolve() for path in inputs if path and Path(path).is_file()}
+    for path in (Path(output) for output in outputs if output and output != "-"):
+        if path.resolve() in taken:
+            raise click.UsageError(f"{path} is already an input or an output; choose another name")
+        if not path.parent.is_dir():
+            raise click.UsageError(f"cannot write {path}: there is no folder {path.parent}")
+        taken.add(path.resolve())
+
+
+@contextmanager
+def _progress() -> Iterator["Progress"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True)
+    task, due = bar.add_task(""), time.monotonic() + _PATIENCE
+
+    def show(step: str, done: int, total: int) -> None:
+        nonlocal due
+        bar.update(task, description=step, completed=done, total=total)
+        if time.monotonic() < due:
+            return
+        if console.is_terminal:
+            bar.start()
+        else:  # a log gets a line now and then
+            click.echo(f"{step}: {done:,} of {total:,} events", err=True)
+            due = time.monotonic() + 10 * _PATIENCE
+
+    try:
+        yield show
+    finally:
+        if console.is_terminal:
+            bar.stop()
+
+
+def _text(result: "Backtest") -> Iterator[str]:
+    from onlinesvc.backtest import wording
+
+    heading = f"{result.history.table.source}: {wording.setting(result)}"
+    yield from map(
+        _printable, [heading, *wording.columns_used(result.history), *result.history.notes]
+    )
+    yield from ["", *_aligned(wording.scores(result, most=15)), ""]
+    if len(result.rules) > 1:
+        yield from [*_aligned(wording.rules(result)), ""]
+    yield from map(_printable, wording.remarks(result))
+
+
+def _aligned(grid: "Grid") -> Iterator[str]:
+    from rich.cells import cell_len
+
+    rows = [[_printable(cell) for cell in row] for row in [grid.header, *grid.rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for i, (name, *cells) in enumerate(rows, -1):
+        padded = (cell.rjust(width + 3) for cell, width in zip(cells, widths[1:], strict=True))
+        line = name + " " * (widths[0] - cell_len(name)) + "".join(padded)
+        yield click.style(line.rstrip(), bold=i in grid.bold, dim=i < 0)
+
+
+def _printable(text: str) -> str:
+    """A name from a file must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
