@@ -37,10 +37,12 @@ def parse(url: str) -> Address:
     # A badly escaped password can land in any part of the URL, so no message quotes one.
     try:
         parts = urlsplit(url)
-        if parts.fragment or not re.fullmatch(r"/?\d*", parts.path):
+        if parts.fragment or "@" in parts.query or not re.fullmatch(r"/?\d*", parts.path):
             raise ValueError
         given = parse_url(re.sub(r"^(\w+)\+cluster", r"\1", url))  # type: ignore[no-untyped-call]
         replicas = int(given.pop("replicas", 0))
+        if given.get("ssl_cert_reqs", "none") not in ("none", "optional", "required"):
+            raise ValueError
         if replicas < 0 or given.get("socket_timeout", 1) <= 0:
             raise ValueError
     except ValueError:
@@ -56,5 +58,5 @@ def parse(url: str) -> Address:
             f"the store URL has an unknown option: {parts.scheme}:// takes replicas, "
             + ", ".join(sorted(known))
         )
-    defaults = {"socket_timeout": 5.0, "socket_connect_timeout": 2.0, "socket_keepalive": True}
+    defaults = {"socket_timeout": 3.0, "socket_connect_timeout": 2.0, "socket_keepalive": True}
     return Address(node, replicas, connection, defaults | given | {"protocol": 2})

@@ -13,6 +13,9 @@ class Keys(NamedTuple):
     data: str  # a hash: the whole space
     undo: str  # a hash: during a dump, the old value of each field changed since it began
     loading: str  # the prefix of a hash that is being restored
+    # Never written. Redis defers a script that declares it until its slot has finished moving;
+    # otherwise a script that deletes a key would fail on writing that key again.
+    absent: str
     feedback: str  # a stream
     dead: str  # a stream
 

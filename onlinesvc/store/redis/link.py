@@ -82,7 +82,7 @@ class Link:
         return reply
 
     def discover(self) -> list[Node]:
-        """Learn a cluster's nodes, so that any can stand in for a lost one. Returns the primaries."""
+        """A cluster's primaries. Also learns all its nodes, to stand in for a lost one."""
         asked = self._guide
         shards = [
             [(host.decode() if host else asked[0], port) for host, port, *_ in members]
@@ -93,8 +93,9 @@ class Link:
 
     def close(self) -> None:
         for idle in list(self._idle.values()):
-            while idle:
-                idle.pop().disconnect()  # type: ignore[no-untyped-call]
+            with suppress(IndexError):
+                while True:
+                    idle.pop().disconnect()  # type: ignore[no-untyped-call]
 
     def _owner(self, key: str) -> Node:
         return self._owners.get(_slot(key), self._guide) if self._owners else self._guide
@@ -121,6 +122,8 @@ class Link:
                 time.sleep(0.01)
                 node, before = self._owner(key), []
             else:
+                if isinstance(reply, exceptions.ReadOnlyError):
+                    self.close()  # after a failover, the host name leads to the new primary
                 raise _explain(node, reply)
         if copies and isinstance(copies[0], exceptions.ResponseError):
             raise Unavailable(f"{_name(node)} cannot wait for replicas: {copies[0]}")
@@ -129,7 +132,7 @@ class Link:
         return reply
 
     def _exchange(self, node: Node, commands: Sequence[Command]) -> list[Any]:
-        packed = b"".join(map(hiredis.pack_command, commands))
+        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
         connection = self._connection(node)
         replies = []
         try:
@@ -139,6 +142,12 @@ class Link:
                     replies.append(connection.read_response())
                 except exceptions.ResponseError as error:
                     replies.append(error.with_traceback(None))
+        except (exceptions.ResponseError, exceptions.AuthenticationError):
+            connection.disconnect()  # type: ignore[no-untyped-call]
+            # The greeting failed, and Redis's words for that can quote the password.
+            raise Refused(
+                f"{_name(node)} did not accept the user, password or database in the store URL"
+            ) from None
         except (exceptions.RedisError, OSError) as error:
             connection.disconnect()  # type: ignore[no-untyped-call]
             self._avoid(node)
@@ -150,7 +159,7 @@ class Link:
         try:
             connection = self._idle[node].pop()
         except IndexError:
-            return self.address.connection(*node, **self.address.options)
+            return self.address.connection(host=node[0], port=node[1], **self.address.options)
         with suppress(exceptions.RedisError):
             if not connection.can_read():
                 return connection
@@ -176,8 +185,6 @@ def _explain(node: Node, error: Exception) -> Error:
         return Exhausted(f"{_name(node)} is full: raise its maxmemory, or delete a pool")
     if code == "MISCONF":
         return Exhausted(f"{_name(node)} cannot write to its disk, which may be full: {error}")
-    if isinstance(error, exceptions.AuthenticationError):
-        return Refused(f"{_name(node)} did not accept the user and password in the store URL")
     if code in _REFUSALS and isinstance(error, exceptions.ResponseError):
         return Refused(f"{_name(node)} refused a command: {error}")
     return Unavailable(f"{_name(node)} is unavailable: {error}")

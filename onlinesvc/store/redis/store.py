@@ -97,7 +97,7 @@ class RedisStore:
         """Scan the hash while commits set aside what they overwrite: a copy would block Redis."""
         its, token = keys(space), turns.new_token()
         both = [its.data, its.undo]
-        due = self._link.script("dump_begin", both, token, _LEASE)
+        due = self._link.script("dump_begin", [*both, its.absent], token, _LEASE)
         if due is None:
             return
         try:
@@ -130,7 +130,9 @@ class RedisStore:
                 if not self._link.script("stage", [staged], number, fresh, _LEASE, *_pack(piece)):
                     raise lost
             self._register(space)
-            reply = self._link.script("swap", [staged, its.data], int(replace), confirm=True)
+            reply = self._link.script(
+                "swap", [staged, its.data, its.absent], int(replace), confirm=True
+            )
             if reply == b"lost":
                 raise lost
             if reply == b"exists":

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onlinesvc.errors import Unavailable
 from onlinesvc.store.inbox import Entry
 from onlinesvc.store.redis.keys import keys
 from onlinesvc.store.redis.link import Link
@@ -48,14 +47,7 @@ class Streams:
                 return []
 
     def take(self, space: str, count: int) -> list[Entry]:
-        stream = keys(space).feedback
-        try:
-            taken = self._take(stream, count)
-        except Unavailable as error:
-            if "NOGROUP" not in str(error):
-                raise
-            exists = self._link.script("group", [stream], _GROUP)
-            taken = self._take(stream, count) if exists else []
+        taken = self._take(keys(space).feedback, count)
         if not taken:
             self._resting[space] = time.monotonic() + _REST
         return [
@@ -80,10 +72,9 @@ class Streams:
 
     def _take(self, stream: str, count: int) -> list[Any]:
         member, idle = (_GROUP, _CONSUMER), int(ABANDONED * 1000)
-        taken: list[Any]
-        _, taken, _ = self._link.call(
-            stream, "XAUTOCLAIM", stream, *member, idle, 0, "COUNT", count
-        )
+        taken: list[Any] | None = self._link.script("claim", [stream], *member, idle, count)
+        if taken is None:
+            return []
         if room := count - len(taken):
             read = ("XREADGROUP", "GROUP", *member, "COUNT", room, "STREAMS", stream, ">")
             for _, fresh in self._link.call(stream, *read) or ():

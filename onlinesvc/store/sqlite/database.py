@@ -1,6 +1,5 @@
 """One SQLite file, shared by threads and processes, whose writers share a sync."""
 
-import os
 import sqlite3
 import threading
 import time
@@ -17,8 +16,9 @@ T = TypeVar("T")
 PATIENCE = 5.0  # seconds to wait for another process's lock
 _APPLICATION = int.from_bytes(b"olsv")
 _LOG_BYTES = 32 << 20  # the write-ahead log is folded into the file when it passes this
-_PAGE_BYTES = 4096
-_CACHE_KB = 64 << 10
+_PAGE_BYTES = 8192
+_CACHE_KB = 32 << 10
+_NO_ROOM = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 
 
 class _Job(Generic[T]):
@@ -38,13 +38,14 @@ class Database:
     def __init__(self, path: Path, schema: str, create: bool, undone: Callable[[], None]) -> None:
         """`undone` is called after a rollback, to drop whatever was cached from the transaction."""
         self.path, self._undone = path, undone
+        self._log = Path(f"{path}-wal")
         self._using = threading.Lock()  # the connection
         self._queueing = threading.Lock()  # the two below
         self._jobs: list[_Job[Any]] = []
         self._led = False
+        if not create and not (path.exists() and path.stat().st_size):
+            raise NotFound(f"there is no store at {path}")
         if not path.exists():
-            if not create:
-                raise NotFound(f"there is no store at {path}")
             if not path.parent.is_dir():
                 raise NotFound(f"there is no folder {path.parent} to hold the store")
             path.touch(mode=0o600)
@@ -113,11 +114,8 @@ class Database:
         except BaseException as error:
             for job in jobs:
                 job.error = error
-            if (
-                len(jobs) > 1
-                and isinstance(error, Exception)
-                and not isinstance(error, Unavailable)
-            ):
+            locked_out = _code(error.__cause__) == sqlite3.SQLITE_BUSY
+            if len(jobs) > 1 and isinstance(error, Exception) and not locked_out:
                 for job in jobs:  # one writer's fault must not fail the others
                     job.error = None
                     self._settle([job])
@@ -125,7 +123,7 @@ class Database:
     def _transact(self, jobs: list[_Job[Any]]) -> None:
         self._begin()
         try:
-            if os.path.getsize(f"{self.path}-wal") > _LOG_BYTES:  # noqa: PTH202
+            if self._log.stat().st_size > _LOG_BYTES:
                 self._checkpoint()
             for job in jobs:
                 try:
@@ -148,6 +146,7 @@ class Database:
         file, and automatic checkpoints run after the lock is released.
         """
         with closing(self._connect()) as other:
+            other.executescript("PRAGMA synchronous = FULL; PRAGMA checkpoint_fullfsync = ON")
             other.execute("PRAGMA wal_checkpoint(PASSIVE)")
         self._db.rollback()  # only a transaction that begins afterwards can restart the log
         self._begin()
@@ -214,12 +213,12 @@ class Database:
             raise self._explain(error) from error
 
     def _explain(self, error: Exception) -> Error:
-        if _code(error) == sqlite3.SQLITE_FULL:
-            return Exhausted(f"the disk that holds {self.path} is full; free some space")
+        if getattr(error, "sqlite_errorname", "") in _NO_ROOM:
+            return Exhausted(f"cannot write to {self.path}: its disk or quota is full ({error})")
         if _code(error) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             return Refused(f"{self.path} is not an onlinesvc store, or is damaged: {error}")
         return Unavailable(f"the store {self.path} is unavailable: {error}")
 
 
-def _code(error: Exception) -> int:
+def _code(error: BaseException | None) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF

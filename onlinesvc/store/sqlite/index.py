@@ -4,12 +4,15 @@ In one B-tree, a thousand random ids would rewrite a thousand pages. So a commit
 a journal as one row, each process keeps the journal as a dict, and a long one is merged into runs.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress, filterfalse, repeat
+from itertools import compress, filterfalse, islice, repeat
 from sqlite3 import Connection
 
+import orjson
+
+from onlinesvc.store.contract import Taken
 from onlinesvc.store.sqlite import runs
+from onlinesvc.store.sqlite.packing import pack
 
 # A row's places are a JSON object, in which 0 drops an id. A row with none marks a merge.
 SCHEMA = f"""
@@ -30,6 +33,11 @@ class _View:
         self.recent: dict[str, int] = {}
         self.runs = runs.Runs(space)
 
+    def get(self, db: Connection, ids: Sequence[str]) -> list[int]:
+        older = list(filterfalse(self.recent.__contains__, ids))
+        settled = self.runs.get(db, older) if older else {}
+        return list(map(self.recent.get, ids, map(settled.get, ids, repeat(0))))
+
 
 class Index:
     """Use it inside a transaction, and call `forget` if that is rolled back."""
@@ -42,18 +50,17 @@ class Index:
         self._views, self._entries = {}, 0
 
     def get(self, db: Connection, space: int, ids: Sequence[str]) -> list[int]:
-        if not ids:
-            return []
-        view = self._view(db, space)
-        older = list(filterfalse(view.recent.__contains__, ids))
-        settled = view.runs.get(db, older) if older else {}
-        return list(map(view.recent.get, ids, map(settled.get, ids, repeat(0))))
+        return self._view(db, space).get(db, ids) if ids else []
 
-    def put(self, db: Connection, space: int, places: Mapping[str, int]) -> None:
-        """A place of 0 drops the id."""
+    def put(
+        self, db: Connection, space: int, places: dict[str, int], new: Sequence[str] = ()
+    ) -> None:
+        """A place of 0 drops the id. Writes nothing if any of `new` is held already."""
         if not places:
             return
         view = self._view(db, space)
+        if any(view.get(db, new)):
+            raise Taken
         self._append(db, space, view, places)
         if view.entries >= JOURNAL:
             self._merge(db, space)
@@ -62,9 +69,11 @@ class Index:
 
     def pieces(self, db: Connection, space: int) -> Iterator[dict[str, int]]:
         recent = self._view(db, space).recent
-        yield dict(compress(recent.items(), recent.values()))
+        held = compress(recent.items(), recent.values())
+        while piece := dict(islice(held, runs.PIECE)):
+            yield piece
         for piece in runs.pieces(db, space):
-            for name in piece.keys() & recent.keys():
+            for name in list(filter(recent.__contains__, piece)):
                 del piece[name]
             yield piece
 
@@ -81,15 +90,19 @@ class Index:
             "SELECT step, places FROM journal WHERE space = ? AND step > ? ORDER BY step",
             (space, view.step),
         ).fetchall():
-            self._note(db, view, step, places and json.loads(places))
+            self._note(db, view, step, places and orjson.loads(places))
         return view
 
-    def _append(self, db: Connection, space: int, view: _View, places: Mapping[str, int] | None) -> None:
+    def _append(
+        self, db: Connection, space: int, view: _View, places: Mapping[str, int] | None
+    ) -> None:
         step = view.step + 1
-        db.execute("INSERT INTO journal VALUES (?, ?, ?)", (space, step, places and json.dumps(places)))
+        db.execute("INSERT INTO journal VALUES (?, ?, ?)", (space, step, places and pack(places)))
         self._note(db, view, step, places)
 
-    def _note(self, db: Connection, view: _View, step: int, places: Mapping[str, int] | None) -> None:
+    def _note(
+        self, db: Connection, view: _View, step: int, places: Mapping[str, int] | None
+    ) -> None:
         if places:
             view.recent.update(places)
         else:

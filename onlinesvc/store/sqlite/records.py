@@ -4,11 +4,12 @@ Python gives up the interpreter lock at each row of a result and each step of `e
 beside a busy thread may wait 5 ms to get it back. So rows go in as one VALUES and come out as one.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
 from sqlite3 import Connection
+
+from onlinesvc.store.sqlite.packing import pack
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (
@@ -37,7 +38,7 @@ def drop(db: Connection, space: int, names: Sequence[str]) -> None:
     if names:
         db.execute(
             "DELETE FROM records WHERE space = ? AND name IN (SELECT value FROM json_each(?))",
-            (space, json.dumps(names)),
+            (space, pack(names)),
         )
 
 

@@ -4,7 +4,6 @@ An id is in at most one run. One run is open to new ids; once large it is sealed
 only shrinks. Ids tend to leave in the order they came, so a merge rewrites few runs.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 from sqlite3 import Connection
@@ -12,6 +11,7 @@ from sqlite3 import Connection
 import numpy as np
 
 from onlinesvc.store.sqlite import filters
+from onlinesvc.store.sqlite.packing import pack, unpacked
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (
@@ -23,8 +23,8 @@ CREATE TABLE IF NOT EXISTS ids (
     run INTEGER, id TEXT, place INTEGER NOT NULL, PRIMARY KEY (run, id)
 ) WITHOUT ROWID"""
 
-SEALED = 60_000  # ids at which a run is sealed; at a quarter of this it is emptied into the open one
-_PIECE = 20_000
+SEALED = 60_000  # ids at which a run is sealed; under a quarter of this it joins the open one
+PIECE = 20_000  # ids in a piece of a dump
 
 
 class Runs:
@@ -37,12 +37,12 @@ class Runs:
     def refresh(self, db: Connection) -> None:
         """Catch up with a merge."""
         known = dict(zip(self._sealed, self._filters, strict=True))
-        [listed] = db.execute(
+        runs = unpacked(
+            db,
             "SELECT json_group_array(json_array(run, run IN (SELECT run FROM filters)))"
             " FROM runs WHERE space = ?",
-            (self._space,),
-        ).fetchone()
-        runs = json.loads(listed)
+            self._space,
+        )
         self._open = next((run for run, sealed in runs if not sealed), None)
         self._sealed = [run for run, sealed in runs if sealed]
         rows = [known[run] if run in known else _filter(db, run) for run in self._sealed]
@@ -51,13 +51,13 @@ class Runs:
     def get(self, db: Connection, ids: Sequence[str]) -> dict[str, int]:
         if not (suspects := self._suspects(ids)):
             return {}
-        [found] = db.execute(
+        places: dict[str, int] = unpacked(
+            db,
             "SELECT json_group_object(ids.id, place)"
             " FROM json_each(?) AS runs CROSS JOIN json_each(runs.value) AS wanted CROSS JOIN ids"
             " ON run = CAST(runs.key AS INTEGER) AND ids.id = wanted.value",
-            (json.dumps(suspects),),
-        ).fetchone()
-        places: dict[str, int] = json.loads(found)
+            pack({str(run): some for run, some in suspects.items()}),
+        )
         return places
 
     def merge(self, db: Connection, places: Mapping[str, int]) -> None:
@@ -66,7 +66,7 @@ class Runs:
         for run, ids in self._suspects(list(places)).items():
             removed = db.execute(
                 "DELETE FROM ids WHERE run = ? AND id IN (SELECT value FROM json_each(?))",
-                (run, json.dumps(ids)),
+                (run, pack(ids)),
             ).rowcount
             if removed and _resize(db, run, -removed) < SEALED // 4 and run != self._open:
                 sparse.append(run)
@@ -75,15 +75,14 @@ class Runs:
         assert target is not None
         added = db.execute(
             "INSERT OR FAIL INTO ids SELECT ?, key, value FROM json_each(?) ORDER BY key",
-            (target, json.dumps(dict(compress(places.items(), places.values())))),
+            (target, pack(dict(compress(places.items(), places.values())))),
         ).rowcount
         for run in sparse:
             move = "INSERT OR FAIL INTO ids SELECT ?, id, place FROM ids WHERE run = ?"
             added += db.execute(move, (target, run)).rowcount
             _erase(db, run)
         if _resize(db, target, added) >= SEALED:
-            held = "SELECT json_group_array(id) FROM ids WHERE run = ?"
-            ids = json.loads(db.execute(held, (target,)).fetchone()[0])
+            ids = unpacked(db, "SELECT json_group_array(id) FROM ids WHERE run = ?", target)
             db.execute("INSERT INTO filters VALUES (?, ?)", (target, filters.build(ids)))
 
     def _suspects(self, ids: Sequence[str]) -> dict[int, Sequence[str]]:
@@ -96,8 +95,10 @@ class Runs:
 
 
 def pieces(db: Connection, space: int) -> Iterator[dict[str, int]]:
-    rows = db.execute("SELECT id, place FROM runs CROSS JOIN ids USING (run) WHERE space = ?", (space,))
-    while piece := rows.fetchmany(_PIECE):
+    rows = db.execute(
+        "SELECT id, place FROM runs CROSS JOIN ids USING (run) WHERE space = ?", (space,)
+    )
+    while piece := rows.fetchmany(PIECE):
         yield dict(piece)
 
 

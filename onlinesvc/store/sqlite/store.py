@@ -1,6 +1,5 @@
 """Spaces in a SQLite file."""
 
-import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,11 +10,12 @@ from sqlite3 import Connection
 
 from onlinesvc.errors import AlreadyExists, Error, InvalidInput, Unavailable
 from onlinesvc.store import turns
-from onlinesvc.store.contract import Changes, Conflict, Snapshot, Taken
+from onlinesvc.store.contract import Changes, Conflict, Snapshot
 from onlinesvc.store.inbox import Inbox
 from onlinesvc.store.sqlite import index
 from onlinesvc.store.sqlite import records as table
 from onlinesvc.store.sqlite.database import Database
+from onlinesvc.store.sqlite.packing import unpacked
 
 # A space with no name is being loaded or erased, and may be erased by anyone once it is due.
 _SCHEMA = """
@@ -56,6 +56,7 @@ class SqliteStore:
     def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
         fresh, turn = turns.new_token(), self._turns.token(space)
         places = {**dict.fromkeys(changes.dropped_ids, 0), **changes.ids, **changes.new_ids}
+        new = list(changes.new_ids)
 
         def work(db: Connection) -> Snapshot:
             now = time.time()
@@ -65,16 +66,14 @@ class SqliteStore:
             if current != version or (queue and now < turn_ends and queue.split()[0] != turn):
                 raise Conflict
             if number is None:
-                number = db.execute("INSERT INTO spaces (name) VALUES (?)", (space,)).lastrowid
-            elif any(self._index.get(db, number, list(changes.new_ids))):
-                raise Taken
+                number = _add_space(db, space, None)
+            self._index.put(db, number, places, new)
             db.execute(
                 "UPDATE spaces SET version = ?, due = ? WHERE number = ?",
                 (fresh, changes.due, number),
             )
             table.drop(db, number, changes.dropped_records)
             table.put(db, number, changes.records)
-            self._index.put(db, number, places)
             return Snapshot(fresh, now)
 
         return self._file.write(work)
@@ -88,9 +87,7 @@ class SqliteStore:
             "SELECT json_group_object(name, json(lower(quote(due)))) FROM spaces"
             " WHERE name IS NOT NULL"
         )
-        found: dict[str, float | None] = json.loads(
-            self._file.read(lambda db: db.execute(query).fetchone()[0])
-        )
+        found: dict[str, float | None] = self._file.read(lambda db: unpacked(db, query))
         return found
 
     def delete(self, space: str) -> bool:
@@ -105,13 +102,13 @@ class SqliteStore:
                 number, due = row
                 yield Changes(due=due)
                 yield from (Changes(piece, due=due) for piece in table.pieces(db, number))
-                yield from (Changes(ids=piece, due=due) for piece in index.Index().pieces(db, number))
+                yield from (
+                    Changes(ids=piece, due=due) for piece in index.Index().pieces(db, number)
+                )
 
     def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
-        """Fill a nameless space in short transactions, so that other writers go on, then name it."""
-        begin = "INSERT INTO spaces (due) VALUES (?)"
-        number = self._file.write(lambda db: db.execute(begin, (time.time() + _LEASE,)).lastrowid)
-        assert number is not None
+        """Fill a nameless space in short transactions, so that others go on, then name it."""
+        number = self._file.write(lambda db: _add_space(db, None, time.time() + _LEASE))
         due = None
 
         def renew(db: Connection) -> None:
@@ -122,7 +119,7 @@ class SqliteStore:
         def add(piece: Changes, db: Connection) -> None:
             renew(db)
             table.put(db, number, piece.records)
-            self._index.put(db, number, piece.ids)
+            self._index.put(db, number, dict(piece.ids))
 
         def swap(db: Connection) -> None:
             if (
@@ -178,7 +175,7 @@ class SqliteStore:
             if (after := (" ".join(queue), ends)) != before:
                 update = "UPDATE spaces SET queue = ?, turn_ends = ? WHERE name = ?"
                 db.execute(update, (*after, space))
-            return queue[:1] == [token]
+            return bool(queue[:1] == [token])
 
         return self._file.write(work)
 
@@ -198,6 +195,12 @@ class SqliteStore:
 
         while self._file.write(step):
             pass
+
+
+def _add_space(db: Connection, name: str | None, due: float | None) -> int:
+    number = db.execute("INSERT INTO spaces (name, due) VALUES (?, ?)", (name, due)).lastrowid
+    assert number is not None
+    return number
 
 
 def _unname(space: str, db: Connection) -> bool:

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Has commits keep old values from now on, and returns the due time. Ends any earlier dump.
--- KEYS: the space and its undo hash. ARGV: a token, and the lease in seconds.
+-- KEYS: the space, its undo hash and the absent key. ARGV: a token, and the lease in seconds.
 local due = redis.call('HGET', KEYS[1], DUE)
 if not due then return false end
 redis.call('UNLINK', KEYS[2])

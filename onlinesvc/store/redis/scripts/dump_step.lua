@@ -5,7 +5,11 @@ local space, undo, token, live = KEYS[1], KEYS[2], ARGV[1], ARGV[3] == 'live'
 if redis.call('HGET', undo, DUMP) ~= token then return false end
 if live and redis.call('HGET', space, DUMP) ~= token then return false end
 redis.call('EXPIRE', undo, ARGV[2])
-local cursor, found = unpack(redis.call('HSCAN', live and space or undo, ARGV[4], 'COUNT', ARGV[5]))
+-- Each Redis process orders a hash its own way, so after a restart, a failover or a move of the
+-- slot, an old cursor would skip fields. The scan then starts again.
+local process = redis.call('INFO', 'server'):match('run_id:(%x+)') or ''
+local start = ARGV[4]:match('^' .. process .. ':(%d+)') or 0
+local cursor, found = unpack(redis.call('HSCAN', live and space or undo, start, 'COUNT', ARGV[5]))
 local changed = live and redis.call('HLEN', undo) > 1
 local ids, records = {}, {}
 for i = 1, #found, 2 do
@@ -28,4 +32,5 @@ if live and cursor == '0' then
 elseif live then
   redis.call('HSET', space, DUMP_ENDS, microseconds() + ARGV[2] * 1e6)
 end
+if cursor ~= '0' then cursor = process .. ':' .. cursor end
 return {cursor, '{' .. table.concat(ids, ',') .. '}', records}

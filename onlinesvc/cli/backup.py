@@ -1,0 +1,54 @@
+"""`onlinesvc backup` and `onlinesvc restore`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from onlinesvc.store.urls import DEFAULT_URL, open_store
+
+_store = click.option(
+    "--store",
+    "url",
+    metavar="URL",
+    envvar="ONLINESVC_STORE",
+    default=DEFAULT_URL,
+    show_default=True,
+    show_envvar=True,
+    help="sqlite:///FILE or redis://HOST:PORT.",
+)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@_store
+def backup(file: Path, url: str) -> None:
+    """Copy all pools, pending events and models to FILE, while servers keep running."""
+    from onlinesvc.store import archive
+
+    with closing(open_store(url, create=False)) as store:
+        spaces = archive.backup(store, file)
+    click.echo(f"Backed up {_summary(spaces)} to {file}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@_store
+@click.option("--replace", is_flag=True, help="Overwrite pools and models of the same names.")
+def restore(file: Path, url: str, replace: bool) -> None:
+    """Load a backup into a store of any kind."""
+    from onlinesvc.store.archive import Archive
+
+    with file.open("rb") as opened:
+        archive = Archive(opened)
+        with closing(open_store(url)) as store:
+            spaces = archive.restore(store, replace)
+    click.echo(f"Restored {_summary(spaces)} from {file}.")
+
+
+def _summary(spaces: list[str]) -> str:
+    from onlinesvc.store.archive import LIBRARY
+
+    pools = len(spaces) - (LIBRARY in spaces)
+    models = " and the model library" if LIBRARY in spaces else ""
+    return f"{pools:,} pool{'' if pools == 1 else 's'}{models}"

@@ -1,0 +1,136 @@
+"""Backups: every space of a store in one file, which any kind of store can restore.
+
+onlinesvc backup 1
+for each space:   for each piece:   a line of JSON, then the values of its records
+                  an empty line
+a line of JSON, from the name of each space to where it starts
+where that line starts (8 bytes), and the SHA-256 of all before it
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+
+from onlinesvc.errors import AlreadyExists, Error, InvalidInput, NotFound, Refused
+from onlinesvc.store.contract import Changes, Store
+
+# Pools refer to the models in this space, so it is dumped after them and restored before them.
+LIBRARY = "library"
+
+_MAGIC, _FORMAT = b"onlinesvc backup ", b"1"
+_OFFSET, _DIGEST = 8, 32  # bytes
+
+
+def backup(store: Store, path: Path) -> list[str]:
+    """Write each space as of one moment, and return their names. The file appears only if whole."""
+    path = path.resolve()
+    _check_target(path)
+    descriptor, name = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)  # owner only
+    partial, digest = Path(name), hashlib.sha256()
+    starts: dict[str, int] = {}
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            for block in _blocks(store, file, starts):
+                digest.update(block)
+                file.write(block)
+            file.write(digest.digest())
+            file.flush()
+            os.fsync(descriptor)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+    return list(starts)
+
+
+def _check_target(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise NotFound(f"there is no folder {path.parent} to hold the backup")
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(_MAGIC)) in (_MAGIC, b""):
+                return
+    raise AlreadyExists(f"{path} exists and is not an earlier backup; name another file")
+
+
+def _blocks(store: Store, file: BinaryIO, starts: dict[str, int]) -> Iterator[bytes]:
+    yield _MAGIC + _FORMAT + b"\n"
+    for space in [*sorted(store.spaces().keys() - {LIBRARY}), LIBRARY]:
+        for piece in store.dump(space):
+            starts.setdefault(space, file.tell())
+            sizes = {name: len(value) for name, value in piece.records.items()}
+            yield orjson.dumps({"due": piece.due, "ids": piece.ids, "records": sizes}) + b"\n"
+            yield b"".join(piece.records.values())
+        if space in starts:
+            yield b"\n"
+    yield orjson.dumps(starts) + b"\n" + file.tell().to_bytes(_OFFSET)
+
+
+class Archive:
+    """A backup that has been read through and found whole."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        if not file.seekable():
+            raise InvalidInput("a backup is read twice, so it must be a file and not a pipe")
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise InvalidInput(f"{file.name} is not an onlinesvc backup")
+        if (version := file.readline(20).strip()) != _FORMAT:
+            raise Refused(
+                f"{file.name} is damaged or has format version {version.decode(errors='replace')};"
+                f" this program reads {_FORMAT.decode()}"
+            )
+        if not self._is_whole():
+            raise InvalidInput(f"{file.name} is damaged or cut short: its checksum is wrong")
+        file.seek(-_OFFSET - _DIGEST, os.SEEK_END)
+        file.seek(int.from_bytes(file.read(_OFFSET)))
+        self._starts: dict[str, int] = orjson.loads(file.readline())
+
+    def restore(self, store: Store, replace: bool = False) -> list[str]:
+        """Load each space at once, and return their names. Other spaces are left alone."""
+        spaces = sorted(self._starts, key=lambda space: space != LIBRARY)
+        if not replace and (clashes := sorted(store.spaces().keys() & spaces)):
+            more = f" and {len(clashes) - 5} more" if len(clashes) > 5 else ""
+            raise AlreadyExists(
+                f"the store already has {', '.join(clashes[:5])}{more}; nothing was restored"
+                " (pass --replace to overwrite)"
+            )
+        for done, space in enumerate(spaces):
+            # Pools that are not in the backup may need models that are not in it either.
+            kept = store.dump(space) if space == LIBRARY else ()
+            try:
+                store.load(space, chain(kept, self._pieces(space)), replace)
+            except Error as error:
+                raise type(error)(
+                    f"{error}; {done} of {len(spaces)} were restored before {space}"
+                ) from error
+        return spaces
+
+    def _is_whole(self) -> bool:
+        file, digest = self._file, hashlib.sha256()
+        left = max(0, file.seek(0, os.SEEK_END) - _DIGEST)
+        file.seek(0)
+        while block := file.read(min(left, 1 << 20)):
+            digest.update(block)
+            left -= len(block)
+        return digest.digest() == file.read()
+
+    def _pieces(self, space: str) -> Iterator[Changes]:
+        file = self._file
+        file.seek(self._starts[space])
+        while (line := file.readline()) != b"\n":
+            head = orjson.loads(line)
+            records = {name: file.read(size) for name, size in head["records"].items()}
+            yield Changes(records, ids=head["ids"], due=head["due"])

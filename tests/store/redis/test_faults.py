@@ -1,0 +1,284 @@
+"""A Redis that is unfit, guarded, full, down or changing."""
+
+import signal
+import socket
+import subprocess
+import threading
+from contextlib import suppress
+from itertools import islice
+
+import pytest
+
+from onlinesvc.errors import Exhausted, Refused, Unavailable
+from onlinesvc.store.contract import Changes
+from onlinesvc.store.redis import store as redis_store
+from onlinesvc.store.urls import open_store
+from tests.redis_servers import RedisCluster, RedisServer, free_port, wait_until
+from tests.store.spaces import gather, increment, numbered, write
+
+NO_CONFIG = ("--rename-command", "CONFIG", "")
+
+
+@pytest.mark.parametrize("hidden", [(), NO_CONFIG])
+def test_a_policy_that_could_evict_a_pool_is_refused(tmp_path, hidden):
+    with (
+        RedisServer(tmp_path, "--maxmemory-policy", "allkeys-lru", *hidden) as server,
+        pytest.raises(Refused, match=r"allkeys-lru.*noeviction"),
+    ):
+        open_store(server.url)
+
+
+def test_every_node_of_a_cluster_is_checked(cluster):
+    cluster.nodes[2].call("CONFIG", "SET", "maxmemory-policy", "allkeys-lfu")
+    try:
+        with pytest.raises(Refused, match=str(cluster.nodes[2].port)):
+            open_store(cluster.url)
+    finally:
+        cluster.nodes[2].call("CONFIG", "SET", "maxmemory-policy", "noeviction")
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (("--appendonly", "no"), "none"),
+        (("--appendonly", "no", "--save", "60 1"), "snapshots only"),
+        (("--appendfsync", "everysec"), "everysec"),
+        (("--maxmemory-policy", "volatile-lru", *NO_CONFIG), "sync unknown"),
+    ],
+)
+def test_persistence_is_reported(tmp_path, opened, args, said):
+    with RedisServer(tmp_path, *args) as server:
+        assert said in opened(server.url).describe()["persistence"]
+
+
+def test_an_unknown_format_is_refused_untouched(server):
+    server.call("HSET", "onlinesvc:spaces", "p", 999)
+    with pytest.raises(Refused, match="format version 999"):
+        open_store(server.url)
+    assert server.call("KEYS", "*") == [b"onlinesvc:spaces"]
+
+
+def test_a_password_and_tls_work_and_stay_secret(tmp_path, opened):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names, *files], check=True, capture_output=True)
+    with RedisServer(
+        tmp_path,
+        *("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key),
+        *("--tls-auth-clients", "no", "--requirepass", "hunter/2"),
+    ):
+        url = f"rediss://:hunter%2F2@127.0.0.1:{port}/3?ssl_ca_certs={certificate}"
+        store = opened(url)
+        increment(store)
+        assert store.read("p", ["count"]).records == [b"1"]
+        assert "hunter" not in str(store.describe())
+        for wrong, error, said in [
+            (url.replace("%2F2", "3"), Refused, "password"),
+            (url.replace(":hunter%2F2@", ""), Refused, "password"),
+            (url.partition("?")[0], Unavailable, "certificate verify failed"),
+        ]:
+            with pytest.raises(error, match=said) as caught:
+                open_store(wrong)
+            assert "hunter" not in str(caught.value)
+
+
+def test_a_user_confined_to_our_keys_can_work(tmp_path, opened):
+    user = ("--user", "svc", "on", ">pw", "~onlinesvc:*", "+@all", "-@dangerous", "+info")
+    with RedisServer(tmp_path, *user) as server:
+        store = opened(server.url.replace("//", "//svc:pw@"))
+        increment(store)
+        store.load("q", store.dump("p"), replace=False)
+        assert store.delete("p")
+        assert store.spaces() == {"q": None}
+        assert "sync unknown" in store.describe()["persistence"]
+
+
+def test_a_full_redis_refuses_whole_commits_and_still_reads_dumps_and_deletes(tmp_path, opened):
+    with RedisServer(tmp_path) as server:
+        store = opened(server.url)
+        version = write(store, records={"a": b"1"})
+        server.call("CONFIG", "SET", "maxmemory", 1)
+        with store.turn("p"), pytest.raises(Exhausted, match="maxmemory"):
+            write(store, records={"b": b"2"}, dropped_records=["a"], new_ids={"x": 1})
+        with pytest.raises(Exhausted):
+            store.load("p", [Changes()], replace=True)
+        assert store.read("p").version == version
+        assert gather(store.dump("p")) == ({"a": b"1"}, {})
+        assert store.delete("p")
+        assert server.call("KEYS", "*") == []
+
+
+def test_the_commit_that_fills_redis_is_written_whole(tmp_path, opened):
+    with RedisServer(tmp_path, "--maxmemory", "4mb") as server:
+        store, done = opened(server.url), 0
+        with suppress(Exhausted):
+            while done < 100:
+                write(store, records={"done": b"%d" % (done + 1)}, ids=numbered(9000, f"{done}:"))
+                done += 1
+        records, ids = gather(store.dump("p"))
+        assert 0 < done < 100
+        assert (int(records["done"]), len(ids)) == (done, done * 9000)
+
+
+def test_a_killed_redis_is_unavailable_and_comes_back_with_its_data(tmp_path, opened):
+    with RedisServer(tmp_path) as server:
+        store, idle = opened(server.url), opened(server.url)
+        increment(store)
+        server.kill()
+        with pytest.raises(Unavailable, match=str(server.port)):
+            store.read("p")
+        server.start()
+        increment(store)
+        increment(idle)  # whose connection died unnoticed
+        assert store.read("p", ["count"]).records == [b"3"]
+
+
+def test_a_hung_redis_is_unavailable_and_its_late_reply_misleads_nobody(tmp_path, opened):
+    with RedisServer(tmp_path) as server:
+        write(opened(server.url), records={"a": b"1", "b": b"2"})
+        store = opened(f"{server.url}?socket_timeout=0.5")
+        server.process.send_signal(signal.SIGSTOP)
+        with pytest.raises(Unavailable, match="Timeout"):
+            store.read("p", ["a"])
+        server.process.send_signal(signal.SIGCONT)
+        assert store.read("p", ["b"]).records == [b"2"]
+
+
+def test_a_commit_whose_reply_is_lost_is_not_called_a_conflict(server, opened):
+    def relay(listener):
+        with (
+            listener.accept()[0] as near,
+            socket.create_connection(("127.0.0.1", server.port)) as far,
+        ):
+            far.settimeout(0.01)
+            near.settimeout(0.01)
+            while True:
+                with suppress(TimeoutError):
+                    far.sendall(request := near.recv(1 << 16))
+                    if b"EVALSHA" in request or not request:
+                        return
+                with suppress(TimeoutError):
+                    near.sendall(far.recv(1 << 16))
+
+    direct = opened(server.url)
+    version = write(direct)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=relay, args=(listener,))
+        thread.start()
+        store = opened(f"redis://127.0.0.1:{listener.getsockname()[1]}")
+        with pytest.raises(Unavailable):
+            store.commit("p", version, Changes({"a": b"1"}))
+        thread.join()
+    wait_until(lambda: direct.read("p", ["a"]).records == [b"1"], "the commit")
+
+
+def test_nothing_is_confirmed_until_the_replicas_have_it(tmp_path, opened):
+    with (
+        RedisServer(tmp_path / "a", "--repl-diskless-sync-delay", 0) as primary,
+        RedisServer(tmp_path / "b", "--replicaof", "127.0.0.1", primary.port) as replica,
+    ):
+        primary.call("SET", "warm", 1)
+        wait_until(lambda: "online" in str(primary.call("INFO", "replication")), "the replica")
+        increment(opened(f"{primary.url}?replicas=1&socket_timeout=20"))
+        assert opened(replica.url).read("p", ["count"]).records == [b"1"]
+        with pytest.raises(Unavailable, match="read only"):
+            increment(opened(replica.url))
+        version = opened(primary.url).read("p").version
+        replica.kill()
+        store = opened(f"{primary.url}?replicas=1&socket_timeout=0.6")
+        with pytest.raises(Unavailable, match="0 of 1 replicas"):
+            store.commit("p", version, Changes())
+        with pytest.raises(Unavailable, match="0 of 1 replicas"):
+            store.read("p")
+
+
+def test_a_cluster_spreads_spaces_and_a_delete_leaves_no_keys(cluster, opened):
+    store = opened(cluster.url)
+    for n in range(20):
+        write(store, f"pool:{n}", new_ids={"x": 1})
+    assert all(node.call("DBSIZE") > 1 for node in cluster.nodes)
+    unfinished = store.dump("pool:1")
+    next(unfinished)
+    assert all(store.delete(space) for space in store.spaces())
+    assert [node.call("DBSIZE") for node in cluster.nodes] == [0, 0, 0]
+    unfinished.close()
+
+
+def test_commits_go_on_at_each_step_of_moving_a_slot(cluster, opened):
+    store = opened(cluster.url)
+    increment(store)
+    steps = 0
+    for _ in cluster.move_slot("{p}"):
+        with store.turn("p"):
+            increment(store)
+        increment(opened(cluster.url))
+        assert store.spaces() == {"p": None}
+        steps += 1
+    assert steps == 3
+    assert store.read("p", ["count"]).records == [b"7"]
+
+
+def test_a_dump_misses_nothing_when_its_slot_moves_midway(cluster, opened):
+    store, ids = opened(cluster.url), numbered(3000)
+    write(store, new_ids=ids)
+    pieces = store.dump("p")
+    early = list(islice(pieces, 7))
+    write(store, dropped_ids=list(ids)[::2])
+    list(cluster.move_slot("{p}"))
+    assert gather([*early, *pieces]) == ({}, ids)
+
+
+def test_a_slot_that_starts_to_move_during_a_load_loses_nothing(cluster, opened):
+    store, move = opened(f"{cluster.url}?socket_timeout=0.5"), cluster.move_slot("{p}")
+    write(store, records={"a": b"old"})
+
+    def pieces():
+        yield Changes({"a": b"new"})
+        next(move)
+
+    with pytest.raises(Unavailable):
+        store.load("p", pieces(), replace=True)
+    list(move)
+    assert store.read("p", ["a"]).records == [b"old"]
+
+
+def test_a_cluster_is_reached_when_the_node_in_the_url_is_gone(tmp_path, opened):
+    with RedisCluster(tmp_path) as cluster:
+        store = opened(cluster.url)
+        cluster.nodes[0].kill()
+        with pytest.raises(Unavailable):
+            store.read("p")
+        assert store.read("p").version is None  # whose slot is on the last node
+
+
+@pytest.mark.parametrize("upset", [lambda s: s.delete("p"), lambda s: next(s.dump("p"))])
+def test_a_dump_that_can_no_longer_be_of_one_moment_fails(server, opened, upset):
+    store = opened(server.url)
+    write(store, new_ids=numbered(2000))
+    pieces = store.dump("p")
+    next(pieces)
+    upset(store)
+    with pytest.raises(Refused, match="during its backup"):
+        list(pieces)
+
+
+def test_what_a_killed_backup_or_restore_leaves_expires(server, opened, monkeypatch):
+    monkeypatch.setattr(redis_store, "_LEASE", 1)
+    store = opened(server.url)
+    write(store, new_ids=numbered(2000))
+    stalled = store.dump("p")
+    next(stalled)
+
+    def pieces():
+        yield Changes({"a": b"1"})
+        wait_until(lambda: server.call("DBSIZE") == 2, "the leases to end")
+        yield Changes({"b": b"2"})
+
+    with pytest.raises(Unavailable, match="unfinished copy"):
+        store.load("q", pieces(), replace=False)
+    write(store, dropped_ids=["e1"])
+    assert server.call("DBSIZE") == 2
+    with pytest.raises(Refused):
+        list(stalled)

@@ -1,0 +1,256 @@
+"""What every store does, on each real one."""
+
+import multiprocessing
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from onlinesvc.errors import AlreadyExists
+from onlinesvc.store import turns
+from onlinesvc.store.contract import Changes, Conflict, Taken
+from onlinesvc.store.urls import open_store
+from tests.redis_servers import wait_until
+from tests.store.spaces import gather, increment, numbered, write
+
+
+def test_a_missing_space_reads_as_empty_and_is_not_created(store):
+    version, now, records, places = store.read("p", ["a"], ["x"])
+    assert (version, records, places) == (None, [None], [0])
+    assert now == pytest.approx(time.time(), abs=60)
+    with store.turn("p"), pytest.raises(Conflict):
+        store.commit("p", "stale", Changes({"a": b"1"}))
+    assert list(store.dump("p")) == []
+    assert store.spaces() == {}
+    assert not store.delete("p")
+
+
+def test_a_commit_is_seen_by_another_server(store, url, opened):
+    places = {"a": 2**52 - 1, "b": -(2**52) + 1}
+    made = store.commit("p", None, Changes({"a": b"\0\xff", "empty": b""}, new_ids=places))
+    seen = opened(url).read("p", ["a", "empty", "b", "a"], ["b", "none", "a", "b"])
+    assert seen.version == made.version
+    assert seen.records == [b"\0\xff", b"", None, b"\0\xff"]
+    assert seen.places == [places["b"], 0, places["a"], places["b"]]
+
+
+def test_a_stale_version_writes_nothing(store):
+    first = write(store, records={"a": b"1"})
+    second = write(store, records={"a": b"2"})
+    for stale in (first, None):
+        with pytest.raises(Conflict):
+            store.commit("p", stale, Changes({"a": b"3"}, new_ids={"x": 1}))
+    assert store.read("p", ["a"], ["x"])._replace(now=0) == (second, 0, [b"2"], [0])
+
+
+def test_one_taken_id_writes_nothing(store):
+    version = write(store, new_ids={"old": 7})
+    with pytest.raises(Taken):
+        write(store, records={"a": b"1"}, new_ids=numbered(5000) | {"old": 8}, due=1.0)
+    assert store.read("p", ["a"], ["e0", "old"])._replace(now=0) == (version, 0, [None], [0, 7])
+    assert store.spaces() == {"p": None}
+
+
+def test_a_version_never_comes_back(store):
+    old = write(store)
+    store.load("p", list(store.dump("p")), replace=True)
+    restored = store.read("p").version
+    assert store.delete("p")
+    assert len({old, restored, write(store)}) == 3
+
+
+def test_a_commit_may_be_far_larger_than_a_lua_call(store):
+    ids, records = numbered(20_001), {f"r{n}": b"%d" % n for n in range(10_001)}
+    write(store, records=records | {"model": bytes(1 << 20)}, new_ids=ids)
+    assert store.read("p", list(records), list(ids))[2:] == ([*records.values()], [*ids.values()])
+    write(store, dropped_records=list(records), dropped_ids=list(ids))
+    assert gather(store.dump("p")) == ({"model": bytes(1 << 20)}, {})
+
+
+def test_names_stay_text(store):
+    names = ["", "p", "{p}", "p}:data", "%7Bp%7D", "%", "a b\r\n*", "'; DROP--", "é😀", 'q"\\', "1"]
+    for n, name in enumerate(names):
+        write(store, name, records={name: b"r"}, new_ids={name.strip("\r\n*"): n + 1}, due=n / 3)
+    assert store.spaces() == {name: n / 3 for n, name in enumerate(names)}
+    for n, name in enumerate(names):
+        assert gather(store.dump(name)) == ({name: b"r"}, {name.strip("\r\n*"): n + 1})
+
+
+def test_each_commit_replaces_the_due_time(store):
+    for due in (1798873730.1234567, 0.0, None):
+        write(store, due=due)
+        assert store.spaces() == {"p": due}
+
+
+texts = st.sampled_from(["version", "due", "1", "01", "1e3", "null"]) | st.text(
+    st.characters(exclude_categories=["Cc", "Cs"]), max_size=3
+)
+steps = st.tuples(
+    st.dictionaries(texts, st.none() | st.binary(max_size=4), max_size=4),
+    st.dictionaries(texts, st.just(0) | st.integers(-(2**52), 2**52), max_size=6),
+)
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(steps, min_size=1, max_size=6))
+def test_a_space_behaves_as_two_dictionaries(store, history):
+    store.delete("p")
+    records, ids = {}, {}
+    for values, places in history:
+        write(
+            store,
+            records={name: value for name, value in values.items() if value is not None},
+            dropped_records=[name for name, value in values.items() if value is None],
+            new_ids={name: place for name, place in places.items() if place and not ids.get(name)},
+            ids={name: place for name, place in places.items() if place and ids.get(name)},
+            dropped_ids=[name for name, place in places.items() if not place],
+        )
+        records |= values
+        ids |= places
+        assert store.read("p", list(records), list(ids))[2:] == (
+            [*records.values()],
+            [*ids.values()],
+        )
+    assert gather(store.dump("p")) == (
+        {name: value for name, value in records.items() if value is not None},
+        {name: place for name, place in ids.items() if place},
+    )
+
+
+def test_racing_writers_lose_no_update(store, url, opened):
+    servers = [store, opened(url)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: increment(servers[n % 2]), range(200)))
+    assert gather(store.dump("p")) == ({"count": b"200"}, {f"e{n}": n for n in range(1, 201)})
+
+
+def test_many_threads_commit_to_many_spaces(store):
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda n: increment(store, f"s{n % 40}"), range(200)))
+    assert [store.read(space, ["count"]).records for space in store.spaces()] == [[b"5"]] * 40
+
+
+def test_only_the_thread_with_the_turn_commits(store):
+    write(store)
+    with ThreadPoolExecutor(1) as pool:
+        with store.turn("p"):
+            with pytest.raises(Conflict):
+                pool.submit(write, store).result()
+            write(store)
+            pool.submit(write, store, "another").result()
+        pool.submit(write, store).result()
+
+
+def test_the_turn_of_a_dead_writer_expires(store, url, opened, monkeypatch):
+    monkeypatch.setattr(turns, "LENGTH", 0.3)
+    write(store)
+    with opened(url).turn("p"):
+        increment(store)
+    assert store.read("p", ["count"]).records == [b"1"]
+
+
+def race_on(url, stop, count):
+    with closing(open_store(url)) as store:
+        while not stop.is_set():
+            increment(store)
+            count.value += 1
+
+
+def test_a_slow_writer_gets_on_beside_a_fast_process(store, url):
+    context = multiprocessing.get_context("spawn")
+    stop, count = context.Event(), context.Value("i")
+    fast = context.Process(target=race_on, args=(url, stop, count))
+    fast.start()
+    try:
+        wait_until(lambda: count.value, "the fast writer")
+        for _ in range(5):
+            increment(store, think=lambda: time.sleep(0.02))
+        so_far = count.value
+        wait_until(lambda: count.value > so_far, "the fast writer to go on")
+    finally:
+        stop.set()
+        fast.join()
+    assert store.read("p", ["count"]).records == [b"%d" % (count.value + 5)]
+
+
+def test_a_dump_is_of_one_moment_while_commits_go_on(store):
+    ids, records = numbered(3000), {f"r{n}": b"old" for n in range(300)} | {"empty": b""}
+    write(store, records=records, new_ids=ids, due=5.0)
+    pieces = []
+    for step, piece in enumerate(store.dump("p")):
+        pieces.append(piece)
+        write(
+            store,
+            records=dict.fromkeys([*list(records)[step % 3 :: 3], f"new{step}"], b"new"),
+            dropped_records=list(records)[(step + 1) % 3 :: 3],
+            new_ids=numbered(20, f"step{step}:"),
+            ids=dict.fromkeys(list(ids)[step % 5 :: 5], -1),
+            dropped_ids=list(ids)[(step + 1) % 5 :: 5],
+        )
+    assert len(pieces) > 2
+    assert gather(pieces) == (records, ids)
+    assert {piece.due for piece in pieces} == {5.0}
+
+
+def test_a_dump_comes_in_bounded_pieces(store):
+    write(store, records={f"r{n}": bytes(1 << 19) for n in range(40)})
+    sizes = [sum(map(len, piece.records.values())) for piece in store.dump("p")]
+    assert max(sizes) <= 12 << 20 < 20 << 20 <= sum(sizes)
+
+
+def test_a_load_swaps_the_whole_space_at_its_end(store):
+    write(store, records={"old": b"1"}, new_ids={"old": 1})
+
+    def pieces():
+        for name in "ab":
+            yield Changes({name: b"2"}, ids={name: 2}, due=3.0)
+            assert store.read("p", ["old", name]).records == [b"1", None]
+            assert store.spaces() == {"p": None}
+
+    store.load("p", pieces(), replace=True)
+    assert gather(store.dump("p")) == ({"a": b"2", "b": b"2"}, {"a": 2, "b": 2})
+    assert store.spaces() == {"p": 3.0}
+
+
+def test_a_failed_or_unwanted_load_changes_nothing(store):
+    version = write(store, records={"a": b"1"})
+
+    def broken():
+        yield Changes({"a": b"2"})
+        raise OSError("the disk failed")
+
+    with pytest.raises(OSError, match="the disk failed"):
+        store.load("p", broken(), replace=True)
+    with pytest.raises(AlreadyExists):
+        store.load("p", [Changes({"a": b"2"})], replace=False)
+    assert store.read("p", ["a"])._replace(now=0) == (version, 0, [b"1"], [])
+
+
+def test_a_space_made_again_starts_empty(store, url, opened):
+    other = opened(url)
+    write(store, records={"a": b"1"}, new_ids={"x": 1})
+    assert other.delete("p")
+    write(other)
+    assert store.read("p", ["a"], ["x"])[2:] == ([None], [0])
+
+
+def test_a_space_that_survives_a_racing_delete_is_listed(store):
+    start = threading.Barrier(2)
+
+    def at_once(action):
+        start.wait()
+        action()
+
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(15):
+            actions = (lambda: store.commit("p", None, Changes()), lambda: store.delete("p"))
+            list(pool.map(at_once, actions))
+            assert ("p" in store.spaces()) == store.delete("p")
+
+
+def test_the_store_says_that_it_persists(store):
+    assert store.describe()["persistence"] == "every commit is synced to disk"
