@@ -9,7 +9,7 @@ import numpy as np
 from onlinesvc.core.checks import SUM_TOLERANCE
 from onlinesvc.core.learner import Floats, Ints
 from onlinesvc.errors import InvalidInput, hint
-from onlinesvc.tables import Table
+from onlinesvc.tables import Table, folded
 
 MOST_CLASSES = 1000
 MOST_CELLS = 500_000_000  # events times experts times classes: 4 GB
@@ -61,8 +61,8 @@ def names_classes(table: Table, outcome: str, names: Sequence[str]) -> bool:
 def is_vote(table: Table, name: str, outcomes: Labels) -> bool:
     """Whether most of a column's cells name classes."""
     codes, names = labels_of(table, name)
-    seen = {label.casefold() for label in outcomes.names}
-    known = np.array([label.casefold() in seen for label in names], bool)
+    seen = {folded(label) for label in outcomes.names}
+    known = np.array([folded(label) in seen for label in names], bool)
     return bool(names) and 2 * known[codes[codes >= 0]].sum() >= (codes >= 0).sum()
 
 
@@ -94,8 +94,8 @@ def classify(table: Table, names: Sequence[str], source: Table, outcome: str) ->
         *(v.names for v in votes.values()),
     ]:
         if not closed and len(classes) <= MOST_CLASSES:
-            folded = {label.casefold() for label in classes}
-            classes += sorted({label for label in labels if label.casefold() not in folded})
+            known = {folded(label) for label in classes}
+            classes += sorted({label for label in labels if folded(label) not in known})
     expert_of = {name: named[name][0] if name in named else name for name in names}
     experts = {expert: i for i, expert in enumerate(dict.fromkeys(expert_of.values()))}
     check_size(source, outcome, len(experts), len(classes))
@@ -156,7 +156,7 @@ def indices(table: Table, name: str, labels: Labels, classes: list[str]) -> Floa
 def _index(label: str, classes: list[str]) -> int:
     if label in classes:
         return classes.index(label)
-    return next((i for i, c in enumerate(classes) if c.casefold() == label.casefold()), -1)
+    return next((i for i, c in enumerate(classes) if folded(c) == folded(label)), -1)
 
 
 def _whole(labels: Labels) -> bool:

@@ -50,7 +50,7 @@ class _Timeline:
         self.title, self._ticks = column or "event", {}
         if column:
             labels = history.table.texts(column)
-            shown = charts.thin(len(self.x), 6).tolist()
+            shown = charts.thin(len(self.x), 11)[1::2].tolist()
             self._ticks = {event + 1: labels[history.rows[event]] or "" for event in shown}
 
     def labelled(self, figure: Figure) -> Figure:

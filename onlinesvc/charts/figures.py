@@ -38,9 +38,10 @@ def lines(
     """A line for each series. Figures that share an `order` of names share their colours."""
     x = np.asarray(x)
     shown = thin(len(x))
+    colours = _colours(list(series), order)
     traces = []
     for name, y in series.items():
-        line: dict[str, Any] = {"color": _colour(name, order or list(series)), "width": 1.6}
+        line: dict[str, Any] = {"color": colours[name], "width": 1.6}
         if name in bold:
             line = {"color": _ACCENT, "width": 2.6}
         elif name in dashed:
@@ -157,8 +158,8 @@ def scatter(
     x, y = np.asarray(x, float), np.asarray(y, float)
     shown = thin(len(x), 3 * POINTS)
     x, y = x[shown], y[shown]
-    few = len(x) < 50
-    marker = {"color": _COLOURS[0], "size": 9 if few else 5, "opacity": 1 if few else 0.5}
+    few = len(x) < 200
+    marker = {"color": _COLOURS[0], "size": 8 if few else 5, "opacity": 0.85 if few else 0.5}
     traces = [_series("", x, y, mode="markers", marker=marker, hoverinfo="x+y")]
     if diagonal and len(finite := x[np.isfinite(x)]):
         ends, line = [finite.min(), finite.max()], {"color": _GREY, "dash": "dash", "width": 1.5}
@@ -177,7 +178,7 @@ def histogram(series: Mapping[str, ArrayLike], *, x_title: str = "", bins: int =
             (edges[1:] + edges[:-1]) / 2,
             np.histogram(values, edges)[0],
             type="bar",
-            marker={"color": _colour(name, list(series)), "opacity": 0.7},
+            marker={"color": _colours(list(series))[name], "opacity": 0.7},
         )
         for name, values in zip(series, arrays, strict=True)
     ]
@@ -198,9 +199,11 @@ def _label(text: str, longest: int = 40) -> str:
     return html.escape(text, quote=False).replace("%{", "&#37;{").replace("$", "&#36;")
 
 
-def _colour(name: str, order: Sequence[str]) -> str:
-    leaders = list(order[:LEADERS])
-    return _COLOURS[leaders.index(name)] if name in leaders else _GREY
+def _colours(names: list[str], order: Sequence[str] = ()) -> dict[str, str]:
+    """The leaders of `order` keep their colours, and other names take those that are spare."""
+    kept = {name: colour for name, colour in zip(order, _COLOURS, strict=False) if name in names}
+    spare = (colour for colour in _COLOURS if colour not in kept.values())
+    return {name: kept.get(name) or next(spare, _GREY) for name in names}
 
 
 def _plain(values: ArrayLike) -> list[Any]:
@@ -230,11 +233,17 @@ def _figure(traces: list[dict[str, Any]], x_title: str, y_title: str, **layout: 
         "xaxis": axis(x_title),
         "yaxis": axis(y_title) | {"hoverformat": ",.5~r"},
         "height": 360,
-        "margin": {"l": 10, "r": 10, "t": 24, "b": 10},
+        "margin": {"l": 10, "r": 30, "t": 24, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#737d89"},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "hoverlabel": {"bgcolor": "#fff", "font": {"color": "#1c2430"}, "namelength": -1},
+        "modebar": {
+            "orientation": "v",
+            "bgcolor": "rgba(0,0,0,0)",
+            "color": _GREY,
+            "activecolor": _ACCENT,
+        },
         "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
     }
     return {"data": traces, "layout": shared | layout}

@@ -6,13 +6,14 @@ It imports polars, and of this project only `errors`.
 from onlinesvc.tables.cells import time_orders
 from onlinesvc.tables.frames import as_table
 from onlinesvc.tables.reading import read_pieces, read_table
-from onlinesvc.tables.table import Kind, Table
+from onlinesvc.tables.table import Kind, Table, folded
 from onlinesvc.tables.writing import replacing, write_table
 
 __all__ = [
     "Kind",
     "Table",
     "as_table",
+    "folded",
     "read_pieces",
     "read_table",
     "replacing",

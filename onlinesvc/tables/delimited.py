@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from onlinesvc.errors import InvalidInput
 from onlinesvc.tables import header
+from onlinesvc.tables.body import cut_out, grid
 from onlinesvc.tables.cells import Mark, restore
 from onlinesvc.tables.table import Table
 
@@ -33,20 +34,19 @@ class Delimited:
 
     def __init__(self, data: bytes, source: str, on_fault: OnFault) -> None:
         self._source, self._on_fault = source, on_fault
-        head = [line.decode() for line in islice(io.BytesIO(data), 5 * header.HEAD)]
-        start = next((i for i, line in enumerate(head) if not _is_preamble(line)), len(head))
-        self._separator = max(_SEPARATORS, key=lambda s: _fit(head[start:], s))
-        if not _fit(head[start:], self._separator)[0]:
-            self._separator = " " if _is_spaced(head[start:]) else "\t"
-        reader = csv.reader(head[start:], delimiter=self._separator, skipinitialspace=True)
-        rows, ends = [], [start]
+        raw = [line.decode() for line in islice(io.BytesIO(data), 5 * header.HEAD)]
+        head = ["\n" if re.match(r'"?sep=.\W*$', line) else line for line in raw]  # for Excel
+        self._separator = _separator(head)
+        if self._separator == " ":
+            head = [line.removeprefix("# ") for line in head]
+        reader = csv.reader(head, delimiter=self._separator, skipinitialspace=True)
+        rows, lines = [], [1]
         for row in islice(reader, header.HEAD):
             rows.append(row)
-            ends.append(start + reader.line_num)
-        index, self._names = header.find_header(rows, source)
-        self.first_line = ends[index + 1] + 1
-        self.offset = sum(len(line.encode()) for line in head[: ends[index + 1]])
-        self.notes = [f"The header is on line {ends[index] + 1}."] if ends[index] else []
+            lines.append(reader.line_num + 1)
+        found = header.find_header(rows, source)
+        self._names, self.notes, self.first_line = found.names, found.notes(lines), lines[found.end]
+        self.offset = sum(len(line.encode()) for line in raw[: self.first_line - 1])
         self._mark: Mark | None = "," if self._separator == ";" else None
 
     def table(self, data: bytes, first_line: int, *, whole: bool = False) -> Table:
@@ -54,7 +54,7 @@ class Delimited:
         body, lines = self._by_polars(data, first_line) or self._by_csv(data, first_line)
         if b"'" in data:
             body = pl.DataFrame([restore(column) for column in body])
-        table = header.cut_out(self._names, body, lines, self._source, self._mark, whole=whole)
+        table = cut_out(self._names, body, lines, self._source, self._mark, whole=whole)
         table.notes[:0] = self.notes
         self._mark = table.decimal_mark
         return table
@@ -109,30 +109,36 @@ class Delimited:
             lines.append(line)
         for fault in faults:
             self._on_fault(InvalidInput(f"{self._source}, {fault}"))
-        return header.grid(rows, width), np.array(lines, np.int64)
+        return grid(rows, width), np.array(lines, np.int64)
 
 
 def shows_layout(data: bytes) -> bool:
     """Whether enough of a pipe has come to tell its header from a title."""
     lines = data.decode().split("\n", header.HEAD)
-    return len(lines) > header.HEAD or any(_fit(lines, s)[0] > 1 for s in _SEPARATORS)
+    return len(lines) > header.HEAD or any(len(_cut(lines, s)) > 1 for s in _SEPARATORS)
 
 
-def _is_preamble(line: str) -> bool:
-    """A blank, a comment, or the line that tells Excel the separator."""
-    return bool(re.match(r'\s*$|"?sep=.\W*$|##|# \w', line)) and not line.startswith("# of ")
+def _separator(lines: list[str]) -> str:
+    """Of those that cut many rows, the one that leaves the most numbers and dates whole."""
+    cuts = {separator: _cut(lines, separator) for separator in _SEPARATORS}
+    most = max(map(len, cuts.values()))
+    if not most:
+        return " " if _is_spaced(lines) else "\t"
+
+    def fit(separator: str) -> tuple[float, int]:
+        cells = [cell for row in cuts[separator] for cell in header.filled(row)]
+        return sum(map(header.is_value, cells)) / (len(cells) or 1), len(cuts[separator])
+
+    return max((separator for separator, rows in cuts.items() if 2 * len(rows) > most), key=fit)
 
 
-def _fit(lines: list[str], separator: str) -> tuple[int, bool]:
-    """How many rows a separator cuts, and whether it cuts them all to one width."""
+def _cut(lines: list[str], separator: str) -> list[list[str]]:
+    """The rows that a separator cuts; none if it cuts no header, as decimal commas do not."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [row for row in islice(reader, header.HEAD) if len(row) > 1]
-    # Decimal commas cut every row but the header, which is how a lone column of them shows.
-    if all(any(header.is_value(cell) for cell in header.filled(row)) for row in rows):
-        first = next((line for line in lines if line.strip()), "")
-        if separator not in first:
-            return 0, False
-    return len(rows), len(set(map(len, rows))) == 1
+    first = next((line for line in lines if line.strip()), "")
+    worded = any(2 * sum(map(header.is_value, header.filled(row))) < len(row) for row in rows)
+    return rows if worded or separator in first else []
 
 
 def _is_spaced(lines: list[str]) -> bool:

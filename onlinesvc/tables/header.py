@@ -1,18 +1,14 @@
-"""Finding the table on a sheet: its header below any title, and its rows above any total."""
+"""Finding the row that names the columns, below any title."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from onlinesvc.errors import InvalidInput
 from onlinesvc.tables import cells
-from onlinesvc.tables.table import ROW_NAMES, Table
 
 Row = Sequence[str]
 
@@ -20,12 +16,18 @@ HEAD = 60  # rows among which the header is sought
 PADDING = " \t\r\n,;\N{NO-BREAK SPACE}"  # a second save may leave the other separator in cells
 
 _VALUE = re.compile(f"{cells.DATE}|{cells.NUMBER}$")
-_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|average|mean):?\s*$"
 
 
 class Header(NamedTuple):
-    row: int
+    top: int  # the index of its row
+    end: int  # the index of the first row that may hold data
     names: list[str]  # empty for a column that has none
+
+    def notes(self, lines: Sequence[int]) -> list[str]:
+        """What was passed over, given the line of each row."""
+        title = [f"The header is on line {lines[self.top]}."] if lines[self.top] > 1 else []
+        units = [f"Line {lines[self.end - 1]} was taken for units and left out."]
+        return title + (units if self.end > self.top + 1 else [])
 
 
 def filled(row: Row) -> list[str]:
@@ -56,7 +58,8 @@ def find_header(rows: Sequence[Row], source: str) -> Header:
     for name, count in Counter(named).items():
         if count > 1:
             raise InvalidInput(f'{source} has {count} columns named "{name}"; rename all but one')
-    return Header(index, cells.restore(pl.Series(names, dtype=pl.String)).to_list())
+    last = content[at + 1][0] if _has_units([row for _, row in content[at + 1 :]]) else index
+    return Header(index, last + 1, cells.restore(pl.Series(names, dtype=pl.String)).to_list())
 
 
 def _header_position(content: list[tuple[int, Row]]) -> int:
@@ -75,9 +78,23 @@ def _header_position(content: list[tuple[int, Row]]) -> int:
         after_gap = content[at][0] > content[at - 1][0] + 1 and rows[at] != rows[first]
         labels_above = not any(is_value(row[0]) for row in rows[:at])
         details_above = labels_above and any(is_value(row[-1]) for row in rows[:at])
-        if wider or (after_gap and details_above and max(widths) == widths[at] == 2):
+        if wider or all(row[0].startswith("#") for row in rows[:at]):
+            return at
+        if after_gap and details_above and max(widths) == widths[at] == 2:
             return at
     return first
+
+
+def _has_units(rows: list[Row]) -> bool:
+    """Whether the first row has words, and nothing else, above several columns of numbers."""
+    if len(rows) < 3 or any(map(is_value, filled(rows[0]))):
+        return False
+    below = [
+        filled([row[i] for row in rows[1:] if i < len(row)])
+        for i, cell in enumerate(rows[0])
+        if filled([cell]) and cell.strip().lower() not in cells.NO_NUMBER
+    ]
+    return sum(bool(column) and all(map(is_value, column)) for column in below) > 1
 
 
 def _lacks_row_names(names: list[str], rows: list[Row]) -> bool:
@@ -89,63 +106,3 @@ def _lacks_row_names(names: list[str], rows: list[Row]) -> bool:
         and all(len(row) == len(names) + 1 for row in rows)
         and any(filled(row[-1:]) for row in rows)
     )
-
-
-def grid(rows: Sequence[Row], width: int) -> pl.DataFrame:
-    """Rows of any length as so many columns of text."""
-    columns = {
-        str(i): [(row[i] or None) if i < len(row) else None for row in rows] for i in range(width)
-    }
-    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
-
-
-def cut_out(
-    names: list[str],
-    body: pl.DataFrame,
-    lines: NDArray[np.int64],
-    source: str,
-    usual_mark: cells.Mark | None = None,
-    *,
-    whole: bool,
-) -> Table:
-    """The table in the cells below a header: no blank rows or columns and, if `whole`, no total."""
-    blank = pl.int_range(len(body), eager=True)
-    for column in body:
-        if blank.is_empty():
-            break
-        blank = blank.filter(_is_blank(column if len(blank) == len(body) else column[blank]))
-    if len(blank):
-        keep = np.ones(len(body), bool)
-        keep[blank.to_numpy()] = False
-        body, lines = body.filter(keep), lines[keep]
-    columns = {}
-    for i, (name, column) in enumerate(zip(names, body, strict=True)):
-        if name or not _is_blank(column).all():
-            columns[name or (f"(column {i + 1})" if i else ROW_NAMES)] = column
-    notes = []
-    if whole and _ends_in_total(columns):
-        notes.append(f"Line {lines[-1]} sums up the others and was left out.")
-        columns, lines = {name: column[:-1] for name, column in columns.items()}, lines[:-1]
-    return Table(columns, lines, source, usual_mark=usual_mark, notes=notes)
-
-
-def _is_blank(column: pl.Series) -> pl.Series:
-    return (column.str.strip_chars_start(PADDING) == "").fill_null(True)
-
-
-def _ends_in_total(columns: dict[str, pl.Series]) -> bool:
-    """Whether the last row sums up the others: by its label, or else by its numbers."""
-    if min(map(len, columns.values()), default=0) < 3:
-        return False
-    last = pl.Series([column[-1] for column in columns.values()], dtype=pl.String)
-    words = [cell for cell in filled(last.drop_nulls().to_list()) if not is_value(cell)]
-    if len(words) == 1 and re.match(_TOTAL, words[0]) and last.count() > 1:
-        return sum((column == words[0]).sum() for column in columns.values()) == 1
-    sums = 0
-    for column, total in zip(columns.values(), last.cast(pl.Float64, strict=False), strict=True):
-        if total is not None:
-            above = column[:-1].cast(pl.Float64, strict=False)
-            if not math.isclose(above.sum(), total, rel_tol=1e-6):
-                return False
-            sums += (above != 0).sum() > 3
-    return sums > 1

@@ -68,7 +68,7 @@ class Table:
         """The column of this name, or the only one that differs just in case or spacing."""
         if name in self._columns:
             return name
-        alike = [known for known in self.names if _folded(known) == _folded(name)]
+        alike = [known for known in self.names if folded(known) == folded(name)]
         return alike[0] if len(alike) == 1 else None
 
     def find(self, name: str) -> str:
@@ -191,8 +191,9 @@ class Table:
         return f'{self.where(row, name)}: "{cell[:60]}" {cause}'
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+def folded(name: str) -> str:
+    """A name without its case, spacing and Unicode form."""
+    return re.sub(r"[\s_#]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _spread(column: pl.Series, samples: int = 1) -> pl.Series:

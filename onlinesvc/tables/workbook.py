@@ -7,7 +7,7 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from onlinesvc.errors import InvalidInput
-from onlinesvc.tables import header
+from onlinesvc.tables import body, header
 from onlinesvc.tables.table import Table
 
 
@@ -22,12 +22,11 @@ def read_workbook(data: bytes, source: str) -> Table:
     except CalamineError as error:
         raise InvalidInput(f"{source} cannot be read as a workbook: {error}") from None
     rows = [[_text(cell) for cell in row] for row in sheet.to_python()]
-    index, columns = header.find_header(rows[: header.HEAD], source)
-    top = 1 + (sheet.start or (0, 0))[0]
-    body = header.grid(rows[index + 1 :], len(columns))
-    table = header.cut_out(columns, body, top + np.arange(index + 1, len(rows)), source, whole=True)
-    if index:
-        table.notes.insert(0, f"The header is on line {top + index}.")
+    found = header.find_header(rows[: header.HEAD], source)
+    lines = 1 + (sheet.start or (0, 0))[0] + np.arange(len(rows))
+    cells = body.grid(rows[found.end :], len(found.names))
+    table = body.cut_out(found.names, cells, lines[found.end :], source, whole=True)
+    table.notes[:0] = found.notes(lines.tolist())
     if len(names) > 1:
         table.notes.insert(0, f'Of {len(names)} sheets, "{sheet.name}" was read.')
     return table

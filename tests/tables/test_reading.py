@@ -49,6 +49,10 @@ SAVED = {
     "ragged": CLEAN.replace(",2\n", ",2,,,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "total": CLEAN + "Total,1237.5,6.5\n",
+    "totals and notes": CLEAN + "Total,1237.5,6.5\nAverage,618.75,2.2\n\nSource: our tills\n",
+    "notes": CLEAN + "\nSource: our tills\n",
+    "units": CLEAN.replace("y\n", "y\n,EUR,kg\n"),
+    "titles with commas": "Sales, by shop\nLeeds, 2024\nDraft, again\n" + SEMICOLONS,
     "write.csv": '"","shop","café","y"\n"1","007",1234.5,2\n"2","B",NA,-0.25\n"3","C",3,4.75\n',
     "write.table": '"shop" "café" "y"\n"1" "007" 1234.5 2\n"2" "B" NA -0.25\n"3" "C" 3 4.75\n',
     "json lines": '{"shop":"007","café":1234.5,"y":2}\n\n{"y":-0.25,"shop":"B"}\n'
@@ -125,6 +129,18 @@ def test_a_lone_column_may_have_decimal_commas(saved):
     assert_array_equal(read_table(saved("x\n1,5\n2,25\n")).numbers("x"), [1.5, 2.25])
 
 
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_numpy_s_header_names_the_columns(tmp_path, separator):
+    np.savetxt(tmp_path / "t", [[1.5, 2], [3, 4]], delimiter=separator, header=f"a{separator}b")
+    table = read_table(tmp_path / "t")
+    assert (table.numbers("a").tolist(), table.numbers("b").tolist()) == ([1.5, 3], [2, 4])
+
+
+@pytest.mark.parametrize("tags", ["x;y", "1;2;3;4"])
+def test_semicolons_inside_cells_separate_nothing(saved, tags):
+    assert read_table(saved("n,tags\n" + f"1.5,{tags}\n" * 3)).texts("tags") == [tags] * 3
+
+
 def test_lines_are_counted_past_titles_blanks_and_line_ends_in_cells(saved):
     table = read_table(saved('Title\n\nnote,a,b\n"two\nlines",1,2\n\n5" disk,oops,3\nx,4,5\n'))
     assert table.texts("note") == ["two\nlines", '5" disk', "x"]
@@ -139,7 +155,7 @@ def test_a_table_of_text_keeps_its_first_row_as_header(saved):
 
 def test_a_total_without_a_label_is_left_out_and_noted(saved):
     table = read_table(saved("a,b\n1,2\n2,2\n3,2\n5,2\n11,8\n"))
-    assert (len(table), table.notes) == (4, ["Line 6 sums up the others and was left out."])
+    assert (len(table), table.notes) == (4, ["The totals or notes from line 6 on were left out."])
 
 
 @pytest.mark.parametrize(
