@@ -1,1 +1,81 @@
-"""Blend models, or choose among them, and learn from outcomes as they arrive."""
+"""Blend models, or choose among them, and learn from outcomes as they arrive.
+
+Names are imported when first used, so that a program pays only for the part it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from onlinesvc.errors import (
+    AlreadyExists,
+    Error,
+    Exhausted,
+    InvalidInput,
+    NotFound,
+    Overloaded,
+    PermissionDenied,
+    Refused,
+    Timeout,
+    Unauthenticated,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from onlinesvc.backtest import replay
+    from onlinesvc.client.pool import AsyncPool, Pool
+    from onlinesvc.client.reports import Event, Stats
+    from onlinesvc.client.results import (
+        Choice,
+        Choices,
+        Prediction,
+        Predictions,
+        Receipt,
+        Receipts,
+        Status,
+    )
+    from onlinesvc.client.service import AsyncClient, Client, connect, connect_async
+    from onlinesvc.client.writer import AsyncWriter, Unaccepted, Writer
+
+__all__ = [
+    "AlreadyExists",
+    "AsyncClient",
+    "AsyncPool",
+    "AsyncWriter",
+    "Choice",
+    "Choices",
+    "Client",
+    "Error",
+    "Event",
+    "Exhausted",
+    "InvalidInput",
+    "NotFound",
+    "Overloaded",
+    "PermissionDenied",
+    "Pool",
+    "Prediction",
+    "Predictions",
+    "Receipt",
+    "Receipts",
+    "Refused",
+    "Stats",
+    "Status",
+    "Timeout",
+    "Unaccepted",
+    "Unauthenticated",
+    "Unavailable",
+    "Writer",
+    "connect",
+    "connect_async",
+    "replay",
+]
+
+_CLIENT = [f"client.{name}" for name in ("service", "pool", "results", "reports", "writer")]
+_HOMES = {"replay": ["backtest"]}
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for home in _HOMES.get(name, _CLIENT):
+            if hasattr(module := import_module(f"onlinesvc.{home}"), name):
+                return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'onlinesvc' has no attribute {name!r}")

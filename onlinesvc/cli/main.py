@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from onlinesvc.cli.serve import serve
 from onlinesvc.errors import Error
 
 
@@ -21,3 +22,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="onlinesvc")
 def main() -> None:
     """Blend models, or choose among them, and learn from outcomes as they arrive."""
+
+
+for command in (serve,):
+    main.add_command(command)

@@ -1,0 +1,148 @@
+"""Putting advice, outcomes and eligible arms into the fields that the proto has for them."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onlinesvc import names
+from onlinesvc.client.rows import Rows, columns_of, is_absent, numbers, text, texts
+from onlinesvc.errors import InvalidInput
+from onlinesvc.v1 import service_pb2 as pb
+
+
+def advisers(pool: pb.Pool, width: int) -> list[str] | None:
+    """Whose columns an array this wide holds. A retired expert's column may stay or go."""
+    active = [expert.name for expert in pool.experts if not expert.retired]
+    ever = list(dict.fromkeys(expert.name for expert in pool.experts))
+    return next((experts for experts in (active, ever) if len(experts) == width), None)
+
+
+def options_of(pool: pb.Pool) -> list[str]:
+    return [*pool.classes, *(arm.name for arm in pool.arms if not arm.retired)]
+
+
+def add_advice(rows: Rows, pool: pb.Pool, advice: Any) -> None:
+    options = options_of(pool)
+    columns = columns_of(advice)
+    if columns is None:
+        array = np.asarray(advice) if options else numbers("advice", advice)
+        experts = advisers(pool, array.shape[1]) if array.ndim > 1 else None
+        if experts is None:
+            active = [expert.name for expert in pool.experts if not expert.retired]
+            raise InvalidInput(
+                f"advice: an array of shape {array.shape} does not have a row for each event and "
+                f"a column for each expert ({', '.join(active[:20])})"
+            )
+        if not options or array.ndim == 3:
+            rows.headings |= {"experts": experts, "options": options}
+            rows.add("advice", numbers("advice", array))
+            return
+        columns = dict(zip(experts, array.T, strict=True))
+    if options:
+        _add_distributions(rows, _by_expert(pool, columns, options), options)
+    elif columns:
+        rows.headings["experts"] = list(columns)
+        stacked = [_column(rows, name, values) for name, values in columns.items()]
+        rows.add("advice", np.column_stack(stacked))
+
+
+def _column(rows: Rows, name: str, values: Any, *width: int) -> NDArray[np.float64]:
+    array, shape = numbers(f"advice of {names.quoted(name)}", values), (len(rows.ids), *width)
+    if array.shape != shape:
+        raise InvalidInput(f"advice of {names.quoted(name)}: shape {array.shape}, not {shape}")
+    return array
+
+
+def _by_expert(pool: pb.Pool, columns: dict[str, Any], options: list[str]) -> dict[str, Any]:
+    """Join columns named `expert:class` into one for the expert."""
+    experts, joined = {expert.name for expert in pool.experts}, dict(columns)
+    for expert in {name.rpartition(":")[0] for name in columns.keys() - experts} & experts:
+        parts = [f"{expert}:{option}" for option in options]
+        if all(part in joined for part in parts):
+            joined[expert] = np.column_stack([numbers(part, joined.pop(part)) for part in parts])
+    return joined
+
+
+def _add_distributions(rows: Rows, columns: dict[str, Any], options: list[str]) -> None:
+    shape = (len(rows.ids), len(columns))
+    advice, scores = np.full((*shape, len(options)), np.nan), np.full(shape, np.nan)
+    votes = np.full(shape, "", object)
+    for at, (name, values) in enumerate(columns.items()):
+        values = values.to_numpy() if hasattr(values, "to_numpy") else values
+        if isinstance(values, np.ndarray) and values.ndim == 2:
+            advice[:, at] = _column(rows, name, values, len(options))
+        elif isinstance(values, np.ndarray) and values.dtype.kind == "f" and len(options) == 2:
+            scores[:, at] = _column(rows, name, values)
+        elif not hasattr(values, "__len__") or len(values) != len(rows.ids):
+            raise InvalidInput(f"advice of {names.quoted(name)}: give one for each of the ids")
+        else:
+            for row, cell in enumerate(values):
+                if isinstance(cell, Mapping) or np.ndim(cell):
+                    where = f"event {names.quoted(rows.ids[row])}, advice of {names.quoted(name)}"
+                    advice[row, at] = _probabilities(where, cell, options)
+                elif is_absent(cell) or _is_vote(cell, options):
+                    votes[row, at] = text(cell)
+                else:
+                    scores[row, at] = numbers(f"advice of {names.quoted(name)}", cell)
+    rows.headings |= {"experts": list(columns), "options": options}
+    for field, given in (("advice", advice), ("scores", scores)):
+        if not np.isnan(given).all():
+            rows.add(field, given)
+    if votes.astype(bool).any():
+        rows.add("votes", votes)
+
+
+def _is_vote(cell: Any, options: list[str]) -> bool:
+    """With two classes a float is a probability; an integer that names a class is a vote."""
+    if isinstance(cell, str) or len(options) != 2:
+        return True
+    return isinstance(cell, Integral | np.bool_) and text(cell) in options
+
+
+def _probabilities(where: str, cell: Any, options: list[str]) -> NDArray[np.float64]:
+    if isinstance(cell, Mapping):
+        named = {text(option): value for option, value in cell.items()}
+        for option in named.keys() - set(options):
+            raise InvalidInput(f"{where}: {names.quoted(option)} is not one of {options[:20]}")
+        cell = [named.get(option, 0.0) for option in options]
+    given = numbers(where, cell)
+    if given.shape != (len(options),):
+        raise InvalidInput(f"{where}: give {len(options)} probabilities, not {given.size}")
+    return given
+
+
+def add_outcomes(rows: Rows, pool: pb.Pool, outcomes: Any) -> None:
+    """What is not plainly a number goes as text, so that it gets a receipt of its own."""
+    array = outcomes if isinstance(outcomes, list) and pool.classes else np.asarray(outcomes)
+    if isinstance(array, np.ndarray):
+        if array.ndim != 1:
+            raise InvalidInput(f"outcomes: give one for each id, not shape {array.shape}")
+        if array.dtype.kind in "fiub" and not pool.classes:
+            rows.add("values", array.astype(np.float64, copy=False))
+            return
+    labels = texts("outcomes", outcomes)
+    if "True" not in pool.classes and {"True", "False"} & set(labels):
+        pairs = zip(labels, outcomes, strict=True)
+        labels = [str(int(raw)) if isinstance(raw, bool | np.bool_) else it for it, raw in pairs]
+    rows.add("labels", labels)
+
+
+def add_eligible(rows: Rows, pool: pb.Pool, eligible: Any) -> None:
+    """Arms for all events, a list of arms for each, or a boolean matrix in the pool's order."""
+    if isinstance(eligible, np.ndarray) and eligible.dtype == bool:
+        rows.headings["eligible"] = options_of(pool)
+        rows.add("eligible_mask", eligible)
+        return
+    listed = [eligible] if isinstance(eligible, str) else list(eligible)
+    if all(isinstance(arm, str | Integral) for arm in listed):
+        arms = texts("eligible", listed)
+    else:
+        each = [set(texts("eligible", arms)) for arms in listed]
+        arms = sorted(set().union(*each))
+        rows.add("eligible_mask", np.array([[arm in some for arm in arms] for some in each]))
+    if not arms:
+        raise InvalidInput("eligible: no arm is eligible")
+    rows.headings["eligible"] = arms

@@ -1,0 +1,86 @@
+"""Gathering single calls from many threads or tasks into batches."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from onlinesvc import wire
+from onlinesvc.client.modes import Future, Mode, settle
+from onlinesvc.errors import Error, Overloaded, Timeout, Unavailable
+
+_MOST = 1_000  # events in one gathered batch
+
+
+class _Caller(NamedTuple):
+    request: Any
+    deadline: float
+    future: Future
+
+
+class Gatherer:
+    """A lone call goes at once. Those that come while it is under way go next, together."""
+
+    def __init__(
+        self,
+        mode: Mode,
+        send: Callable[[Any, float], Awaitable[Any]],
+        read: Callable[[Any, Any], Any],
+    ) -> None:
+        self._mode, self._send, self._read = mode, send, read
+        self._lock = threading.Lock()
+        self._busy = False
+        self._callers: list[_Caller] = []
+
+    async def call(self, request: Any, deadline: float) -> Any:
+        future = None
+        with self._lock:
+            if self._busy:
+                future = self._mode.future()
+                self._callers.append(_Caller(request, deadline, future))
+            self._busy = True
+        if future is not None:
+            try:
+                return await self._mode.wait(future, deadline - time.monotonic())
+            except TimeoutError:
+                raise Timeout("the deadline passed") from None
+        try:
+            return self._read(request.ids, [await self._send(request, deadline)])[0]
+        finally:
+            if self._more():
+                self._mode.spawn(self._drain())
+
+    def _more(self) -> bool:
+        with self._lock:
+            self._busy = bool(self._callers)
+            return self._busy
+
+    async def _drain(self) -> None:
+        while self._more():
+            with self._lock:
+                callers, self._callers = self._callers[:_MOST], self._callers[_MOST:]
+            alike: dict[Hashable, list[_Caller]] = defaultdict(list)
+            for caller in callers:
+                if not caller.future.done():
+                    alike[wire.layout(caller.request)].append(caller)
+            for group in alike.values():
+                await self._answer(group)
+            await self._mode.sleep(0)  # those just answered may have a next call ready
+
+    async def _answer(self, callers: list[_Caller]) -> None:
+        answers: Sequence[Any]
+        try:
+            request = wire.join([caller.request for caller in callers])
+            reply = await self._send(request, max(caller.deadline for caller in callers))
+            answers = self._read(request.ids, [reply])
+        except Exception as error:
+            passing = isinstance(error, Unavailable | Overloaded | Timeout)
+            if len(callers) > 1 and isinstance(error, Error) and not passing:
+                # A refused batch changed nothing. Halve it until the culprit is alone.
+                await self._answer(callers[: len(callers) // 2])
+                await self._answer(callers[len(callers) // 2 :])
+                return
+            answers = [error] * len(callers)
+        for caller, answer in zip(callers, answers, strict=True):
+            settle(caller.future, answer)

@@ -1,0 +1,302 @@
+"""A handle on one pool."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from onlinesvc import limits, names
+from onlinesvc.client import encode
+from onlinesvc.client.link import Link
+from onlinesvc.client.modes import Awaiting, Blocking, operation
+from onlinesvc.client.reports import Event, Stats, read_event, read_log, read_stats
+from onlinesvc.client.results import (
+    Choice,
+    Choices,
+    Observed,
+    Prediction,
+    Predictions,
+    Receipt,
+    Receipts,
+    Status,
+)
+from onlinesvc.client.rows import Id, Outcome, Rows, columns_of, message, new_ids, text, texts
+from onlinesvc.client.writer import AsyncWriter, BaseWriter, Writer
+from onlinesvc.errors import InvalidInput, Refused
+from onlinesvc.v1 import service_pb2 as pb
+
+W = TypeVar("W", bound=BaseWriter)
+Seconds = float | timedelta
+
+
+def seconds(wait: Seconds | None) -> float | None:
+    return wait.total_seconds() if isinstance(wait, timedelta) else wait
+
+
+class BasePool(Generic[W]):
+    """Every call that takes `timeout` tries again until that many seconds have passed.
+
+    Large batches go as several requests, each committed by itself. After an error, send the whole
+    batch again with the same ids.
+    """
+
+    _writer: ClassVar[type[Any]]
+
+    def __init__(self, link: Link, settings: pb.Pool) -> None:
+        self._link = link
+        self.name = settings.name
+        self._adopt(settings)
+
+    def _adopt(self, settings: pb.Pool) -> None:
+        self.settings = settings
+        self.experts = [expert.name for expert in settings.experts if not expert.retired]
+        self.classes = settings.classes[:]
+        self.arms = [arm.name for arm in settings.arms if not arm.retired]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+    @operation
+    async def predict(
+        self,
+        id: Id | None = None,
+        advice: Mapping[str, Any] | Iterable[Any] | None = None,
+        *,
+        key: Id | None = None,
+        timeout: float | None = None,
+    ) -> Prediction:
+        """Blend one event's advice. With no id, one is made; it is in the result."""
+        self._expect(bandit=False)
+        request = await self._one(id, advice, key)
+        result: Prediction = await self._link.gathered("Predict", request, Predictions, timeout)
+        return result
+
+    @operation
+    async def predict_many(
+        self, ids: Any, advice: Any = None, *, keys: Any = None, timeout: float | None = None
+    ) -> Predictions:
+        """Advice is an array in the pool's order, a dict of columns, or a data frame."""
+        self._expect(bandit=False)
+        rows = await self._rows(ids, advice, keys)
+        return Predictions(rows.ids, await self._serve(rows, timeout))
+
+    @operation
+    async def choose(
+        self,
+        id: Id | None = None,
+        *,
+        eligible: Iterable[str] | None = None,
+        advice: Mapping[str, Any] | None = None,
+        key: Id | None = None,
+        timeout: float | None = None,
+    ) -> Choice:
+        """Draw an arm. Only the rule `exp4` takes advice."""
+        self._expect(bandit=True)
+        request = await self._one(id, advice, key, eligible)
+        result: Choice = await self._link.gathered("Predict", request, Choices, timeout)
+        return result
+
+    @operation
+    async def choose_many(
+        self,
+        ids: Any,
+        *,
+        eligible: Any = None,
+        advice: Any = None,
+        keys: Any = None,
+        timeout: float | None = None,
+    ) -> Choices:
+        """`eligible` is a list of arms, such a list for each event, or a boolean matrix."""
+        self._expect(bandit=True)
+        rows = await self._rows(ids, advice, keys, eligible)
+        return Choices(rows.ids, await self._serve(rows, timeout))
+
+    @operation
+    async def feedback(self, id: Id, outcome: Outcome, *, timeout: float | None = None) -> Receipt:
+        """Report an outcome. A malformed one raises `InvalidInput`."""
+        if type(outcome) is float and not self.classes:
+            request = pb.FeedbackRequest(pool=self.name, ids=[text(id)], values=[outcome])
+        else:
+            rows = self._outcomes([id], [outcome])
+            request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
+        receipt: Receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
+        if receipt.status is Status.INVALID:
+            raise InvalidInput(receipt.cause)
+        return receipt
+
+    async def _feedback_many(
+        self, ids: Any, outcomes: Any, timeout: float | None = None
+    ) -> Receipts:
+        """Report outcomes. Each gets a receipt, and a malformed one does not stop the rest."""
+        rows = self._outcomes(ids, outcomes)
+        requests = (rows.write(pb.FeedbackRequest(pool=self.name), cut) for cut in rows.cuts())
+        replies = [await self._link.call("Feedback", request, timeout) for request in requests]
+        return Receipts(rows.ids, replies)
+
+    feedback_many = operation(_feedback_many)
+
+    def writer(self, capacity: int = 100_000, timeout: float = 60.0) -> W:
+        """A buffer that sends feedback in the background. Closing the client flushes it."""
+        writer: W = self._writer(self._link.mode, self._feedback_many, capacity, timeout)
+        self._link.writers.add(writer)
+        return writer
+
+    @operation
+    async def observe(
+        self,
+        ids: Any,
+        advice: Any,
+        outcomes: Any,
+        *,
+        keys: Any = None,
+        rounds: Any = None,
+        source: str = "",
+        offset: int = 0,
+        mark: str = "",
+        timeout: float | None = 300.0,
+    ) -> Observed:
+        """Learn from history: each row, or each run of rows in one round, is predicted first.
+
+        With a `source`, the pool remembers how many of its rows it has had, and skips those.
+        """
+        answers = self._outcomes(new_ids(len(outcomes)) if ids is None else ids, outcomes)
+        rows = await self._rows(answers.ids, advice, keys)
+        if rounds is not None:
+            labels = np.array(texts("rounds", rounds), object)
+            answers.add("rounds", np.cumsum(np.r_[False, labels[1:] != labels[:-1]][: len(labels)]))
+        learned = skipped = 0
+        for cut in self._cuts(rows, answers.columns.get("rounds")):
+            request = pb.ObserveRequest(source=source, offset=offset + cut.start)
+            request.mark = mark if cut.stop >= len(rows.ids) else ""
+            request.events.pool = self.name
+            rows.write(request.events, cut)
+            answers.write(request, cut, ids=False)
+            reply = await self._link.call("Observe", request, timeout)
+            learned, skipped = learned + reply.learned, skipped + reply.skipped
+        return Observed(learned, skipped)
+
+    @operation
+    async def position(self, source: str) -> tuple[int, str]:
+        """How many rows of a source were observed, and the mark given with the last of them."""
+        request = pb.PositionRequest(pool=self.name, source=source)
+        reply = await self._link.call("GetPosition", request)
+        return reply.rows, reply.mark
+
+    @operation
+    async def add(self, name: str) -> None:
+        """Add an expert; in a bandit pool, an arm."""
+        if self.arms:
+            await self._update(add_arms=[name])
+        else:
+            await self._update(add_experts=[pb.Expert(name=name)])
+
+    @operation
+    async def add_expert(self, name: str) -> None:
+        """Add an expert, also to a bandit pool with the rule `exp4`."""
+        await self._update(add_experts=[pb.Expert(name=name)])
+
+    @operation
+    async def retire(self, name: str) -> None:
+        """Retire an expert or an arm. Its pending events are still learned."""
+        await self._update(retire=[name])
+
+    @operation
+    async def update(
+        self,
+        *,
+        wait: Seconds | None = None,
+        max_pending: int | None = None,
+        memory: int | None = None,
+    ) -> None:
+        """Change the settings that may change. A wait of 0 is for ever."""
+        await self._update(wait=seconds(wait), max_pending=max_pending, memory=memory)
+
+    @operation
+    async def stats(self, key: Id | None = None, *, timeout: float | None = None) -> Stats:
+        request = pb.StatsRequest(pool=self.name, key=text(key))
+        return read_stats(await self._link.call("GetStats", request, timeout))
+
+    @operation
+    async def event(self, id: Id) -> Event:
+        """What was known and served for an event that is pending or remembered."""
+        request = pb.EventRequest(pool=self.name, id=text(id))
+        return read_event(await self._link.call("GetEvent", request))
+
+    @operation
+    async def export(self) -> dict[str, Any]:
+        """The pending and remembered events, oldest first, as a dict of columns."""
+        pages = [await self._link.call("ListEvents", pb.ListEventsRequest(pool=self.name))]
+        while pages[-1].next:
+            request = pb.ListEventsRequest(pool=self.name, cursor=pages[-1].next)
+            pages.append(await self._link.call("ListEvents", request))
+        return read_log(self.settings, [page for page in pages if page.ids])
+
+    async def _update(self, **changes: Any) -> None:
+        request = message(pb.UpdatePoolRequest, pool=self.name, **changes)
+        self._adopt(await self._link.call("UpdatePool", request))
+
+    def _expect(self, bandit: bool) -> None:
+        if bool(self.arms) != bandit:
+            verb = "choose" if self.arms else "predict"
+            raise Refused(f"pool {names.quoted(self.name)} answers `{verb}`")
+
+    async def _one(self, id_: Id | None, advice: Any, key: Id | None, eligible: Any = None) -> Any:
+        ids = new_ids(1) if id_ is None else [text(id_)]
+        keys = None if key is None else [text(key)]
+        if type(advice) is dict and not self.classes and not self.arms:
+            with suppress(TypeError):  # anything but plain numbers takes the long way
+                return pb.PredictRequest(
+                    pool=self.name, ids=ids, keys=keys, experts=advice, advice=advice.values()
+                )
+        if hasattr(advice, "items"):
+            advice = {name: [value] for name, value in advice.items()}
+        elif advice is not None:
+            advice = [advice]
+        rows = await self._rows(ids, advice, keys, eligible)
+        return rows.write(pb.PredictRequest(pool=self.name), slice(None))
+
+    async def _rows(self, ids: Any, advice: Any, keys: Any, eligible: Any = None) -> Rows:
+        if ids is None:
+            columns = columns_of(advice)
+            ids = new_ids(len(next(iter(columns.values())) if columns else advice))
+        rows = Rows(new_ids(ids) if self.arms and isinstance(ids, int) else texts("ids", ids))
+        if advice is not None and rows.ids:
+            try:
+                encode.add_advice(rows, self.settings, advice)
+            except InvalidInput:  # the pool may have changed since this handle last heard
+                self._adopt(await self._link.call("GetPool", pb.PoolName(pool=self.name)))
+                encode.add_advice(rows, self.settings, advice)
+        if keys is not None:
+            rows.add("keys", texts("keys", keys))
+        if eligible is not None:
+            encode.add_eligible(rows, self.settings, eligible)
+        return rows
+
+    def _outcomes(self, ids: Any, outcomes: Any) -> Rows:
+        rows = Rows(texts("ids", ids))
+        encode.add_outcomes(rows, self.settings, outcomes)
+        return rows
+
+    def _cuts(self, rows: Rows, rounds: Any = None) -> list[slice]:
+        options = len(self.classes) + len(self.settings.arms)
+        # Half of the limit leaves room for experts added since this handle last heard.
+        cuts = rows.cuts(
+            limits.events_per_request(len(self.settings.experts), options) // 2, rounds
+        )
+        if len(cuts) > 1:
+            names.check("ids", rows.ids, limits.ID)  # no one request might see a repeat
+        return cuts
+
+    async def _serve(self, rows: Rows, timeout: float | None) -> list[pb.PredictResponse]:
+        requests = (rows.write(pb.PredictRequest(pool=self.name), c) for c in self._cuts(rows))
+        return [await self._link.call("Predict", request, timeout) for request in requests]
+
+
+class Pool(BasePool[Writer], Blocking):
+    _writer = Writer
+
+
+class AsyncPool(BasePool[AsyncWriter], Awaiting):
+    _writer = AsyncWriter

@@ -1,0 +1,138 @@
+"""What a pool says of itself: its statistics, and single events. The proto explains each field."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from onlinesvc.client.results import Choice, Choices, Prediction, Predictions
+from onlinesvc.v1 import service_pb2 as pb
+
+Report = TypeVar("Report")
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    value: float
+    statement: str
+
+
+@dataclass(frozen=True)
+class ExpertStats:
+    weight: float
+    count: int
+    loss: float
+    regret: float
+    retired: bool
+    asleep: bool
+
+
+@dataclass(frozen=True)
+class ArmStats:
+    share: float
+    count: int
+    value: float
+    low: float
+    high: float
+    retired: bool
+
+
+@dataclass(frozen=True)
+class Stats:
+    weights: dict[str, float]  # of the experts; in a bandit pool without any, of the arms
+    experts: dict[str, ExpertStats]
+    arms: dict[str, ArmStats]
+    loss: float
+    regret: float
+    bound: Guarantee | None
+    certificate: Guarantee | None
+    correction: float
+    notes: list[str]
+    predicted: int
+    pending: int
+    held: int
+    resolved: int
+    expired: int
+    duplicates: int
+    conflicts: int
+    late: int
+    waiting: int
+    dropped: int
+    keys: int
+    backlog: int
+    lag: float
+
+
+@dataclass(frozen=True)
+class Event:
+    id: str
+    time: float
+    key: str
+    state: str
+    served: Prediction | Choice
+    advice: dict[str, float | list[float]]  # of the experts that were awake
+    weights: dict[str, float]  # as they were then
+    outcome: float | str | None
+
+
+def read(kind: type[Report], *messages: Any, **given: Any) -> Report:
+    """A report whose other fields have the same names in one of the messages."""
+    for field in fields(kind):  # type: ignore[arg-type]
+        if field.name not in given:
+            source = next(message for message in messages if hasattr(message, field.name))
+            given[field.name] = getattr(source, field.name)
+    return kind(**given)
+
+
+def read_stats(stats: pb.Stats) -> Stats:
+    weights = {expert.name: expert.weight for expert in stats.experts}
+    return read(
+        Stats,
+        stats,
+        stats.counts,
+        weights=weights or {arm.name: arm.share for arm in stats.arms},
+        experts={expert.name: read(ExpertStats, expert) for expert in stats.experts},
+        arms={arm.name: read(ArmStats, arm) for arm in stats.arms},
+        bound=read(Guarantee, stats.bound) if stats.HasField("bound") else None,
+        certificate=read(Guarantee, stats.certificate) if stats.HasField("certificate") else None,
+        notes=stats.notes[:],
+    )
+
+
+def read_event(event: pb.Event) -> Event:
+    reply = event.prediction
+    batch = Predictions if reply.values or reply.classes else Choices
+    width = len(event.advice) // max(len(event.experts), 1)
+    advice = [event.advice[at * width : (at + 1) * width] for at in range(len(event.experts))]
+    outcome = event.WhichOneof("outcome")
+    return read(
+        Event,
+        event,
+        served=batch([event.id], [reply])[0],
+        advice=dict(zip(event.experts, event.advice if reply.values else advice, strict=True)),
+        weights=dict(zip(event.experts, event.weights, strict=True)),
+        outcome=getattr(event, outcome) if outcome else None,
+    )
+
+
+def read_log(pool: pb.Pool, pages: list[pb.EventPage]) -> dict[str, Any]:
+    def joined(field: str) -> list[Any]:
+        return [value for page in pages for value in getattr(page, field)[:]]
+
+    ids, replies = joined("ids"), [page.predictions for page in pages]
+    times = (np.array(joined("times")) * 1e6).astype("datetime64[us]")
+    columns = {"id": ids, "time": times, "key": joined("keys")}
+    values = np.array(joined("values"))
+    if pool.arms:
+        choices = Choices(ids, replies)
+        return columns | {
+            "arm": choices.arms,
+            "probability": choices.probabilities,
+            "reward": values,
+        }
+    served = Predictions(ids, replies)
+    if not pool.classes:
+        return columns | {"prediction": served.values, "outcome": values}
+    chances = served.probabilities.reshape(len(ids), len(pool.classes)).T
+    named = {f"prediction:{name}": p for name, p in zip(pool.classes, chances, strict=True)}
+    return columns | named | {"outcome": joined("labels")}

@@ -1,0 +1,147 @@
+"""What calls on events return. A batch holds arrays; its items are the single results."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from functools import cached_property
+from itertools import chain, compress, repeat
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onlinesvc.v1 import service_pb2 as pb
+
+Item = TypeVar("Item")
+
+
+class Status(IntEnum):
+    """What became of an outcome."""
+
+    APPLIED = pb.APPLIED
+    DUPLICATE = pb.DUPLICATE
+    CONFLICT = pb.CONFLICT
+    WAITING = pb.WAITING
+    LATE = pb.LATE
+    INVALID = pb.INVALID
+
+
+_STATUSES = {status.value: status for status in Status}
+
+
+class Prediction(NamedTuple):
+    id: str
+    value: float  # NaN in a pool of classes
+    label: str  # the likeliest class; empty in a pool of numbers
+    probabilities: dict[str, float]
+    asleep: tuple[str, ...]  # the experts that gave no advice
+
+
+class Choice(NamedTuple):
+    id: str
+    arm: str
+    probability: float  # with which the arm was drawn
+
+
+class Receipt(NamedTuple):
+    id: str
+    status: Status
+    cause: str  # why it is INVALID
+
+
+class Observed(NamedTuple):
+    learned: int
+    skipped: int  # rows that the pool had had before
+
+
+class _Batch(Generic[Item]):
+    def __init__(self, ids: Sequence[str], replies: Sequence[Any]) -> None:
+        self.ids, self._replies = ids, replies
+
+    def _make_items(self) -> list[Item]:
+        raise NotImplementedError
+
+    @cached_property
+    def _items(self) -> list[Item]:
+        return self._make_items()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._items)
+
+    def __getitem__(self, row: int) -> Item:
+        return self._items[row]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self)} events>"
+
+    def _array(self, field: str) -> NDArray[np.float64]:
+        parts = [np.asarray(getattr(reply, field), np.float64) for reply in self._replies]
+        return np.concatenate(parts) if parts else np.empty(0)
+
+    def _list(self, field: str) -> list[Any]:
+        return list(chain.from_iterable(getattr(reply, field)[:] for reply in self._replies))
+
+
+class Predictions(_Batch[Prediction]):
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        return self._array("values")
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return self._list("labels")
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return list(self._replies[0].classes) if self._replies else []
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float64]:
+        """Events by classes."""
+        return self._array("probabilities").reshape(len(self), len(self.classes))
+
+    def _make_items(self) -> list[Prediction]:
+        asleep = chain.from_iterable(map(_asleep, self._replies))
+        if not self.classes:
+            rows = zip(self.ids, self._list("values"), asleep, strict=True)
+            return [Prediction(id_, value, "", {}, absent) for id_, value, absent in rows]
+        chances = (dict(zip(self.classes, p, strict=True)) for p in self.probabilities.tolist())
+        return list(map(Prediction, self.ids, repeat(np.nan), self.labels, chances, asleep))
+
+
+def _asleep(reply: pb.PredictResponse) -> list[tuple[str, ...]]:
+    if not reply.asleep:
+        return [()] * (len(reply.values) or len(reply.labels))
+    experts, flags = reply.experts[:], reply.asleep[:]
+    starts = range(0, len(flags), len(experts))
+    return [tuple(compress(experts, flags[at : at + len(experts)])) for at in starts]
+
+
+class Choices(_Batch[Choice]):
+    @cached_property
+    def arms(self) -> list[str]:
+        return self._list("labels")
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float64]:
+        return self._array("probabilities")
+
+    def _make_items(self) -> list[Choice]:
+        return list(map(Choice, self.ids, self.arms, self._list("probabilities")))
+
+
+class Receipts(_Batch[Receipt]):
+    @cached_property
+    def statuses(self) -> list[Status]:
+        return list(map(_STATUSES.__getitem__, self._list("statuses")))
+
+    @cached_property
+    def counts(self) -> Counter[Status]:
+        return Counter(self.statuses)
+
+    def _make_items(self) -> list[Receipt]:
+        causes = chain.from_iterable(r.causes or [""] * len(r.statuses) for r in self._replies)
+        return list(map(Receipt, self.ids, self.statuses, causes))

@@ -1,0 +1,139 @@
+"""Connecting to the service, and the calls that are not about one pool's events."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from onlinesvc import names
+from onlinesvc.client.channel import DEFAULT_ADDRESS, Target
+from onlinesvc.client.link import Link
+from onlinesvc.client.modes import Awaiting, Blocking, Mode, Tasks, Threads, operation
+from onlinesvc.client.pool import AsyncPool, BasePool, Pool, Seconds, seconds
+from onlinesvc.client.rows import message, text, texts
+from onlinesvc.errors import InvalidInput
+from onlinesvc.v1 import service_pb2 as pb
+
+P = TypeVar("P", bound=BasePool[Any])
+
+
+class BaseClient(Generic[P]):
+    _pool: ClassVar[type[Any]]
+    _mode: ClassVar[type[Mode]]
+
+    def __init__(
+        self, address: str | Sequence[str] = DEFAULT_ADDRESS, *, timeout: float = 20.0
+    ) -> None:
+        """Nothing is opened until the first call. Calls go round several addresses in turn."""
+        addresses = address.split(",") if isinstance(address, str) else address
+        self._link = Link(Target([one.strip() for one in addresses], timeout), self._mode())
+
+    @operation
+    async def create_pool(
+        self,
+        name: str,
+        *,
+        experts: Iterable[str] = (),
+        classes: Iterable[str | int] = (),
+        arms: Iterable[str] = (),
+        rule: str = "auto",
+        params: Mapping[str, float] | None = None,
+        loss: str | None = None,
+        prior: Mapping[str, float] | Sequence[float] | None = None,
+        wait: Seconds | None = None,
+        unanswered: str | float | None = None,
+        reward_range: tuple[float, float] | None = None,
+        max_pending: int | None = None,
+        memory: int | None = None,
+        seed: int | None = None,
+    ) -> P:
+        """Create a pool, or get it if it exists with the same settings."""
+        labels = texts("classes", classes)
+        request = message(
+            pb.Pool,
+            name=name,
+            experts=_experts(texts("experts", experts), prior),
+            classes=labels,
+            arms=[pb.Arm(name=arm) for arm in texts("arms", arms)],
+            rule=rule,
+            params=params,
+            loss=loss,
+            wait=seconds(wait),
+            reward_range=reward_range,
+            max_pending=max_pending,
+            memory=memory,
+            seed=seed,
+            **_silence(unanswered, labels),
+        )
+        pool: P = self._pool(self._link, await self._link.call("CreatePool", request))
+        return pool
+
+    @operation
+    async def pool(self, name: str) -> P:
+        settings = await self._link.call("GetPool", message(pb.PoolName, pool=name))
+        pool: P = self._pool(self._link, settings)
+        return pool
+
+    @operation
+    async def list_pools(self) -> list[str]:
+        return list((await self._link.call("ListPools", pb.Empty())).pools)
+
+    @operation
+    async def delete_pool(self, name: str) -> None:
+        await self._link.call("DeletePool", message(pb.PoolName, pool=name))
+
+    @operation
+    async def close(self) -> None:
+        """Flush any writers, and hang up."""
+        await self._link.close()
+
+
+def _experts(
+    experts: list[str], prior: Mapping[str, float] | Sequence[float] | None
+) -> list[pb.Expert]:
+    if prior is None:
+        return [pb.Expert(name=name) for name in experts]
+    if not isinstance(prior, Mapping):
+        if len(prior) != len(experts):
+            raise InvalidInput(f"prior: {len(prior)} weights for {len(experts)} experts")
+        prior = dict(zip(experts, prior, strict=True))
+    for name in prior.keys() - set(experts):
+        raise InvalidInput(f"prior: {names.quoted(text(name))} is not one of the experts")
+    return [message(pb.Expert, name=name, prior=prior.get(name, 0)) for name in experts]
+
+
+def _silence(unanswered: str | float | None, classes: list[str]) -> dict[str, Any]:
+    if unanswered is None:
+        return {}
+    if unanswered == "ignore":
+        if "ignore" in classes:
+            raise InvalidInput('unanswered: "ignore" is also a class here; rename the class')
+        return {"unanswered_ignore": True}
+    if classes or isinstance(unanswered, str):
+        return {"unanswered_label": text(unanswered)}
+    return {"unanswered_value": unanswered}
+
+
+class Client(BaseClient[Pool], Blocking):
+    """Safe to share between threads, and to use after `fork`."""
+
+    _pool, _mode = Pool, Threads
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(BaseClient[AsyncPool], Awaiting):
+    """The same methods, to be awaited in one event loop."""
+
+    _pool, _mode = AsyncPool, Tasks
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+connect, connect_async = Client, AsyncClient

@@ -1,0 +1,105 @@
+"""A pool, opened for one transaction. If anything raises, the transaction is thrown away."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onlinesvc import names
+from onlinesvc.core.learner import Delays, Floats, Ints, Summary
+from onlinesvc.errors import NotFound
+from onlinesvc.pool import memory, settings
+from onlinesvc.pool.pages import KEYS, Pages
+from onlinesvc.pool.plan import Plan, plan_of
+from onlinesvc.pool.records import Records
+from onlinesvc.pool.series import Series
+from onlinesvc.pool.tickets import unpack
+from onlinesvc.store.contract import Changes
+from onlinesvc.v1 import service_pb2 as pb
+from onlinesvc.v1.stored_pb2 import Config, Head, Span
+
+SPACE = "pool:"  # before a pool's name, in the store
+
+
+class NoPool(NotFound):
+    """The pool itself is missing, not something in it."""
+
+    def __str__(self) -> str:
+        return f"pool: there is no pool {names.quoted(self.args[0])}"
+
+
+def creation(config: Config) -> Changes:
+    plan = Plan(config)
+    state = plan.learner.start(plan.shape, plan.prior())
+    empty = Span(first=1, next=1)
+    head = Head(learner=_bytes(plan.learner.save(state)), tickets=empty, waiting=empty)
+    return Changes({"config": config.SerializeToString(), "state": head.SerializeToString()})
+
+
+class Pool:
+    def __init__(self, name: str, records: Records) -> None:
+        config, self._stored = records.get(["config", "state"])
+        if not config:
+            raise NoPool(name)
+        self.records = records
+        self._adopt(config)
+        self.head = Head.FromString(self._stored)
+        self.counts = self.head.counts
+        saved = np.frombuffer(self.head.learner, "<f8")
+        self.state = self._loaded = self.plan.learner.load(saved, self.plan.shape)
+        self.now = max(records.now(), self.head.clock)
+
+    def _adopt(self, config: bytes) -> None:
+        self.plan = plan_of(config)
+        self.pages = Pages(self.plan, self.records)
+
+    @property
+    def delays(self) -> Delays:
+        head = self.head
+        return Delays(head.total_delay, head.longest_delay, self.counts.pending + self.counts.held)
+
+    def series(self, keys: Sequence[str]) -> Series | None:
+        return Series(self.plan, self.records, self.state, keys) if any(keys) else None
+
+    def summary(self, key_row: Floats | None = None) -> Summary:
+        return self.plan.learner.summary(self.state, self.plan.everyone(), self.delays, key_row)
+
+    def learn(self, places: Ints, outcomes: Floats) -> None:
+        """Learn these events in the order in which they were predicted."""
+        if len(places) > 1:
+            order = np.argsort(places, kind="stable")
+            places, outcomes = places[order], outcomes[order]
+        plan = self.plan
+        events, served = unpack(plan, self.pages.tickets(places))
+        series = self.series(self.pages.texts(KEYS, places)) if self.counts.keys else None
+        self.state, key_rows = plan.learner.learn(
+            self.state, events, series and series.keys, served, plan.scaled(outcomes)
+        )
+        if series and key_rows is not None:
+            series.save(key_rows)
+        self.counts.resolved += len(places)
+        self.remember(places)
+
+    def remember(self, places: Ints) -> None:
+        memory.remember(self.records, self.head.remembered, places)
+
+    def update(self, request: pb.UpdatePoolRequest) -> pb.Pool:
+        config = settings.amend(self.plan, request)
+        if config != self.plan.config:
+            shape, stored = self.plan.shape, config.SerializeToString()
+            self.records.put({"config": stored})
+            self._adopt(stored)
+            if shape != self.plan.shape:
+                self.state = self.plan.learner.grow(self.state, self.plan.shape)
+        return config.pool
+
+    def save(self) -> None:
+        head = self.head
+        if self.state is not self._loaded:
+            head.learner = _bytes(self.plan.learner.save(self.state))
+        stored = head.SerializeToString()
+        if stored != self._stored:
+            self.records.put({"state": stored})
+
+
+def _bytes(vector: Floats) -> bytes:
+    return vector.astype("<f8", copy=False).tobytes()

@@ -1,0 +1,108 @@
+"""Serving predictions, and giving a repeated id its first answer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc import names
+from onlinesvc.core.learner import Floats, Ints
+from onlinesvc.errors import AlreadyExists, Exhausted
+from onlinesvc.pool import scramble
+from onlinesvc.pool.batch import Batch, naming, read_batch
+from onlinesvc.pool.feedback import resolve
+from onlinesvc.pool.pages import Entries, Stage, entries
+from onlinesvc.pool.pool import Pool
+from onlinesvc.pool.series import Series
+from onlinesvc.pool.tickets import Tickets, answer, issue, ticket_type
+from onlinesvc.v1 import service_pb2 as pb
+
+
+class Sorted(NamedTuple):
+    """A batch's rows, by what the pool already knows of their ids."""
+
+    new: Ints
+    early: Floats | None  # for each new row, an outcome that came before it, or NaN
+    repeated: Ints
+    tickets: Tickets | None  # of the repeated rows
+
+
+def predict(pool: Pool, request: pb.PredictRequest) -> pb.PredictResponse:
+    plan = pool.plan
+    batch = read_batch(plan, request)
+    rows = sort_out(pool, batch)
+    if rows.tickets is None:
+        return answer(plan, _serve(pool, batch, rows.early))
+    tickets = np.empty(len(batch.ids), ticket_type(plan, plan.shape))
+    tickets[rows.repeated] = rows.tickets
+    if len(rows.new):
+        tickets[rows.new] = _serve(pool, batch.take(rows.new), rows.early)
+    return answer(plan, tickets)
+
+
+def sort_out(pool: Pool, batch: Batch) -> Sorted:
+    places = pool.records.locate(batch.ids, likely_new=True)
+    if not places.any():
+        return Sorted(np.arange(len(places)), None, places[:0], None)
+    new, repeated = np.flatnonzero(places <= 0), np.flatnonzero(places > 0)
+    tickets = early = None
+    if len(repeated):
+        tickets = pool.pages.tickets(places[repeated])
+        for row in repeated[tickets["fingerprint"] != batch.fingerprints[repeated]][:1]:
+            raise AlreadyExists(
+                f"event {names.quoted(batch.ids[row])}: the id is taken by an event with other "
+                "input. Ids are unique in a pool, across keys"
+            )
+    waiting = places[places < 0]
+    if len(waiting):
+        early = np.full(len(new), np.nan)
+        early[places[new] < 0] = pool.pages.ledger(waiting).entries["outcome"]
+        pool.pages.forget(waiting)
+        pool.counts.waiting -= len(waiting)
+    return Sorted(new, early, repeated, tickets)
+
+
+def prepare(pool: Pool, batch: Batch, staying: int) -> tuple[Batch, Series | None, Floats]:
+    """Check new events, of which so many will stay pending. Returns their keys and draws too."""
+    plan = pool.plan
+    unlearned, limit = int(pool.delays.outstanding), plan.pool.max_pending
+    if staying and unlearned + staying > limit:
+        raise Exhausted(
+            f"pool {names.quoted(plan.name)} has {unlearned:,} events pending, and max_pending is "
+            f"{limit:,}. Send their outcomes, raise max_pending, or set a wait so that they expire"
+        )
+    with naming(plan, batch.ids):
+        batch = batch._replace(events=plan.learner.clean(batch.events))
+    series = pool.series(batch.keys)
+    if series:
+        series.admit(pool.counts)
+    draws = scramble.draws(plan.config.entropy, "serve", pool.counts.predicted, len(batch.ids))
+    return batch, series, draws
+
+
+def file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
+    """Store new events, and return their places."""
+    span = pool.head.tickets
+    if span.first == span.next:
+        span.time = pool.now
+    places, used = pool.pages.append(span.next, batch.ids, ledger, tickets, batch.keys)
+    span.next += used
+    pool.head.clock = pool.now
+    pool.counts.predicted += len(places)
+    return places
+
+
+def _serve(pool: Pool, batch: Batch, early: Floats | None) -> Tickets:
+    count, delays = len(batch.ids), pool.delays
+    batch, series, draws = prepare(pool, batch, count)
+    served = pool.plan.learner.serve(
+        pool.state, batch.events, series and series.keys, draws, delays
+    )
+    tickets = issue(pool.plan, batch, served)
+    places = file(pool, batch, tickets, entries(count, Stage.PENDING, pool.now))
+    pool.counts.pending += count
+    pool.head.total_delay += count * delays.outstanding + count * (count - 1) / 2
+    pool.head.longest_delay = max(delays.longest, delays.outstanding + count - 1)
+    if early is not None:
+        answered = ~np.isnan(early)
+        resolve(pool, places[answered], early[answered], pool.now)
+    return tickets

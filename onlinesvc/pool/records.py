@@ -1,0 +1,143 @@
+"""One transaction's view of a space: what it has written, over a cache, over the store."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from operator import not_
+
+import numpy as np
+
+from onlinesvc.core.learner import Ints
+from onlinesvc.store.contract import Changes, Conflict, Snapshot, Taken
+
+Read = Callable[[Sequence[str], Sequence[str]], Snapshot]
+_ENTRY = 120  # bytes that Python spends on a dictionary entry and its key
+
+
+class Cache:
+    """Part of a space, exactly as it was at `version`.
+
+    A commit succeeds only if the version has not moved, so trusting the cache is never wrong.
+    """
+
+    def __init__(self) -> None:
+        self.version: str | None = None
+        self.records: dict[str, bytes] = {}
+        self.places: dict[str, int] = {}
+        self.size = 0
+        self._clock_ahead = 0.0
+
+    def now(self) -> float:
+        """The store's clock, which all servers share."""
+        return time.monotonic() + self._clock_ahead
+
+    def stamp(self, snapshot: Snapshot) -> None:
+        self.version = snapshot.version
+        self._clock_ahead = snapshot.now - time.monotonic()
+
+    def keep(self, records: Mapping[str, bytes]) -> None:
+        self.records.update(records)
+        self.size += sum(map(len, records.values())) + _ENTRY * len(records)
+
+    def apply(self, changes: Changes, committed: Snapshot) -> None:
+        self.stamp(committed)
+        self.keep(changes.records)
+        self.places.update(changes.new_ids)
+        self.places.update(changes.ids)
+        self.size += _ENTRY * len(changes.new_ids)
+        for name in changes.dropped_records:
+            self.records.pop(name, None)
+        for id_ in self.places.keys() & changes.dropped_ids:
+            del self.places[id_]
+
+
+class Records:
+    """Reads raise `Conflict` if the space has changed since the cache was filled.
+
+    No record is empty, so an absent one reads as `b""`.
+    """
+
+    def __init__(self, read: Read, cache: Cache, hopeful: bool = False) -> None:
+        self._read, self._cache = read, cache
+        self._written: dict[str, bytes] = {}
+        self._placed: dict[str, int] = {}  # 0 for a dropped id
+        self._new: dict[str, int] = {}
+        self._absent: set[str] = set()  # known not to be in the store's index
+        self._hopeful = hopeful  # may take ids to be new, and leave it to the commit to check
+        self._confirmed = False
+        self.hoped = False
+
+    def now(self) -> float:
+        return self._cache.now()
+
+    def confirm(self) -> None:
+        """Make sure that the store has vouched for the version during this transaction."""
+        if not self._confirmed:
+            self._fetch()
+
+    def _fetch(self, names: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
+        snapshot = self._read(names, ids)
+        if self._cache.version not in (None, snapshot.version):
+            raise Conflict
+        self._cache.stamp(snapshot)
+        self._confirmed = True
+        return snapshot
+
+    def get(self, names: Sequence[str]) -> list[bytes]:
+        written, cached = self._written, self._cache.records
+        missing = [name for name in names if name not in cached and name not in written]
+        if missing:
+            found = self._fetch(missing).records
+            self._cache.keep({name: data or b"" for name, data in zip(missing, found, strict=True)})
+        return [written[name] if name in written else cached[name] for name in names]
+
+    def one(self, name: str) -> bytes:
+        return self.get([name])[0]
+
+    def put(self, records: Mapping[str, bytes]) -> None:
+        """Write records; an empty one is dropped."""
+        self._written.update(records)
+
+    def locate(self, ids: Sequence[str], likely_new: bool = False) -> Ints:
+        """Each id's place, or 0."""
+        places: list[int | None] = list(map(self._cache.places.get, ids))
+        for layer in (self._new, self._placed):
+            if layer:
+                places = list(map(layer.get, ids, places))
+        if likely_new and self._hopeful and not any(places):
+            self.hoped = True
+            return np.zeros(len(ids), np.int64)
+        if None in places:
+            missing = [id_ for id_, place in zip(ids, places, strict=True) if place is None]
+            found = self._fetch(ids=missing).places
+            self._absent.update(compress(missing, map(not_, found)))
+            rest = iter(found)
+            places = [next(rest) if place is None else place for place in places]
+        return np.array(places, np.int64)
+
+    def place(self, ids: Sequence[str], places: Ints) -> None:
+        """Index ids that `locate` did not find, or that have since been dropped."""
+        placed = dict(zip(ids, places.tolist(), strict=True))
+        for id_ in self._placed.keys() & placed if self._placed else ():
+            self._placed[id_] = placed.pop(id_)
+        self._new.update(placed)
+
+    def unplace(self, ids: Sequence[str]) -> None:
+        for id_ in self._new.keys() & ids:
+            if id_ not in self._absent:
+                raise Taken  # only hoped to be new, and now the commit would not check it
+            del self._new[id_]
+        self._placed.update(dict.fromkeys(ids, 0))
+
+    def changes(self, due: float | None) -> Changes | None:
+        written, placed = self._written, self._placed
+        if not written:
+            return None
+        return Changes(
+            records=dict(compress(written.items(), written.values())),
+            dropped_records=list(compress(written, map(not_, written.values()))),
+            new_ids=self._new,
+            ids=dict(compress(placed.items(), placed.values())),
+            dropped_ids=list(compress(placed, map(not_, placed.values()))),
+            due=due,
+        )

@@ -1,0 +1,80 @@
+"""Feedback that other programs append to a pool's Redis stream."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from onlinesvc.errors import Error
+from onlinesvc.pool.feedback import feedback
+from onlinesvc.pool.pool import SPACE
+from onlinesvc.server.pools import Pools
+from onlinesvc.store.inbox import Entry, Inbox
+from onlinesvc.v1 import service_pb2 as pb
+
+log = logging.getLogger(__name__)
+_BATCH = 5_000
+_PAUSE = 0.1  # seconds between looks
+_AT_ONCE = 4  # pools
+
+
+async def ingest(pools: Pools, inbox: Inbox) -> None:
+    """Drain every pool's stream, for ever."""
+    draining: dict[str, asyncio.Task[None]] = {}
+    turns = asyncio.Semaphore(_AT_ONCE)
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            draining = {space: task for space, task in draining.items() if not task.done()}
+            idle = [space for name in pools.known if (space := SPACE + name) not in draining]
+            try:
+                ready = await asyncio.to_thread(inbox.ready, idle, _PAUSE) if idle else []
+            except Error:
+                ready = []  # the survey reports a store that is down
+            for space in ready:
+                draining[space] = tasks.create_task(_drain(pools, inbox, space, turns))
+            await asyncio.sleep(0 if ready else _PAUSE)
+
+
+async def _drain(pools: Pools, inbox: Inbox, space: str, turns: asyncio.Semaphore) -> None:
+    name = space.removeprefix(SPACE)
+    try:
+        while True:
+            async with turns:
+                if not (entries := await asyncio.to_thread(inbox.take, space, _BATCH)):
+                    break
+                dead = await _apply(pools, name, entries)
+                await asyncio.to_thread(inbox.finish, space, entries, dead)
+    except Exception as error:
+        unexpected = not isinstance(error, Error)
+        log.warning("stream put off: %s", error, extra={"pool": name}, exc_info=unexpected)
+    await asyncio.sleep(_PAUSE)  # what is left belongs to another server, or has just failed
+
+
+async def _apply(pools: Pools, name: str, entries: Sequence[Entry]) -> dict[str, str]:
+    """Commit the outcomes. Returns the cause for each entry that cannot be used."""
+    request, dead, usable = pb.FeedbackRequest(pool=name), {}, []
+    ids, outcomes = [], []
+    for entry in entries:
+        try:
+            id_, outcome = entry.fields[b"id"].decode(), entry.fields[b"outcome"].decode()
+        except KeyError as error:
+            dead[entry.id] = f'the entry has no field "{error.args[0].decode()}"'
+        except UnicodeDecodeError:
+            dead[entry.id] = "id and outcome must be UTF-8 text"
+        else:
+            ids.append(id_)
+            outcomes.append(outcome)
+            usable.append(entry)
+    if not usable:
+        return dead
+    request.ids.extend(ids)
+    request.labels.extend(outcomes)
+    arrived = np.array([entry.time for entry in usable])
+    reply = await pools.write(name, lambda p: feedback(p, request, arrived), request.ByteSize())
+    statuses = np.asarray(reply.statuses)
+    for row in np.flatnonzero(statuses == pb.CONFLICT).tolist():
+        dead[usable[row].id] = "the event has another outcome already, which stands"
+    for row in np.flatnonzero(statuses == pb.INVALID).tolist():
+        dead[usable[row].id] = reply.causes[row]
+    return dead

@@ -1,0 +1,155 @@
+"""All the pools of a store, as the event loop sees them: a lane for each one in use."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from onlinesvc import names
+from onlinesvc.errors import Error, Overloaded
+from onlinesvc.pool import settings, upkeep
+from onlinesvc.pool.plan import plan_of
+from onlinesvc.pool.pool import SPACE, NoPool, Pool, creation
+from onlinesvc.pool.records import Cache
+from onlinesvc.server.lane import Batch, Job, Lane, Work
+from onlinesvc.server.transactions import Transactions
+from onlinesvc.store.contract import Conflict, Store
+from onlinesvc.v1 import service_pb2 as pb
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+QUEUE_BYTES = 256 << 20  # waiting for all pools
+_CALL_BYTES = 16 << 10  # what a waiting call holds besides its request
+_CACHE_BYTES = 96 << 20  # for all pools
+_EXPIRY_STEP = 0.02  # seconds; events that fall due this close together share a commit
+_WORKERS = 16
+
+
+class Pools:
+    def __init__(self, store: Store) -> None:
+        self.store, self.inbox = store, store.inbox()
+        self.known: set[str] = set()  # as of the last survey, with this server's changes since
+        self.queued = 0
+        self._workers = ThreadPoolExecutor(_WORKERS, "commit")
+        self._lanes: dict[str, Lane] = {}
+        self._alarms: dict[str, tuple[float, asyncio.TimerHandle]] = {}
+        self._closing = False
+
+    def submit(
+        self, name: str, task: Batch | Work, size: int = 0, writes: bool = True
+    ) -> "asyncio.Future[Any]":
+        size += _CALL_BYTES
+        if self.queued + size > QUEUE_BYTES:
+            raise Overloaded("the server's queues are full; slow down and try again")
+        if name not in self._lanes:
+            names.check("pool", [name])
+            stepped = partial(self._stepped, name)
+            self._lanes[name] = Lane(Transactions(self.store, name), self._workers, stepped)
+        future = asyncio.get_running_loop().create_future()
+        self._lanes[name].submit(Job(task, size, future, writes))
+        self.queued += size
+        future.add_done_callback(partial(self._release, size))
+        return future
+
+    def _release(self, size: int, _: object) -> None:
+        self.queued -= size
+
+    async def write(self, name: str, work: Callable[[Pool], T], size: int = 0) -> T:
+        result: T = await self.submit(name, work, size)
+        return result
+
+    async def read(self, name: str, work: Callable[[Pool], T]) -> T:
+        result: T = await self.submit(name, work, writes=False)
+        return result
+
+    async def create(self, asked: pb.Pool) -> pb.Pool:
+        pool = await asyncio.to_thread(self._create, asked)
+        self.known.add(pool.name)
+        return pool
+
+    def _create(self, asked: pb.Pool) -> pb.Pool:
+        config, space = settings.configure(asked), SPACE + asked.name
+        while not (stored := self.store.read(space, ["config"]).records[0]):
+            try:
+                self.store.commit(space, None, creation(config))
+            except Conflict:
+                continue
+            return config.pool
+        existing = plan_of(stored).config
+        settings.check_same(existing, config.pool)
+        return existing.pool
+
+    async def delete(self, name: str) -> None:
+        names.check("pool", [name])
+        if not await asyncio.to_thread(self.store.delete, SPACE + name):
+            raise NoPool(name)
+        self.known.discard(name)
+
+    async def list(self) -> dict[str, float | None]:
+        """Each pool's name, and when it is due."""
+        spaces = await asyncio.to_thread(self.store.spaces)
+        pools = {s.removeprefix(SPACE): due for s, due in spaces.items() if s.startswith(SPACE)}
+        self.known = set(pools)
+        return pools
+
+    async def survey(self) -> None:
+        """Take on the expiry that other servers, or an earlier run of this one, left."""
+        pools = await self.list()
+        now = (await asyncio.to_thread(self.store.read, SPACE)).now
+        for name, due in pools.items():
+            if due is not None:
+                self._set_alarm(name, time.monotonic() + due - now)
+        self._trim()
+
+    def _trim(self) -> None:
+        cached = sum(lane.transactions.cache.size for lane in self._lanes.values())
+        for name, lane in sorted(self._lanes.items(), key=lambda n: -n[1].transactions.cache.size):
+            if cached > _CACHE_BYTES:
+                cached -= lane.transactions.cache.size
+                lane.transactions.cache = Cache()  # a transaction under way keeps the old one
+            if name not in self.known and not lane.draining:
+                del self._lanes[name]
+
+    def _stepped(self, name: str) -> None:
+        transactions = self._lanes[name].transactions
+        if transactions.due_at is not None:
+            self._set_alarm(name, transactions.due_at)
+            transactions.due_at = None
+
+    def _set_alarm(self, name: str, at: float) -> None:
+        if name in self._alarms:
+            if self._alarms[name][0] <= at + _EXPIRY_STEP:
+                return
+            self._alarms[name][1].cancel()
+        delay = max(at - time.monotonic(), _EXPIRY_STEP)
+        self._alarms[name] = at, asyncio.get_running_loop().call_later(delay, self._ring, name)
+
+    def _ring(self, name: str) -> None:
+        del self._alarms[name]
+        if not self._closing:
+            try:
+                self.submit(name, self._expire).add_done_callback(partial(_report, name))
+            except Overloaded:
+                self._set_alarm(name, time.monotonic())
+
+    def _expire(self, pool: Pool) -> None:
+        # Outcomes still in the stream came in time, so expiry must not overtake them.
+        oldest = self.inbox.backlog(SPACE + pool.plan.name)[1] if self.inbox else None
+        upkeep.expire(pool, pool.now if oldest is None else min(oldest, pool.now))
+
+    async def close(self) -> None:
+        """Finish what is queued."""
+        self._closing = True
+        await asyncio.gather(*(lane.draining for lane in self._lanes.values() if lane.draining))
+        self._workers.shutdown()
+
+
+def _report(name: str, expiry: "asyncio.Future[None]") -> None:
+    error = expiry.exception()
+    if error and not isinstance(error, NoPool):
+        unexpected = None if isinstance(error, Error) else error
+        log.warning("expiry put off: %s", error, extra={"pool": name}, exc_info=unexpected)

@@ -1,0 +1,100 @@
+"""Starting a server, keeping it going, and stopping it cleanly."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from onlinesvc import wire
+from onlinesvc.errors import Error, Unavailable
+from onlinesvc.server import rpc
+from onlinesvc.server.ingestion import ingest
+from onlinesvc.server.pools import Pools
+from onlinesvc.server.service import Service
+from onlinesvc.store.urls import DEFAULT_URL, open_store
+
+log = logging.getLogger(__name__)
+_SURVEY_SECONDS = 1.0
+_GRACE_SECONDS = 8.0  # under the ten that Docker allows
+
+
+@dataclass(frozen=True)
+class Options:
+    store: str = DEFAULT_URL
+    listen: str = "127.0.0.1:50051"
+
+
+class Addresses(NamedTuple):
+    grpc: str
+
+
+@asynccontextmanager
+async def serving(options: Options) -> AsyncIterator[Addresses]:
+    """Serve until the block ends, then finish the calls under way."""
+    async with AsyncExitStack() as stack:
+        store = await asyncio.to_thread(open_store, options.store)
+        stack.callback(store.close)
+        log.info("store opened", extra={"facts": store.describe()})
+        pools = Pools(store)
+        stack.push_async_callback(pools.close)
+
+        # Without so_reuseport=0 a second server would share the port without a word.
+        server = grpc.aio.server(
+            handlers=[rpc.handlers(Service(pools))],
+            options=[*wire.SIZE_OPTIONS, ("grpc.so_reuseport", 0)],
+        )
+        checks = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+        names = [wire.SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, server)
+        try:
+            port = server.add_insecure_port(options.listen)
+        except RuntimeError:
+            raise Unavailable(
+                f"cannot listen on {options.listen}: the port is in use, or the address is wrong"
+            ) from None
+        await _report_health(checks, True)
+        await server.start()
+        stack.push_async_callback(server.stop, _GRACE_SECONDS)
+        stack.push_async_callback(checks.enter_graceful_shutdown)
+
+        for work in (_watch(pools, checks), *([ingest(pools, pools.inbox)] if pools.inbox else [])):
+            stack.push_async_callback(_cancel, asyncio.create_task(work))
+        yield Addresses(f"{options.listen.rpartition(':')[0]}:{port}")
+
+
+async def _watch(pools: Pools, checks: health.aio.HealthServicer) -> None:
+    """Survey the store now and then; health follows it."""
+    was_up = True
+    while True:
+        try:
+            await pools.survey()
+            if not was_up:
+                log.info("the store is back")
+            up = True
+        except Error as error:
+            if was_up:
+                log.error("the store is down: %s", error)
+            up = False
+        if up != was_up:
+            await _report_health(checks, up)
+        was_up = up
+        await asyncio.sleep(_SURVEY_SECONDS)
+
+
+async def _report_health(checks: health.aio.HealthServicer, up: bool) -> None:
+    status = health_pb2.HealthCheckResponse
+    for service in ("", wire.SERVICE.full_name):
+        await checks.set(service, status.SERVING if up else status.NOT_SERVING)
+
+
+async def _cancel(task: "asyncio.Task[None]") -> None:
+    task.cancel()
+    with suppress(asyncio.CancelledError):
+        await task

@@ -1,0 +1,70 @@
+"""The RPCs, under their names in the proto. They raise our own errors, and know nothing of gRPC."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from onlinesvc.pool import lookup, observe
+from onlinesvc.pool.pool import SPACE
+from onlinesvc.server.pools import Pools
+from onlinesvc.server.streams import pipelined
+from onlinesvc.v1 import service_pb2 as pb
+
+
+class Service:
+    def __init__(self, pools: Pools) -> None:
+        self.pools = pools
+
+    async def CreatePool(self, request: pb.Pool) -> pb.Pool:
+        return await self.pools.create(request)
+
+    async def GetPool(self, request: pb.PoolName) -> pb.Pool:
+        return await self.pools.read(request.pool, lambda pool: pool.plan.pool)
+
+    async def ListPools(self, _: pb.Empty) -> pb.PoolNames:
+        return pb.PoolNames(pools=sorted(await self.pools.list()))
+
+    async def UpdatePool(self, request: pb.UpdatePoolRequest) -> pb.Pool:
+        return await self.pools.write(request.pool, lambda pool: pool.update(request))
+
+    async def DeletePool(self, request: pb.PoolName) -> pb.Empty:
+        await self.pools.delete(request.pool)
+        return pb.Empty()
+
+    def Predict(self, request: pb.PredictRequest) -> "asyncio.Future[pb.PredictResponse]":
+        return self.pools.submit(request.pool, request, request.ByteSize())
+
+    def Feedback(self, request: pb.FeedbackRequest) -> "asyncio.Future[pb.FeedbackResponse]":
+        return self.pools.submit(request.pool, request, request.ByteSize())
+
+    async def Observe(self, request: pb.ObserveRequest) -> pb.ObserveResponse:
+        return await self.pools.write(
+            request.events.pool, lambda pool: observe.observe(pool, request), request.ByteSize()
+        )
+
+    async def GetPosition(self, request: pb.PositionRequest) -> pb.Position:
+        return await self.pools.read(request.pool, lambda p: observe.position(p, request.source))
+
+    def StreamPredict(
+        self, requests: AsyncIterator[pb.PredictRequest]
+    ) -> AsyncIterator[pb.PredictResponse]:
+        return pipelined(requests, self.Predict, pb.PredictResponse)
+
+    def StreamFeedback(
+        self, requests: AsyncIterator[pb.FeedbackRequest]
+    ) -> AsyncIterator[pb.FeedbackResponse]:
+        return pipelined(requests, self.Feedback, pb.FeedbackResponse)
+
+    async def GetStats(self, request: pb.StatsRequest) -> pb.Stats:
+        stats = await self.pools.read(request.pool, lambda pool: lookup.stats(pool, request.key))
+        if inbox := self.pools.inbox:
+            space = SPACE + request.pool
+            stats.backlog, oldest = await asyncio.to_thread(inbox.backlog, space)
+            if oldest is not None:
+                stats.lag = (await asyncio.to_thread(self.pools.store.read, space)).now - oldest
+        return stats
+
+    async def GetEvent(self, request: pb.EventRequest) -> pb.Event:
+        return await self.pools.read(request.pool, lambda pool: lookup.event(pool, request.id))
+
+    async def ListEvents(self, request: pb.ListEventsRequest) -> pb.EventPage:
+        return await self.pools.read(request.pool, lambda p: lookup.list_events(p, request.cursor))

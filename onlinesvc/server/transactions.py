@@ -1,0 +1,78 @@
+"""Running work against one pool until it commits. Blocks, so it runs on a worker thread."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import TypeVar
+
+from onlinesvc.errors import Error, Unavailable
+from onlinesvc.pool import upkeep
+from onlinesvc.pool.pool import SPACE, NoPool, Pool
+from onlinesvc.pool.records import Cache, Records
+from onlinesvc.store.contract import Conflict, Store, Taken
+
+T = TypeVar("T")
+_SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
+_CACHE_BYTES = 48 << 20
+_ATTEMPTS = 20
+
+
+class Transactions:
+    """One at a time. A lone server needs one round trip, the commit; others take turns."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._name, self._space = store, name, SPACE + name
+        self._read = partial(store.read, self._space)
+        self._shared_until = 0.0
+        self.cache = Cache()
+        self.due_at: float | None = None  # on the monotonic clock
+
+    def run(self, work: Callable[[Pool], T], writes: bool = True) -> T:
+        hopeful = True
+        for attempt in range(_ATTEMPTS):
+            shared = time.monotonic() < self._shared_until
+            if self.cache.size > _CACHE_BYTES:
+                self.cache = Cache()
+            try:
+                taking_turns = shared and (writes or attempt > 1)
+                with self._store.turn(self._space) if taking_turns else nullcontext():
+                    if shared and self._read().version != self.cache.version:
+                        self._met_another_server()
+                    return self._attempt(work, writes, hopeful)
+            except Taken:
+                hopeful = False
+            except Conflict:
+                self._met_another_server()
+            except (NoPool, Unavailable):
+                self.cache = Cache()
+                raise
+        raise Unavailable("other servers kept changing the pool; try again")
+
+    def _met_another_server(self) -> None:
+        self.cache = Cache()
+        self._shared_until = time.monotonic() + _SHARED_SECONDS
+
+    def _attempt(self, work: Callable[[Pool], T], writes: bool, hopeful: bool) -> T:
+        cache, changes = self.cache, None
+        records = Records(self._read, cache, hopeful)
+        try:
+            pool = Pool(self._name, records)
+            result = work(pool)
+            if writes:
+                changes, due = upkeep.close(pool)
+        except Unavailable:
+            raise
+        except Error:
+            # A refusal must rest on facts, and not on a hope or an old cache.
+            if records.hoped:
+                raise Taken from None
+            records.confirm()
+            raise
+        if changes:
+            cache.apply(changes, self._store.commit(self._space, cache.version, changes))
+        else:
+            records.confirm()
+        if writes:
+            self.due_at = None if due is None else time.monotonic() + due - cache.now()
+        return result
