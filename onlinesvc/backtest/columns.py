@@ -42,8 +42,10 @@ def label_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
     kinds = {name: table.kind(name) for name in names}
     labels = {name: _REASONS[kind] for name, kind in kinds.items() if kind in _REASONS}
     for name, kind in kinds.items():
-        if kind == "number" and _LABEL_NAME.fullmatch(name) and _is_whole(table, name):
-            labels[name] = "a period or key"
+        if kind == "number" and _LABEL_NAME.fullmatch(name):
+            rising = (np.diff(table.readable_numbers(name)[0]) >= 0).all()  # as 2024.01 does
+            if rising or _is_whole(table, name):
+                labels[name] = "a period or key"
     return labels
 
 

@@ -96,10 +96,11 @@ class Mixer:
         calls = int(np.clip(_EFFORT // (self._points.size + 10 * len(self._points)), 5, 500))
         found = minimize(
             objective,
-            np.sqrt(start / units / (start / units).sum()),
+            # The first step has length 1: from nearer the origin it may land on a corner and stay.
+            10 * np.sqrt(start / units / (start / units).sum()),
             jac=True,
             method="L-BFGS-B",
-            options={"maxfun": calls, "ftol": 1e-10, "gtol": 1e-8, "maxcor": 30},
+            options={"maxfun": calls, "ftol": 1e-10, "gtol": 1e-9, "maxcor": 30},
         )
         return units * (found.x**2 + 1e-30)  # type: ignore[no-any-return]
 

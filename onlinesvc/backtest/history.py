@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,18 +31,28 @@ class History:
     key_names: list[str]
     roles: dict[str, str]  # the columns that are the "outcome", the "round" and the "key"
     left_out: dict[str, str]  # other columns, each with the reason
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     @property
     def task(self) -> Task:
         return "classification" if self.classes else "regression"
 
     def cuts(self, size: int, start: int = 0) -> list[int]:
-        """The edges of runs of about `size` events, which split no round."""
+        """The edges of runs of events, each at most `size` long or else one whole round."""
         edges = np.arange(start + size, len(self.rows), size)
         if self.rounds is not None:
-            edges = np.searchsorted(self.rounds, self.rounds[edges - 1], side="right")
+            cut = self.rounds[edges]
+            edges = np.searchsorted(self.rounds, np.append(cut, cut + 1)).clip(start)
         return sorted({start, *edges.tolist(), len(self.rows)})
+
+    def answered(self) -> "History":
+        """Only the events that have an outcome."""
+        known = ~np.isnan(self.outcomes)
+        arrays = {
+            name: getattr(self, name) for name in ("rows", "advice", "outcomes", "rounds", "keys")
+        }
+        kept = {name: array[known] for name, array in arrays.items() if array is not None}
+        return self if known.all() else replace(self, **kept)
 
     def blame(self, fault: InvalidEvent) -> InvalidInput:
         """The same error, pointing into the table."""
@@ -75,6 +85,8 @@ def read_history(
         table = read_table(data) if is_path else as_table(data)
     else:
         data = _as_advice(data)
+        if outcome is None:
+            raise InvalidInput("an array of advice needs its outcomes as the second argument")
         table = as_table({"row": np.arange(len(data))})
     if not len(table):
         raise InvalidInput(f"{table.source} has no rows below its header")

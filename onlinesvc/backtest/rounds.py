@@ -19,7 +19,7 @@ def number_rounds(table: Table, name: str) -> Ints:
     if orders and all(np.array_equal(order, orders[0]) for order in orders):
         return orders[0][codes]
     for order in orders:
-        if (np.diff(order) < 0).all():  # newest first
+        if adjacent and (np.diff(order) < 0).all():  # newest first
             return order[codes]
     if orders:
         raise InvalidInput(

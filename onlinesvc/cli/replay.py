@@ -1,6 +1,7 @@
 """`onlinesvc replay`."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from onlinesvc.cli.connection import connect
 
 if TYPE_CHECKING:
     from onlinesvc.backtest import Backtest
@@ -79,23 +82,58 @@ def replay(
     if out == "-" and as_json:
         raise click.UsageError("--out - and --json would both write to standard output")
 
-    from onlinesvc import backtest, tables
-    from onlinesvc.backtest.report import report as page
-
     options = {name: value for name, value in options.items() if value}
     if experts:
         options["experts"] = [name.strip() for name in experts.split(",")]
-    with _progress() as progress:
-        result = backtest.replay(file, progress=progress, **options)
+    if server or pool:
+        result, loaded = _replay_and_load(file, options, server, pool)
+    else:
+        result, loaded = _replay(file, options), None
+
+    from onlinesvc import tables
+    from onlinesvc.backtest.report import report as page
+
     if out:
         tables.write_table(out, result.columns())
     if report:
         with tables.replacing(report) as html:
             html.write(page(result).encode())
     if as_json:
-        click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
-    else:
-        click.echo("\n".join(_text(result)), err=out == "-")
+        click.echo(json.dumps(result.to_dict() | (loaded or {}), indent=2, allow_nan=False))
+        return
+    lines = list(_text(result))
+    if loaded:
+        lines.append(
+            'Pool "{pool}": {learned:,} events learned, {skipped:,} known already.'.format(**loaded)
+        )
+    click.echo("\n".join(lines), err=out == "-")
+
+
+def _replay(file: str, options: dict[str, Any]) -> "Backtest":
+    from onlinesvc import backtest
+
+    with _progress() as progress:
+        return backtest.replay(file, progress=progress, **options)
+
+
+def _replay_and_load(
+    file: str, options: dict[str, Any], server: str | None, pool: str | None
+) -> tuple["Backtest", dict[str, Any]]:
+    """The replay checks every row first, so a bad file leaves the pool as it was."""
+    server = server or os.environ.get("ONLINESVC_SERVER")
+    if not server or not pool:
+        raise click.UsageError("--server and --pool go together")
+    if "delay" in options:
+        raise click.UsageError("--delay cannot go with --server: a pool learns history at once")
+    if options.get("rule") == "all":
+        raise click.UsageError("--rule all cannot go with --server: a pool has one rule")
+
+    from onlinesvc.backtest import loading
+
+    with connect(server) as client:
+        result = _replay(file, options | loading.settings_of(client, pool, options))
+        with _progress() as progress:
+            return result, {"pool": pool, **loading.load(client, pool, result, progress)._asdict()}
 
 
 def _check_targets(inputs: list[str | None], outputs: list[str | None]) -> None:
