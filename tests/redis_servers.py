@@ -74,7 +74,7 @@ class RedisServer:
         )
 
     def call(self, *command):
-        with self.client() as client:
+        with self.client(socket_timeout=60) as client:
             return client.execute_command(*command)
 
     def _answers(self):

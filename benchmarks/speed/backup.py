@@ -45,6 +45,9 @@ def lines() -> Iterator[Line]:
         timed = partial(rate, amount=events, repeats=1 if events == SIZES[-1] else 3)
         with tempfile.TemporaryDirectory() as name, RedisServer(Path(name) / "redis") as redis:
             file, database = Path(name) / "backup", Path(name) / "store.db"
+            with closing(open_store(f"sqlite:///{name}/seed.db")) as seed:
+                seed.load("pool:bench", pending(events), replace=False)
+                backup(seed, file)
             for kind, url, peer, copy in [
                 (
                     "SQLite",
@@ -55,8 +58,7 @@ def lines() -> Iterator[Line]:
                 ("Redis", redis.url, "SAVE, which blocks Redis", partial(redis.call, "SAVE")),
             ]:
                 with closing(open_store(url)) as store:
-                    store.load("pool:bench", pending(events), replace=False)
                     what = f"{events:,} pending events, {kind}"
+                    yield Line(f"restore, {what}", timed(partial(restore, file, store)), "events/s")
                     ours = timed(partial(backup, store, file))
                     yield Line(f"backup, {what}", ours, "events/s", peer, timed(copy))
-                    yield Line(f"restore, {what}", timed(partial(restore, file, store)), "events/s")

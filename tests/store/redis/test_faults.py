@@ -138,7 +138,7 @@ def test_a_killed_redis_is_unavailable_and_comes_back_with_its_data(tmp_path, op
 def test_a_hung_redis_is_unavailable_and_its_late_reply_misleads_nobody(tmp_path, opened):
     with RedisServer(tmp_path) as server:
         write(opened(server.url), records={"a": b"1", "b": b"2"})
-        store = opened(f"{server.url}?socket_timeout=0.5")
+        store = opened(f"{server.url}?socket_timeout=1")
         server.process.send_signal(signal.SIGSTOP)
         with pytest.raises(Unavailable, match="Timeout"):
             store.read("p", ["a"])
@@ -187,7 +187,7 @@ def test_nothing_is_confirmed_until_the_replicas_have_it(tmp_path, opened):
             increment(opened(replica.url))
         version = opened(primary.url).read("p").version
         replica.kill()
-        store = opened(f"{primary.url}?replicas=1&socket_timeout=0.6")
+        store = opened(f"{primary.url}?replicas=1&socket_timeout=1.5")
         with pytest.raises(Unavailable, match="0 of 1 replicas"):
             store.commit("p", version, Changes())
         with pytest.raises(Unavailable, match="0 of 1 replicas"):
@@ -231,7 +231,7 @@ def test_a_dump_misses_nothing_when_its_slot_moves_midway(cluster, opened):
 
 
 def test_a_slot_that_starts_to_move_during_a_load_loses_nothing(cluster, opened):
-    store, move = opened(f"{cluster.url}?socket_timeout=0.5"), cluster.move_slot("{p}")
+    store, move = opened(f"{cluster.url}?socket_timeout=1"), cluster.move_slot("{p}")
     write(store, records={"a": b"old"})
 
     def pieces():

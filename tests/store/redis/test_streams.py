@@ -70,6 +70,13 @@ def test_entries_come_in_order_and_stay_until_finished(inbox, producer):
     assert producer.xpending(STREAM, "onlinesvc")["pending"] == 0
 
 
+def test_finishing_in_any_order_leaves_exactly_the_unread_entries(inbox, producer):
+    names = add(producer, 300)
+    inbox.finish(SPACE, inbox.take(SPACE, 120), {})
+    inbox.finish(SPACE, inbox.take(SPACE, 120)[::-1], {})
+    assert [name.decode() for name, _ in producer.xrange(STREAM)] == names[240:]
+
+
 def test_ready_waits_for_the_one_busy_stream_of_many(inbox, producer):
     later = threading.Timer(0.05, add, (producer, 1))
     later.start()

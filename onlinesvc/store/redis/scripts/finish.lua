@@ -11,7 +11,16 @@ for _, letter in ipairs(cjson.decode(ARGV[3])) do
     redis.call('XADD', KEYS[2], 'MAXLEN', ARGV[4], '*', unpack(fields))
   end
 end
+local acknowledged, last = 0, finished[#finished]
 for first = 1, #finished, CHUNK do
-  redis.call('XACK', stream, ARGV[1], unpack(finished, first, math.min(first + CHUNK - 1, #finished)))
+  local final = math.min(first + CHUNK - 1, #finished)
+  acknowledged = acknowledged + redis.call('XACK', stream, ARGV[1], unpack(finished, first, final))
+end
+-- Trimming is much the quicker. It is safe when the group has delivered everything up to the last
+-- entry and none of that is pending.
+if last and acknowledged == #finished
+  and #redis.call('XPENDING', stream, ARGV[1], '-', last, 1) == 0
+  and redis.call('XTRIM', stream, 'MINID', last) == #finished - 1 then
+  finished = {last}
 end
 bulk('XDEL', stream, finished)
