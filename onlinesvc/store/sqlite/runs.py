@@ -43,10 +43,11 @@ class Runs:
             " FROM runs WHERE space = ?",
             self._space,
         )
-        self._open = next((run for run, sealed in runs if not sealed), None)
-        self._sealed = [run for run, sealed in runs if sealed]
-        rows = [known[run] if run in known else _filter(db, run) for run in self._sealed]
+        sealed = [run for run, has_filter in runs if has_filter]
+        rows = [known[run] if run in known else _filter(db, run) for run in sealed]
         self._filters = np.array(rows, filters.WORD).reshape(-1, filters.WORDS)
+        self._sealed = sealed
+        self._open = next((run for run, has_filter in runs if not has_filter), None)
 
     def get(self, db: Connection, ids: Sequence[str]) -> dict[str, int]:
         if not (suspects := self._suspects(ids)):
