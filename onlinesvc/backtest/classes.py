@@ -108,6 +108,10 @@ def classify(table: Table, names: Sequence[str], source: Table, outcome: str) ->
     for name in [*named, *lone]:
         label = named[name][1] if name in named else (pair or ("", ""))[1]
         index = _index(label, classes)
+        if expert_of[name] in votes or index in given.get(expert_of[name], ()):
+            raise InvalidInput(
+                f'{table.source}, column "{name}": "{expert_of[name]}" advises twice'
+            )
         advice[:, experts[expert_of[name]], index] = _probabilities(table, name)
         given.setdefault(expert_of[name], []).append(index)
     for expert, present in given.items():

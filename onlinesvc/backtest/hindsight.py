@@ -37,8 +37,8 @@ class Mixer:
             best = self._least_squares()
             return best, self.mean_loss(best)
         # Weights are sought in units that a wild expert cannot upset.
-        units = np.fmin(1, (np.nanmedian(expert_losses) + 1e-300) / (expert_losses + 1e-300))
-        units = weights = np.maximum(units, 1e-100)
+        usual = np.nanmedian(expert_losses) or 1.0
+        units = weights = np.maximum(usual / np.fmax(expert_losses, usual), 1e-100)
         if (step := len(self._outcomes) // max(_SAMPLE // experts, 500 * experts)) > 1:
             rows = np.random.default_rng(0).random(len(self._outcomes)) < 1 / step
             sample = Mixer(self._settings, self._advice[rows], self._outcomes[rows])

@@ -78,9 +78,7 @@ def read_history(
 ) -> History:
     """See `replay` for the arguments. `of_classes` takes an outcome of numbers for classes."""
     is_path = isinstance(data, str | os.PathLike)
-    is_table = (
-        is_path or isinstance(data, Table) or hasattr(data, "items") or hasattr(data, "columns")
-    )
+    is_table = is_path or isinstance(data, Table) or hasattr(data, "items") or hasattr(data, "lazy")
     if is_table:
         table = read_table(data) if is_path else as_table(data)
     else:
@@ -134,7 +132,7 @@ def read_history(
         )
     rounds = None
     if "round" in found:
-        rounds = number_rounds(*found["round"])[rows]
+        rounds = number_rounds(*found["round"], rows)
         if (np.diff(rounds) < 0).any():
             notes.append("The rows were put in the order of their rounds.")
             order = np.argsort(rounds, stable=True)
@@ -156,10 +154,10 @@ def read_history(
 
 def _locate(table: Table, role: str, given: Any) -> tuple[Table, str]:
     """A column of the table, the values themselves or, for outcomes, a file of them."""
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(given, str | int | os.PathLike):
         source, name = as_table({role: given}, f"the {role}"), role
-    elif role == "outcome" and not table.match(str(given)) and Path(given).is_file():
-        source = read_table(given)
+    elif role == "outcome" and not table.match(str(given)) and Path(str(given)).is_file():
+        source = read_table(str(given))
         name = columns.only_outcome(source)
     else:
         return table, table.find(str(given))
@@ -217,7 +215,7 @@ def _side_by_side(arrays: list[Floats]) -> Floats:
 
 def _as_advice(data: Any) -> Floats:
     try:
-        advice = np.ascontiguousarray(data, float)
+        advice: Floats = np.ascontiguousarray(np.ma.filled(np.ma.asarray(data, float), np.nan))
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"the advice is not an array of numbers: {error}") from None
     if advice.ndim not in (2, 3) or not advice.size:

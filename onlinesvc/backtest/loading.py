@@ -133,7 +133,9 @@ def _content(history: History, rows: slice) -> bytes:
     if history.keys is not None:
         columns.append(np.array([zlib.crc32(key.encode()) for key in _keys(history, rows)]))
     # Spreadsheets keep 15 digits, so saving a file again may change the last few.
-    numbers = np.nan_to_num(np.column_stack(columns), nan=np.pi) + 0.0  # one NaN and one zero
+    numbers: Floats = (
+        np.nan_to_num(np.column_stack(columns), nan=np.pi) + 0.0
+    )  # one NaN and one zero
     return ((numbers.view(np.int64) + (1 << 15)) >> 16).astype("<i8").tobytes()
 
 

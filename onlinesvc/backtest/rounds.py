@@ -7,11 +7,14 @@ from onlinesvc.errors import InvalidInput
 from onlinesvc.tables import Table, time_orders
 
 
-def number_rounds(table: Table, name: str) -> Ints:
-    """Each row's round, counted in order of time wherever the labels tell it."""
+def number_rounds(table: Table, name: str, rows: Ints) -> Ints:
+    """The round of each of these rows, counted in order of time wherever the labels tell it."""
     codes, labels = table.codes(name)
-    if (codes < 0).any():
-        raise InvalidInput(f"{table.where(int(codes.argmin()), name)}: every row needs a round")
+    if (codes[rows] < 0).any():
+        raise InvalidInput(f"{table.where(rows[codes[rows].argmin()], name)}: the round is missing")
+    used, firsts, codes = np.unique(codes[rows], return_index=True, return_inverse=True)
+    by_appearance = np.argsort(firsts)
+    codes, labels = np.argsort(by_appearance)[codes], [labels[i] for i in used[by_appearance]]
     adjacent = bool((np.diff(codes) >= 0).all())
     orders = time_orders(labels)
     if adjacent and any((np.diff(order) >= 0).all() for order in orders):
@@ -26,24 +29,17 @@ def number_rounds(table: Table, name: str) -> Ints:
             f'{table.source}, column "{name}": the rows are out of order, and dates such as '
             f'"{labels[0]}" may have the day or the month first; write them as 2024-01-31'
         )
-    values, faults = table.readable_numbers(name)
-    if not faults and (not adjacent or (np.diff(values) <= 0).all()):
+    values = table.readable_numbers(name)[0][rows]
+    if not np.isnan(values).any() and (not adjacent or (np.diff(values) <= 0).all()):
         return np.unique(values, return_inverse=True)[1]
-    if not adjacent:
-        _check_one_order(table, name, codes, labels)
-    return codes  # weeks 51, 52, 1, 2 are in order as they stand
-
-
-def _check_one_order(table: Table, name: str, codes: Ints, labels: list[str]) -> None:
-    """Labels that are mere words can be ordered only if each series runs through them alike."""
-    steps = np.diff(codes)
-    firsts = np.unique(codes, return_index=True)[1][1:]
-    stray = firsts[steps[firsts - 1] != 1]
-    if len(stray):
-        raise InvalidInput(
-            f'{table.where(int(stray[0]), name)}: it is unclear when round "'
-            f'{labels[codes[stray[0]]]}" came; sort the rows by time, or use numbers or dates'
-        )
+    # Weeks 51, 52, 1 are in order as they stand. Words are if each new one follows the last.
+    for first in np.sort(firsts)[1:] if not adjacent else ():
+        if codes[first] != codes[first - 1] + 1:
+            raise InvalidInput(
+                f"{table.where(rows[first], name)}: it is unclear when round "
+                f'"{labels[codes[first]]}" came; sort the rows by time, or use numbers or dates'
+            )
+    return codes
 
 
 def doubts_about_order(table: Table, dates: list[str]) -> list[str]:

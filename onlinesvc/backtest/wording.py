@@ -18,7 +18,7 @@ def count(amount: int, noun: str) -> str:
 
 def change(ours: float, theirs: float) -> str:
     """The blend's loss against another's."""
-    if ours == theirs or (theirs and abs(ours / theirs - 1) < 5e-4):
+    if abs(ours - theirs) <= 5e-4 * theirs:
         return "the same"
     if ours > 10 * theirs:
         return f"{ours / theirs:,.0f} times" if theirs > ours / 1e6 else "higher"

@@ -137,7 +137,7 @@ def _cut(lines: list[str], separator: str) -> list[list[str]]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [row for row in islice(reader, header.HEAD) if len(row) > 1]
     first = next((line for line in lines if line.strip()), "")
-    worded = any(2 * sum(map(header.is_value, header.filled(row))) < len(row) for row in rows)
+    worded = any(2 * sum(not cell[:1].isdigit() for cell in row) > len(row) for row in rows)
     return rows if worded or separator in first else []
 
 

@@ -1,5 +1,6 @@
 """Tables from columns in memory."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ def as_table(data: Any, source: str = "the data", first_row: int = 0) -> Table:
     """A table from a dict of columns, or from a pandas or polars frame."""
     if isinstance(data, Table):
         return data
+    data = data.collect() if isinstance(data, pl.LazyFrame) else data
     pairs = list(data.to_dict().items() if isinstance(data, pl.DataFrame) else data.items())
     columns = {str(name): as_column(values, str(name)) for name, values in pairs}
     if len(columns) < len(pairs):
@@ -32,7 +34,12 @@ def as_column(values: Any, name: str) -> pl.Series:
         if values.dtype in (pl.Categorical, pl.Enum, pl.Boolean):
             return values.cast(pl.String)
         values = values.to_list()
-    array = np.asarray(values) if hasattr(values, "dtype") else np.fromiter(values, object)
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    listed = isinstance(values, Iterable) and not isinstance(values, str)
+    plain = listed and not hasattr(values, "dtype")
+    array = np.fromiter(values, object) if plain else np.asarray(values)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.ndim != 1:
         raise InvalidInput(f'column "{name}" has shape {array.shape}; give one value a row')
     if array.dtype.kind in "fiu":

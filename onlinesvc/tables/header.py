@@ -15,7 +15,9 @@ Row = Sequence[str]
 HEAD = 60  # rows among which the header is sought
 PADDING = " \t\r\n,;\N{NO-BREAK SPACE}"  # a second save may leave the other separator in cells
 
-_VALUE = re.compile(f"{cells.DATE}|{cells.NUMBER}$")
+_VALUE = re.compile(
+    rf"{cells.DATE}|{cells.NUMBER}$|[^\w;|#]{{0,3}}\d[\d., '\xa0\u202f]*[^\w;|]{{0,2}}$"
+)
 
 
 class Header(NamedTuple):
@@ -86,7 +88,7 @@ def _header_position(content: list[tuple[int, Row]]) -> int:
 
 
 def _has_units(rows: list[Row]) -> bool:
-    """Whether the first row has words, and nothing else, above several columns of numbers."""
+    """Whether the first row has words, and nothing else, above columns of numbers."""
     if len(rows) < 3 or any(map(is_value, filled(rows[0]))):
         return False
     below = [
@@ -94,6 +96,7 @@ def _has_units(rows: list[Row]) -> bool:
         for i, cell in enumerate(rows[0])
         if filled([cell]) and cell.strip().lower() not in cells.NO_NUMBER
     ]
+    # One word among numbers is more likely a bad cell.
     return sum(bool(column) and all(map(is_value, column)) for column in below) > 1
 
 

@@ -33,7 +33,7 @@ class JsonLines:
             try:
                 row = dict(_cells(_decode(text)))
             except (ValueError, AttributeError, RecursionError):
-                message = f"{self._source}, line {line}: not one whole JSON object: {text[:60]}"
+                message = f"{self._source}, line {line}: not one whole JSON object (JSON Lines)"
                 self._on_fault(InvalidInput(message))
                 continue
             self._names.update(row)

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -124,7 +125,7 @@ def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
 
 
 def _is_json(data: bytes) -> bool:
-    return data[:1000].lstrip().startswith(b"{")
+    return bool(re.match(rb"\s*(\[\s*)?\{", data))
 
 
 def _parser(data: bytes, source: str, on_fault: OnFault) -> Delimited | JsonLines:

@@ -62,7 +62,7 @@ def test_rounds_are_put_in_order_of_time(labels, rows):
     [
         (["01/02/2024", "02/01/2024", "01/02/2024"], "day or the month first"),
         (["summer", "autumn", "summer", "winter"], 'unclear when round "winter" came'),
-        ([1, None, 2], "row 1.*every row needs a round"),
+        ([1, None, 2], "row 1.*the round is missing"),
     ],
 )
 def test_rounds_whose_order_is_unknown_are_refused(labels, cause):
@@ -76,6 +76,16 @@ def test_rounds_whose_order_is_unknown_are_refused(labels, cause):
 def test_dates_that_speak_against_the_rows_order_are_noted(days, doubt):
     history = read_history({"d": [f"2024-01-0{d}" for d in days], "a": [0.5, 1], "y": [1, 2]})
     assert doubt in history.notes[0]
+
+
+def test_a_row_without_advice_needs_no_round():
+    history = read_history({"r": [None, 2, 1], "a": ["-", 0.5, 1], "y": ["-", 1, 2]}, round="r")
+    assert history.rows.tolist() == [2, 1]
+
+
+def test_masked_advice_is_asleep_and_outcomes_may_be_a_column_vector():
+    history = read_history(np.ma.masked_greater([[1.0, 9.0]], 5), np.array([[2.0]]))
+    assert_array_equal(np.c_[history.advice, history.outcomes], [[1, NAN, 2]])
 
 
 def test_outcomes_may_be_in_a_file_of_their_own(tmp_path):
@@ -137,6 +147,8 @@ def test_a_colon_in_a_name_makes_no_class_of_numbers():
         ),
         ({"a:x": [1, 1], "a:z": [0, 0], "y": ["x", "zz"]}, {}, 'row 1.*did you mean "z"'),
         ({"a": range(2000), "y": range(2000)}, {"experts": "a", "of_classes": True}, "1,000 cl"),
+        ({"a": ["x"], "a:x": [1], "a:z": [0], "y": ["x"]}, {}, '"a" advises twice'),
+        ({"a": 1.0, "y": 1.0}, {}, "one value a row"),
         ([1.0, 2.0], {"outcome": [1, 2]}, r"shape \(2,\)"),
         ([[1.0, 2.0]], {}, "needs its outcomes"),
         ([[1.0, 2.0]], {"outcome": [1], "experts": ["a"]}, "2 experts"),

@@ -141,6 +141,12 @@ def test_semicolons_inside_cells_separate_nothing(saved, tags):
     assert read_table(saved("n,tags\n" + f"1.5,{tags}\n" * 3)).texts("tags") == [tags] * 3
 
 
+@pytest.mark.parametrize("cell", ["63 982,5", "63.982,50 €", "\u221263\xa0982,5"])
+def test_decorated_numbers_do_not_make_the_comma_a_separator(saved, cell):
+    table = read_table(saved("Load, by day\na;b;c\n" + f"{cell};{cell};{cell}\n" * 3))
+    assert abs(table.numbers("b")).tolist() == [63982.5] * 3
+
+
 def test_lines_are_counted_past_titles_blanks_and_line_ends_in_cells(saved):
     table = read_table(saved('Title\n\nnote,a,b\n"two\nlines",1,2\n\n5" disk,oops,3\nx,4,5\n'))
     assert table.texts("note") == ["two\nlines", '5" disk', "x"]
@@ -200,7 +206,7 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
 )
 def test_a_pipe_gives_its_rows_before_it_ends(monkeypatch, first, second):
     out, into = os.pipe()
-    with open(out) as stdin, open(into, "wb", buffering=0) as pipe:
+    with os.fdopen(out) as stdin, os.fdopen(into, "wb", buffering=0) as pipe:
         monkeypatch.setattr(sys, "stdin", stdin)
         pieces = read_pieces("-")
         pipe.write(first)

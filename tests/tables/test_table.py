@@ -55,7 +55,7 @@ def test_an_ambiguous_comma_is_settled_by_other_cells_or_refused():
 def test_a_name_is_found_in_any_case_and_a_wrong_one_gets_a_hint():
     table = as_table({"Morning Consult": [1], "gbm": [2]})
     assert table.find("morning_consult") == "Morning Consult"
-    with pytest.raises(InvalidInput, match='no column "gmb" .did you mean "gbm"'):
+    with pytest.raises(InvalidInput, match=r'no column "gmb" \(did you mean "gbm"'):
         table.find("gmb")
 
 
