@@ -1,21 +1,32 @@
 """Real poll data, blended through a running server."""
 
+from pathlib import Path
+
 import numpy as np
 from rich.console import Console
 from rich.table import Table
 from river.datasets import TrumpApproval
 
+from onlinesvc.addresses import Address
 from onlinesvc.client.service import Client
 
 POOL = "demo-polls"
 _POLLSTERS = ["gallup", "ipsos", "morning_consult", "rasmussen", "you_gov"]
 
 
-def run_demo(client: Client) -> None:
+def run_demo(address: str, token: str, certificate: Path | None) -> None:
+    """Against the server in this process."""
+    host, port = Address.parse(address)
+    local = Address("localhost" if host in ("0.0.0.0", "::") else host, port)
+    with Client(str(local), token=token, tls=certificate or False, allow_plaintext=True) as client:
+        blend_polls(client)
+
+
+def blend_polls(client: Client) -> None:
     """Each day is predicted before its outcome is sent. Running it again changes nothing."""
     pool = client.create_pool(POOL, experts=_POLLSTERS)
     errors = []
-    for polls, outcome in TrumpApproval():  # type: ignore[no-untyped-call]
+    for polls, outcome in TrumpApproval():
         day, advice = f"day-{polls['ordinal_date']}", {name: polls[name] for name in _POLLSTERS}
         blend = pool.predict(day, advice).value
         pool.feedback(day, outcome)

@@ -4,6 +4,10 @@ from typing import Any
 
 import click
 
+from onlinesvc.cli.backup import backup, restore
+from onlinesvc.cli.ingest import ingest
+from onlinesvc.cli.pools import pools
+from onlinesvc.cli.replay import replay
 from onlinesvc.cli.serve import serve
 from onlinesvc.errors import Error
 
@@ -24,5 +28,5 @@ def main() -> None:
     """Blend models, or choose among them, and learn from outcomes as they arrive."""
 
 
-for command in (serve,):
+for command in (serve, pools, replay, ingest, backup, restore):
     main.add_command(command)

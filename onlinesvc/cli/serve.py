@@ -1,14 +1,16 @@
 """`onlinesvc serve`."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from onlinesvc.cli.connection import connect
+from onlinesvc import addresses
 from onlinesvc.store.urls import DEFAULT_URL
 
 
-def _option(name: str, **settings: Any) -> Any:
+def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     variable = "ONLINESVC_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, envvar=variable, show_envvar=True, show_default=True, **settings)
 
@@ -16,9 +18,15 @@ def _option(name: str, **settings: Any) -> Any:
 @click.command()
 @_option("--store", default=DEFAULT_URL, metavar="URL", help="sqlite:///FILE or redis://HOST:PORT.")
 @_option(
-    "--listen", default="127.0.0.1:50051", metavar="HOST:PORT", help="Port 0 picks a free one."
+    "--listen", default=addresses.DEFAULT, metavar="HOST:PORT", help="Port 0 picks a free one."
 )
 @_option("--demo", is_flag=True, help="Blend real poll data through the server, then keep serving.")
+@_option("--read-token", default="", help="May look. Several, with commas, for each role.")
+@_option("--predict-token", default="", help="May also predict and give feedback.")
+@_option("--admin-token", default="", help="May do everything.")
+@_option("--allow-open", is_flag=True, help="Listen beyond loopback with no token.")
+@_option("--tls-cert", type=click.Path(exists=True, path_type=Path), help="PEM certificate chain.")
+@_option("--tls-key", type=click.Path(exists=True, path_type=Path), help="Its PEM private key.")
 @_option("--log-format", type=click.Choice(["text", "json"]), default="text")
 def serve(demo: bool, log_format: str, **options: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C."""
@@ -34,13 +42,13 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(Options(**options)) as addresses:
-            click.echo(f"Serving gRPC on {addresses.grpc}")
+        async with serving(Options(**options)) as bound:
+            click.echo(f"Serving gRPC on {bound.grpc}")
             if demo:
                 from onlinesvc.cli.demo import run_demo
 
-                with connect(addresses.grpc) as client:
-                    await asyncio.to_thread(run_demo, client)
+                token = options["admin_token"].split(",")[0]
+                await asyncio.to_thread(run_demo, bound.grpc, token, options["tls_cert"])
                 click.echo("Still serving. Try `onlinesvc pools show demo-polls`; Ctrl-C stops.")
             await stop.wait()
 

@@ -1,17 +1,21 @@
 """Where a client connects, and how."""
 
 import json
+import os
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import grpc
+
 from onlinesvc import wire
-from onlinesvc.errors import InvalidInput, Unavailable
+from onlinesvc.addresses import Address, is_loopback
+from onlinesvc.errors import InvalidInput, Refused, Unavailable
 
-DEFAULT_ADDRESS = "127.0.0.1:50051"
+Tls = bool | str | os.PathLike[str]
 
-_OPTIONS = [
+_OPTIONS: list[tuple[str, Any]] = [
     *wire.SIZE_OPTIONS,
     ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
     # gRPC's defaults wait up to two minutes before trying a restarted server again.
@@ -22,30 +26,40 @@ _OPTIONS = [
 ]
 
 
-@dataclass(frozen=True)
 class Target:
-    addresses: Sequence[str]
-    timeout: float
+    def __init__(
+        self, address: str | Sequence[str], token: str | None, tls: Tls, allow_plaintext: bool
+    ) -> None:
+        listed = address.split(",") if isinstance(address, str) else address
+        self._addresses = [Address.parse(one) for one in listed or [""]]
+        self._local = all(is_loopback(one.host) for one in self._addresses)
+        self._tls = bool(tls)
+        self._authorities = None if isinstance(tls, bool) else Path(tls).read_bytes()
+        token = token.strip() if token else None
+        if token and not (token.isascii() and token.isprintable()):
+            raise InvalidInput("token: it has characters that are not visible ASCII")
+        if token and not (tls or self._local or allow_plaintext):
+            raise Refused(
+                f"the token would go to {self} unencrypted. Use TLS, or allow plaintext if the "
+                "network is private"
+            )
+        self.metadata = (("authorization", f"Bearer {token}"),) if token else None
 
-    def __post_init__(self) -> None:
-        for address in self.addresses or [""]:
-            host, _, port = address.rpartition(":")
-            if not host or not port.isdigit() or "/" in host:
-                raise InvalidInput(f'address: "{address}" is not HOST:PORT')
+    def __str__(self) -> str:
+        return ", ".join(map(str, self._addresses))
 
     def open(self, grpc_module: Any) -> Any:
         """A channel from `grpc` or `grpc.aio`."""
-        return grpc_module.insecure_channel(self._name(), _OPTIONS)
-
-    def _name(self) -> str:
-        if len(self.addresses) == 1:
-            return self.addresses[0]
-        # gRPC takes a list only as numbers.
-        try:
-            found = [
-                f"{socket.gethostbyname(host)}:{port}"
-                for host, _, port in (address.rpartition(":") for address in self.addresses)
-            ]
-        except OSError as error:
-            raise Unavailable(f"cannot resolve {', '.join(self.addresses)}: {error}") from None
-        return "ipv4:" + ",".join(found)
+        first, *others = self._addresses
+        name, options = str(first), [*_OPTIONS, ("grpc.enable_http_proxy", int(not self._local))]
+        if others:  # gRPC takes a list only as numbers; certificates must name the first
+            options.append(("grpc.default_authority", name))
+            try:
+                found = [f"{socket.gethostbyname(host)}:{port}" for host, port in self._addresses]
+            except OSError as error:
+                raise Unavailable(f"cannot resolve {self} to IPv4: {error}") from None
+            name = "ipv4:" + ",".join(found)
+        if not self._tls:
+            return grpc_module.insecure_channel(name, options)
+        credentials = grpc.ssl_channel_credentials(self._authorities)
+        return grpc_module.secure_channel(name, credentials, options)

@@ -32,8 +32,8 @@ class _Process:
 
 
 class Link:
-    def __init__(self, target: Target, mode: Mode) -> None:
-        self.target, self.mode = target, mode
+    def __init__(self, target: Target, mode: Mode, timeout: float) -> None:
+        self.target, self.mode, self._timeout = target, mode, timeout
         self._process: _Process | None = None
         self._closed = False
         self.writers: WeakSet[BaseWriter] = WeakSet()  # one with work left is held by its sender
@@ -46,7 +46,7 @@ class Link:
         return self._process
 
     def deadline(self, timeout: float | None) -> float:
-        return time.monotonic() + (self.target.timeout if timeout is None else timeout)
+        return time.monotonic() + (self._timeout if timeout is None else timeout)
 
     async def call(self, method: str, request: Any, timeout: float | None = None) -> Any:
         return await self.call_by(method, request, self.deadline(timeout))
@@ -57,7 +57,10 @@ class Link:
         while True:
             send = getattr(self._here().stub, method)
             try:
-                return await self.mode.finish(send(request, timeout=deadline - time.monotonic()))
+                left = deadline - time.monotonic()
+                return await self.mode.finish(
+                    send(request, timeout=left, metadata=self.target.metadata)
+                )
             except grpc.RpcError as failure:
                 error = self._translate(failure)
             if not wire.failure_of(error).retry or time.monotonic() + pause >= deadline:
@@ -79,7 +82,7 @@ class Link:
         if any(name == wire.RETRY_TRAILER for name, _ in failure.trailing_metadata() or ()):
             return (errors.Unavailable if status == "UNAVAILABLE" else errors.Overloaded)(details)
         if status in ("UNAVAILABLE", "CANCELLED"):  # a server that stops cancels what is left
-            return errors.Unavailable(f"cannot reach {', '.join(self.target.addresses)}: {details}")
+            return errors.Unavailable(f"cannot reach {self.target}: {details}")
         return _ERRORS.get(status, errors.Error)(details)
 
     async def close(self) -> None:

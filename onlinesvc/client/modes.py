@@ -47,7 +47,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 class Threads:
-    grpc = grpc
+    grpc: Any = grpc
 
     async def finish(self, call: Any) -> Any:
         return call
@@ -70,7 +70,7 @@ class Threads:
 
 
 class Tasks:
-    grpc = grpc.aio
+    grpc: Any = grpc.aio
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()

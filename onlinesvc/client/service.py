@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from onlinesvc import names
-from onlinesvc.client.channel import DEFAULT_ADDRESS, Target
+from onlinesvc import addresses, names
+from onlinesvc.client.channel import Target, Tls
 from onlinesvc.client.link import Link
 from onlinesvc.client.modes import Awaiting, Blocking, Mode, Tasks, Threads, operation
 from onlinesvc.client.pool import AsyncPool, BasePool, Pool, Seconds, seconds
@@ -20,11 +20,20 @@ class BaseClient(Generic[P]):
     _mode: ClassVar[type[Mode]]
 
     def __init__(
-        self, address: str | Sequence[str] = DEFAULT_ADDRESS, *, timeout: float = 20.0
+        self,
+        address: str | Sequence[str] = addresses.DEFAULT,
+        *,
+        timeout: float = 20.0,
+        token: str | None = None,
+        tls: Tls = False,
+        allow_plaintext: bool = False,
     ) -> None:
-        """Nothing is opened until the first call. Calls go round several addresses in turn."""
-        addresses = address.split(",") if isinstance(address, str) else address
-        self._link = Link(Target([one.strip() for one in addresses], timeout), self._mode())
+        """Nothing is opened until the first call. Calls go round several addresses in turn.
+
+        `tls` is True for the usual authorities, or a PEM file of those to trust. Without it a
+        token goes only to loopback, unless `allow_plaintext`.
+        """
+        self._link = Link(Target(address, token, tls, allow_plaintext), self._mode(), timeout)
 
     @operation
     async def create_pool(

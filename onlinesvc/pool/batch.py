@@ -81,7 +81,8 @@ class _Reader:
         if len(given) != self.count * len(columns) * (len(options) or 1):
             wanted = " x ".join(map(str, shape))
             raise InvalidEvent(0, f"{field} has {len(given)} entries, where {wanted} are needed")
-        values = np.asarray(given[:] if dtype is object else given, dtype).reshape(shape)
+        values: NDArray[Any] = np.asarray(given[:] if dtype is object else given, dtype)
+        values = values.reshape(shape)
         noted = np.where(values, 1.0, np.nan) if dtype is bool else values
         self.fingerprints += fingerprints(field, noted, columns, options)
         return values
@@ -191,4 +192,5 @@ class _Reader:
         else:
             eligible[:, columns] = True
             self.fingerprints += fingerprints("eligible_mask", np.ones((1, len(arms))), arms)
-        return eligible & plan.offered
+        eligible &= plan.offered
+        return eligible

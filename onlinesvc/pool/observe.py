@@ -95,7 +95,7 @@ def _replay(pool: Pool, batch: Batch, outcomes: Floats, rounds: Ints) -> None:
         pool.state,
         batch.events,
         outcomes,
-        keys=series and series.keys,
+        keys=series.keys if series else None,
         rounds=rounds,
         draws=draws,
         delays=pool.delays,

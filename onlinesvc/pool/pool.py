@@ -72,7 +72,7 @@ class Pool:
         events, served = unpack(plan, self.pages.tickets(places))
         series = self.series(self.pages.texts(KEYS, places)) if self.counts.keys else None
         self.state, key_rows = plan.learner.learn(
-            self.state, events, series and series.keys, served, plan.scaled(outcomes)
+            self.state, events, series.keys if series else None, served, plan.scaled(outcomes)
         )
         if series and key_rows is not None:
             series.save(key_rows)

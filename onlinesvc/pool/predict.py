@@ -95,7 +95,7 @@ def _serve(pool: Pool, batch: Batch, early: Floats | None) -> Tickets:
     count, delays = len(batch.ids), pool.delays
     batch, series, draws = prepare(pool, batch, count)
     served = pool.plan.learner.serve(
-        pool.state, batch.events, series and series.keys, draws, delays
+        pool.state, batch.events, series.keys if series else None, draws, delays
     )
     tickets = issue(pool.plan, batch, served)
     places = file(pool, batch, tickets, entries(count, Stage.PENDING, pool.now))

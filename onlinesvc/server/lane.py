@@ -98,7 +98,7 @@ def _serve(requests: Sequence[Any], pool: Pool) -> list[Any]:
         rows = [row for row, request in enumerate(requests) if isinstance(request, kind)]
         for run in _joinable(requests, rows):
             batch = [requests[row] for row in run]
-            reply = step(pool, wire.join(batch))  # type: ignore[operator]
+            reply = step(pool, wire.join(batch))
             pieces = wire.split(reply, [len(request.ids) for request in batch])
             for row, piece in zip(run, pieces, strict=True):
                 replies[row] = piece

@@ -13,7 +13,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        fields = {name: vars(record)[name] for name in ("pool", "expert") if name in vars(record)}
+        fields = {name: value for name, value in vars(record).items() if name in ("pool", "expert")}
         fields |= vars(record).get("facts", {})
         if record.exc_info and (error := record.exc_info[1]):
             # An exception's message may quote a caller's values; its type and place do not.

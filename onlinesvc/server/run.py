@@ -2,18 +2,22 @@
 
 import asyncio
 import logging
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from onlinesvc import wire
-from onlinesvc.errors import Error, Unavailable
+from onlinesvc import addresses, wire
+from onlinesvc.addresses import Address
+from onlinesvc.errors import Error, InvalidInput, Unavailable
 from onlinesvc.server import rpc
+from onlinesvc.server.access import Access, Gate, Role
 from onlinesvc.server.ingestion import ingest
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.service import Service
@@ -24,10 +28,16 @@ _SURVEY_SECONDS = 1.0
 _GRACE_SECONDS = 8.0  # under the ten that Docker allows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # it holds secrets
 class Options:
     store: str = DEFAULT_URL
-    listen: str = "127.0.0.1:50051"
+    listen: str = addresses.DEFAULT
+    read_token: str = ""
+    predict_token: str = ""
+    admin_token: str = ""
+    allow_open: bool = False
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
 
 
 class Addresses(NamedTuple):
@@ -37,6 +47,10 @@ class Addresses(NamedTuple):
 @asynccontextmanager
 async def serving(options: Options) -> AsyncIterator[Addresses]:
     """Serve until the block ends, then finish the calls under way."""
+    tokens = (options.read_token, options.predict_token, options.admin_token)
+    access = Access(dict(zip(Role, tokens, strict=True)), options.allow_open)
+    listen, tls = Address.parse(options.listen), _tls(options)
+    access.check_listening(listen)
     async with AsyncExitStack() as stack:
         store = await asyncio.to_thread(open_store, options.store)
         stack.callback(store.close)
@@ -47,6 +61,7 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
         # Without so_reuseport=0 a second server would share the port without a word.
         server = grpc.aio.server(
             handlers=[rpc.handlers(Service(pools))],
+            interceptors=[Gate(access)] if access.required else None,
             options=[*wire.SIZE_OPTIONS, ("grpc.so_reuseport", 0)],
         )
         checks = health.aio.HealthServicer()
@@ -54,7 +69,11 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
         names = [wire.SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)
         try:
-            port = server.add_insecure_port(options.listen)
+            if tls and options.tls_key and options.tls_cert:
+                pair = options.tls_key.read_bytes(), options.tls_cert.read_bytes()
+                port = server.add_secure_port(str(listen), grpc.ssl_server_credentials([pair]))
+            else:
+                port = server.add_insecure_port(str(listen))
         except RuntimeError:
             raise Unavailable(
                 f"cannot listen on {options.listen}: the port is in use, or the address is wrong"
@@ -66,7 +85,22 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
 
         for work in (_watch(pools, checks), *([ingest(pools, pools.inbox)] if pools.inbox else [])):
             stack.push_async_callback(_cancel, asyncio.create_task(work))
-        yield Addresses(f"{options.listen.rpartition(':')[0]}:{port}")
+        yield Addresses(str(listen._replace(port=port)))
+
+
+def _tls(options: Options) -> ssl.SSLContext | None:
+    if not options.tls_cert and not options.tls_key:
+        return None
+    if not options.tls_cert or not options.tls_key:
+        raise InvalidInput("TLS needs both --tls-cert and --tls-key")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(options.tls_cert, options.tls_key, password="")
+    except OSError as error:
+        raise InvalidInput(
+            f"cannot use {options.tls_cert} with {options.tls_key}: {error}"
+        ) from None
+    return context
 
 
 async def _watch(pools: Pools, checks: health.aio.HealthServicer) -> None:

@@ -1,0 +1,97 @@
+"""Showing what the client returns, as tables or as JSON."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass
+from typing import Any
+
+import click
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from onlinesvc.client.reports import Stats
+from onlinesvc.v1 import service_pb2 as pb
+
+
+def print_json(value: Any, **more: Any) -> None:
+    click.echo(json.dumps(_plain(value) | _plain(more) if more else _plain(value), indent=2))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Message):
+        return MessageToDict(value, preserving_proto_field_name=True)
+    if is_dataclass(value) or hasattr(value, "_asdict"):
+        value = vars(value) if is_dataclass(value) else value._asdict()
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    rows = list(rows)
+    for column, heading in enumerate(headings):
+        words = all(isinstance(row[column], str) for row in rows)
+        table.add_column(heading, justify="left" if words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))  # Text, so that a name is no markup
+    Console().print(table)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return "-"
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def print_stats(pool: pb.Pool, stats: Stats) -> None:
+    facts = [f"rule {pool.rule}", *(f"{name} {value:g}" for name, value in pool.params.items())]
+    facts += [f"{pool.loss} loss"] * bool(pool.loss) + [f"wait {pool.wait:g} s"] * bool(pool.wait)
+    click.echo(f"{pool.name}: {', '.join(facts)}")
+    if stats.experts:
+        experts = sorted(stats.experts.items(), key=lambda item: -item[1].weight)
+        print_table(
+            ["expert", "weight", "mean loss", "regret", "events", ""],
+            (
+                (
+                    name,
+                    e.weight,
+                    e.loss,
+                    e.regret,
+                    e.count,
+                    "retired" * e.retired or "asleep" * e.asleep,
+                )
+                for name, e in experts
+            ),
+        )
+    if stats.arms:
+        print_table(
+            ["arm", "share", "rewards", "value", "95% low", "95% high", ""],
+            (
+                (name, a.share, a.count, a.value, a.low, a.high, "retired" * a.retired)
+                for name, a in stats.arms.items()
+            ),
+        )
+    regret = "estimated regret" if stats.arms else "regret"
+    click.echo(f"Mean loss {_cell(stats.loss)}, {regret} {_cell(stats.regret)}.")
+    if stats.correction:
+        click.echo(f"Correction {_cell(stats.correction)}, added to the weighted advice.")
+    for label, guarantee in (("Proven bound", stats.bound), ("Certificate", stats.certificate)):
+        if guarantee:
+            click.echo(f"{label} {_cell(guarantee.value)}: {guarantee.statement}")
+    counts = {field.name: getattr(stats, field.name) for field in pb.Counts.DESCRIPTOR.fields}
+    shown = [f"{n:,} {name}" for name, n in counts.items() if n or name in ("pending", "resolved")]
+    click.echo(f"Counts: {', '.join(shown)}.")
+    if stats.backlog:
+        click.echo(f"Stream: {stats.backlog:,} unread, the oldest {stats.lag:.1f} s old.")
+    for note in stats.notes:
+        click.echo(note)

@@ -1,0 +1,90 @@
+"""`onlinesvc ingest`."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from onlinesvc.cli.connection import with_client
+
+if TYPE_CHECKING:
+    from onlinesvc.client.pool import Pool
+    from onlinesvc.client.service import Client
+    from onlinesvc.tables import Table
+
+_SHOWN = 20  # faults
+_PATIENCE = 120.0  # seconds for a server to come back
+
+
+@click.command()
+@click.argument("file")
+@click.option("--pool", "name", required=True, help="The pool whose events these are.")
+@click.option("--id", "id_column", default="id", show_default=True, metavar="COL")
+@click.option("--outcome", default="outcome", show_default=True, metavar="COL")
+@click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
+@with_client
+def ingest(
+    client: "Client", file: str, name: str, id_column: str, outcome: str, as_json: bool
+) -> None:
+    """Send the outcomes in FILE (CSV or JSON Lines; - is standard input) to a pool.
+
+    It is safe to run again. The exit status is 1 if any row was invalid.
+    """
+    from rich.console import Console
+
+    from onlinesvc.cli.display import print_json
+    from onlinesvc.client.results import Status
+    from onlinesvc.tables import read_pieces
+
+    pool, console = client.pool(name), Console(stderr=True, markup=False, highlight=False)
+    counts = Counter({status.name.lower(): 0 for status in Status})
+
+    def invalid(fault: object) -> None:
+        counts["invalid"] += 1
+        if counts["invalid"] <= _SHOWN:
+            console.print(str(fault), soft_wrap=True)
+
+    with console.status("Sending") as progress:
+        for table in read_pieces(file, on_fault=invalid):
+            counts.update(_send(pool, table, id_column, outcome, invalid))
+            progress.update(f"Sent {counts.total():,} outcomes")
+    if as_json:
+        print_json(dict(counts))
+    else:
+        click.echo(", ".join(f"{count:,} {status}" for status, count in counts.items()))
+    if counts["waiting"]:
+        click.echo(
+            f"{counts['waiting']:,} outcomes found no prediction in this pool. They are kept for a "
+            "day in case it comes. Check the pool and the ids; an event resolved longer ago than "
+            "the pool's memory also counts here.",
+            err=True,
+        )
+    if counts["invalid"]:
+        raise SystemExit(1)
+
+
+def _send(
+    pool: "Pool", table: "Table", id_column: str, outcome: str, invalid: Callable[[str], None]
+) -> Counter[str]:
+    import numpy as np
+
+    ids = np.array(table.texts(id_column, keep_na=True), object)
+    if pool.classes:
+        keep_na = "NA" in pool.classes or "None" in pool.classes
+        outcomes = np.array(table.texts(outcome, keep_na=keep_na), object)
+        rows, faults = np.flatnonzero(outcomes), dict[int, str]()
+    else:
+        outcomes, faults = table.readable_numbers(outcome)
+        rows = np.flatnonzero(~np.isnan(outcomes))
+    receipts = pool.feedback_many(ids[rows], outcomes[rows], timeout=_PATIENCE)
+    counts = Counter({status.name.lower(): count for status, count in receipts.counts.items()})
+    if blank := len(table) - len(rows) - len(faults):
+        counts["blank"] = blank
+    if counts.pop("invalid", 0):
+        for row, receipt in zip(rows.tolist(), receipts, strict=True):
+            if receipt.cause:
+                faults[row] = f"{table.where(row)}: {receipt.cause}"
+    for row in sorted(faults):
+        invalid(faults[row])
+    return counts

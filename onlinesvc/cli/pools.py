@@ -1,0 +1,153 @@
+"""`onlinesvc pools`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from onlinesvc.cli.connection import with_client
+
+if TYPE_CHECKING:
+    from onlinesvc.client.service import Client
+
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
+    return [item.strip() for item in value.split(",")] if value else []
+
+
+def _numbers(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, _, value in (pair.rpartition("=") for pair in pairs)}
+    except ValueError:
+        raise click.BadParameter("give NAME=NUMBER") from None
+
+
+def _changeable(command: Any) -> Any:
+    for option in (
+        click.option("--memory", type=int, help="Resolved events to remember."),
+        click.option("--max-pending", type=int, help="Refuse predictions past this many."),
+        click.option("--wait", type=float, help="Seconds until an event expires; 0 is never."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.group()
+def pools() -> None:
+    """Create, inspect, change and delete the pools of a running server."""
+
+
+@pools.command("list")
+@_as_json
+@with_client
+def list_(client: "Client", as_json: bool) -> None:
+    """Name the pools."""
+    from onlinesvc.cli.display import print_json
+
+    names = client.list_pools()
+    if as_json:
+        print_json(names)
+    elif names:
+        click.echo("\n".join(names))
+
+
+@pools.command()
+@click.argument("name")
+@click.option("--experts", metavar="A,B", callback=_listed)
+@click.option("--classes", metavar="A,B", callback=_listed, help="Makes a pool that classifies.")
+@click.option("--arms", metavar="A,B", callback=_listed, help="Makes a bandit pool.")
+@click.option("--rule", default="auto", show_default=True)
+@click.option("--param", "params", metavar="NAME=NUMBER", multiple=True, callback=_numbers)
+@click.option("--loss")
+@click.option("--prior", metavar="EXPERT=WEIGHT", multiple=True, callback=_numbers)
+@click.option("--unanswered", help='What silence means: "ignore", a number or a class.')
+@click.option("--reward-range", type=(float, float), metavar="LOW HIGH")
+@click.option("--seed", type=int)
+@_changeable
+@with_client
+def create(client: "Client", name: str, prior: dict[str, float], **settings: Any) -> None:
+    """Create a pool. Doing it again with the same settings is fine."""
+    pool = client.create_pool(name, prior=prior or None, **settings)
+    click.echo(f"Pool {pool.name} is ready.")
+
+
+@pools.command()
+@click.argument("name")
+@click.option("--key", help="Show the weights of one series.")
+@_as_json
+@with_client
+def show(client: "Client", name: str, key: str | None, as_json: bool) -> None:
+    """Show a pool's settings, weights, losses and counts."""
+    from onlinesvc.cli import display
+
+    pool = client.pool(name)
+    if as_json:
+        display.print_json(pool.stats(key), settings=pool.settings)
+    else:
+        display.print_stats(pool.settings, pool.stats(key))
+
+
+@pools.command()
+@click.argument("name")
+@click.argument("event_id", metavar="ID")
+@with_client
+def event(client: "Client", name: str, event_id: str) -> None:
+    """Show, as JSON, the advice and weights behind one prediction."""
+    from onlinesvc.cli.display import print_json
+
+    print_json(client.pool(name).event(event_id))
+
+
+@pools.command()
+@click.argument("name")
+@click.argument("member")
+@with_client
+def add(client: "Client", name: str, member: str) -> None:
+    """Add an expert; in a bandit pool, an arm."""
+    client.pool(name).add(member)
+
+
+@pools.command()
+@click.argument("name")
+@click.argument("member")
+@with_client
+def retire(client: "Client", name: str, member: str) -> None:
+    """Retire an expert or an arm."""
+    client.pool(name).retire(member)
+
+
+@pools.command()
+@click.argument("name")
+@_changeable
+@with_client
+def update(client: "Client", name: str, **settings: Any) -> None:
+    """Change a live pool's wait and limits."""
+    client.pool(name).update(**settings)
+
+
+@pools.command()
+@click.argument("name")
+@click.argument("file")
+@with_client
+def export(client: "Client", name: str, file: str) -> None:
+    """Write the pending and remembered events to a .csv or .parquet FILE."""
+    from onlinesvc.tables import write_table
+
+    columns = client.pool(name).export()
+    write_table(file, columns)
+    click.echo(f"Wrote {len(columns['id']):,} events.", err=True)
+
+
+@pools.command()
+@click.argument("name")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@with_client
+def delete(client: "Client", name: str, yes: bool) -> None:
+    """Delete a pool, with all that it has learned."""
+    if not yes:
+        stats = client.pool(name).stats()
+        events = f"{stats.resolved:,} learned and {stats.pending + stats.held:,} pending events"
+        click.confirm(f"Delete {name} for good, with {events}?", abort=True)
+    client.delete_pool(name)
+    click.echo(f"Deleted {name}.")
