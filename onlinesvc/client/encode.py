@@ -1,6 +1,7 @@
 """Putting advice, outcomes and eligible arms into the fields that the proto has for them."""
 
 from collections.abc import Mapping
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -28,7 +29,13 @@ def add_advice(rows: Rows, pool: pb.Pool, advice: Any) -> None:
     options = options_of(pool)
     columns = columns_of(advice)
     if columns is None:
-        array = np.asarray(advice) if options else numbers("advice", advice)
+        if options and isinstance(advice, list):  # a row may mix votes and probabilities
+            if len(widths := set(map(len, advice))) > 1:
+                raise InvalidInput("advice: the rows differ in length")
+            cells = np.fromiter(chain(*advice), object)
+            array = cells.reshape(len(advice), *widths)
+        else:
+            array = np.asarray(advice) if options else numbers("advice", advice)
         experts = advisers(pool, array.shape[1]) if array.ndim > 1 else None
         if experts is None:
             active = [expert.name for expert in pool.experts if not expert.retired]

@@ -25,6 +25,8 @@ class ExpertStats:
     regret: float
     retired: bool
     asleep: bool
+    failures: int
+    last_failure: str
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,9 @@ def numbers(what: str, values: Any) -> NDArray[np.float64]:
 
 
 def columns_of(table: Any) -> dict[str, Any] | None:
-    """The columns of a dict or a data frame."""
+    """The columns of a dict, a data frame, or a list of dicts."""
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        table = {name: [row.get(name) for row in table] for name in dict.fromkeys(chain(*table))}
     if isinstance(table, Mapping):
         return {str(name): column for name, column in table.items()}
     if hasattr(table, "columns"):

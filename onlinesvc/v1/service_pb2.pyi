@@ -859,6 +859,8 @@ class ExpertStats(_message.Message):
     REGRET_FIELD_NUMBER: _builtins.int
     RETIRED_FIELD_NUMBER: _builtins.int
     ASLEEP_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    LAST_FAILURE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     weight: _builtins.float
     count: _builtins.int
@@ -870,6 +872,9 @@ class ExpertStats(_message.Message):
     retired: _builtins.bool
     asleep: _builtins.bool
     """It has slept through every learned event."""
+    failures: _builtins.int
+    """For a hosted expert: in how many batches it raised or missed the deadline, and the last cause."""
+    last_failure: _builtins.str
     def __init__(
         self,
         *,
@@ -880,10 +885,12 @@ class ExpertStats(_message.Message):
         regret: _builtins.float = ...,
         retired: _builtins.bool = ...,
         asleep: _builtins.bool = ...,
+        failures: _builtins.int = ...,
+        last_failure: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "count", b"count", "loss", b"loss", "name", b"name", "regret", b"regret", "retired", b"retired", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "count", b"count", "failures", b"failures", "last_failure", b"last_failure", "loss", b"loss", "name", b"name", "regret", b"regret", "retired", b"retired", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

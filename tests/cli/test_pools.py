@@ -1,0 +1,65 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import onlinesvc
+from onlinesvc.cli.main import main
+from onlinesvc.tables import read_table
+
+
+@pytest.fixture
+def pools(address):
+    def run(*arguments, **options):
+        env = {"ONLINESVC_SERVER": address}
+        return CliRunner().invoke(main, ["pools", *map(str, arguments)], env=env, **options)
+
+    return run
+
+
+def test_a_pool_is_created_changed_and_shown(pools, address):
+    created = pools(
+        "create", "load", "--experts", "gam, [red]", "--rule", "hedge", "--param", "eta=1"
+    )
+    assert created.exit_code == 0, created.output
+    with onlinesvc.connect(address) as svc:
+        svc.pool("load").observe(["e"], [[0, 1]], [0])
+    for change in (
+        ["add", "load", "ar"],
+        ["retire", "load", "ar"],
+        ["update", "load", "--wait", 60],
+    ):
+        assert pools(*change).exit_code == 0
+    shown = json.loads(pools("show", "load", "--json").output)
+    assert shown["weights"]["gam"] == pytest.approx(0.731059, abs=1e-6)
+    assert (shown["settings"]["wait"], shown["experts"]["ar"]["loss"]) == (60, None)
+    table = pools("show", "load").output
+    assert all(text in table for text in ("[red]", "0.7311", "retired", "1 resolved"))
+    assert pools("list").output == "load\n"
+    assert json.loads(pools("event", "load", "e").output)["advice"] == {"gam": 0, "[red]": 1}
+
+
+def test_deleting_asks_first(pools):
+    pools("create", "load", "--experts", "a")
+    assert pools("delete", "load", input="n\n").exit_code == 1
+    assert pools("list").output == "load\n"
+    assert pools("delete", "load", input="y\n").exit_code == 0
+    assert pools("list", "--json").output == "[]\n"
+
+
+def test_an_error_is_one_line(pools):
+    result = pools("show", "nothing")
+    assert (result.exit_code, result.output) == (1, 'Error: pool: there is no pool "nothing"\n')
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_an_export_reads_back_and_keeps_ids_as_text(pools, address, tmp_path, ending):
+    file = tmp_path / f"log.{ending}"
+    pools("create", "churn", "--experts", "a", "--classes", "stay,leave")
+    assert pools("export", "churn", file).exit_code == 0
+    with onlinesvc.connect(address) as svc:
+        svc.pool("churn").observe(["=1+1", "007"], {"a": [0.25, 0.5]}, ["stay", None])
+    assert pools("export", "churn", file).exit_code == 0
+    table = read_table(file)
+    assert (table.texts("id"), table.texts("outcome")) == (["=1+1", "007"], ["stay", None])
+    assert table.numbers("prediction:leave") == pytest.approx([0.25, 0.5])
