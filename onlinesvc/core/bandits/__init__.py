@@ -1,0 +1,1 @@
+"""Rules that choose an arm and see only its reward, with their statistics. Imports `core` only."""

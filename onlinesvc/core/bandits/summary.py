@@ -1,0 +1,69 @@
+"""The statistics of a bandit pool, or of one key."""
+
+import numpy as np
+
+from onlinesvc.core.bandits.intervals import interval
+from onlinesvc.core.bandits.rule import History, Rule
+from onlinesvc.core.bandits.state import Pool, Tally
+from onlinesvc.core.learner import Delays, Floats, Guarantee, Summary
+
+_ESTIMATE = "Regret is an estimate, since only the chosen arm's reward is seen: "
+_OF_ARMS = "what the best-proven arm's value would have earned in every decision, less the rewards."
+_OF_EXPERTS = "it weights each reward by the experts' advice, over the probability of its decision."
+_CONTEXT = (
+    "An arm's value is its mean where it was chosen, and arms were chosen in different "
+    'circumstances. "onlinesvc evaluate" compares them on equal terms.'
+)
+
+
+def guarantee(rule: Rule, pool: Pool, delays: Delays) -> Guarantee | str:
+    """The rule's bound if it covers what the pool has seen, or the reason that it does not."""
+    decisions = pool.bandit.tally.learned().item() + delays.outstanding
+    arms, choices = pool.shape.options, pool.shape.experts or pool.shape.options
+    bound = rule.bound(History(decisions, delays.total, arms, choices, pool.seen.restricted))
+    if isinstance(bound, str):
+        return bound
+    if pool.seen.grown:
+        return "the theorem does not cover arms or experts added on the way"
+    if pool.seen.keyed:
+        return "the theorem does not cover keys, which borrow from the pool"
+    return bound._replace(value=min(bound.value, decisions))
+
+
+def summarise(
+    tally: Tally, weights: Floats, shares: Floats, bound: Guarantee | str, contextual: bool
+) -> Summary:
+    """`weights` run over the rule's choices, and `shares` over the arms."""
+    pulls, rewards, awake, awake_rewards, backing, backed_rewards = (field[0] for field in tally)
+    values = _ratio(rewards, pulls)
+    low, high = interval(rewards, pulls)
+    arms = np.column_stack([shares, pulls, values, low, high])
+    if len(awake):
+        counts, values = awake, _ratio(backed_rewards, backing)
+        regrets = np.nan_to_num(awake * values - awake_rewards)
+        regret = regrets.max()
+    else:
+        counts, regrets = pulls, np.nan_to_num(pulls.sum() * values - rewards.sum())
+        # The highest value often belongs to an arm that was lucky in a few pulls.
+        regret = max(regrets[np.lexsort((pulls, low))[-1]], 0)
+    notes = [_ESTIMATE + (_OF_EXPERTS if len(awake) else _OF_ARMS)]
+    if isinstance(bound, str):
+        notes.append(f"There is no bound: {bound}.")
+    if contextual:
+        notes.append(_CONTEXT)
+    return Summary(
+        weights=weights,
+        counts=counts,
+        losses=1 - values,
+        regrets=regrets,
+        loss=float(1 - _ratio(rewards.sum(), pulls.sum())),
+        regret=float(regret),
+        bound=None if isinstance(bound, str) else bound,
+        certificate=None,
+        notes=tuple(notes),
+        arms=arms,
+    )
+
+
+def _ratio(sums: Floats, counts: Floats) -> Floats:
+    return sums / np.where(counts > 0, counts, np.nan)
