@@ -14,10 +14,10 @@ from onlinesvc.core.bandits import weights
 from onlinesvc.core.bandits.rule import Clock, History, Rewards, widen
 from onlinesvc.core.learner import Bools, Floats
 
-_BOLDNESS = 2.0  # the log odds against an arm, for each nat of evidence
+_BOLDNESS = 2.0  # gives the odds the shape of a normal tail; 0 would be Maillard's own rule
 _PRIOR = 1.0  # rewards, or failures if those are rarer, that the pooled mean is worth
 _FLOOR = 0.003  # the part of the traffic that is spread evenly
-_PROBATION = 100.0  # rewards to be seen before a leader displaces better-known arms
+_PROBATION = 10.0  # rewards, or failures, to be seen before a leader displaces better-known arms
 _WINDOW = 120.0  # the summed reward that an arm's recent window holds
 _ALARM = 12.0  # nats of evidence for a change
 
@@ -45,14 +45,14 @@ class Auto:
         pulls, rewards = state.pulls * awake, state.rewards * awake
         pooled = _mean(rewards.sum(axis=1, keepdims=True), pulls.sum(axis=1, keepdims=True))
         prior = _PRIOR / np.minimum(pooled, 1 - pooled)
-        count = pulls + prior
-        mean = (rewards + prior * pooled) / count
-        leader = np.arange(len(mean))[:, None], np.where(pulls > 0, mean, 0).argmax(1)[:, None]
+        wins, losses = rewards + prior * pooled, pulls - rewards + prior * (1 - pooled)
+        best = np.where(pulls > 0, wins / (wins + losses), 0).argmax(axis=1, keepdims=True)
+        leader = np.arange(len(best))[:, None], best
         # The log likelihood ratio of two means, against one mean for the arm and the leader.
-        joint = (count * mean + count[leader] * mean[leader]) / (count + count[leader])
-        evidence = count * _kl(mean, joint) + count[leader] * _kl(mean[leader], joint)
-        odds = -_BOLDNESS * evidence
-        caution = -2 * np.log1p(pulls[leader] / _PROBATION)
+        apart = _fit(wins, losses)
+        evidence = np.abs(apart + apart[leader] - _fit(wins + wins[leader], losses + losses[leader]))
+        odds = -evidence - _BOLDNESS * np.sqrt(evidence)
+        caution = -2 * np.log1p(pulls[leader] / (_PROBATION * prior))
         odds = np.where(pulls > pulls[leader], np.maximum(odds, caution), odds)
         odds[pulls == 0] = np.nan  # an even share until its first reward
         return weights.explore(weights.softmax(odds, awake), awake, _FLOOR)
@@ -84,6 +84,13 @@ class Auto:
 
 def _mean(rewards: Floats, pulls: Floats) -> Floats:
     return (rewards + 0.5) / (pulls + 1)
+
+
+def _fit(wins: Floats, losses: Floats) -> Floats:
+    """The Bernoulli log likelihood at its best mean."""
+    count = wins + losses
+    fit: Floats = wins * np.log(wins / count) + losses * np.log(losses / count)
+    return fit
 
 
 def _kl(p: Floats, q: Floats) -> Floats:

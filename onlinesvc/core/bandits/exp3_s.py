@@ -37,7 +37,7 @@ class Exp3S(Exponential):
         total = np.logaddexp.reduce(np.where(offered, before, -np.inf), axis=1, keepdims=True)
         total[~offered.any(axis=1)] = 0
         after = before + rewards.where_chosen(gain / rewards.probability)
-        shared = np.expm1(np.minimum(rewards.count() * math.log1p(math.e / self.horizon), 50))
+        shared = np.expm1(np.minimum(rewards.rounds() * math.log1p(math.e / self.horizon), 50))
         with np.errstate(divide="ignore", invalid="ignore"):  # only in arms that were not offered
             after = np.logaddexp(after, total + np.log(shared / weights.open_arms(offered)))
             score = total + np.log(weights.softmax(after, offered) + np.finfo(float).tiny)

@@ -78,7 +78,7 @@ class BanditLearner:
         if self._rule.takes_advice:
             trust = shares[row]
             shares, row = advice.mix(trust, events.advice), np.arange(size)
-        arm = _draw(shares, row, draws)
+        arm = draw(shares, row, draws)
         prediction = np.column_stack([arm, np.minimum(shares[row, arm], 1)])
         return Served(prediction, trust, np.empty((size, 0)))
 
@@ -187,7 +187,7 @@ def _eligible(events: Events) -> Bools:
     return events.eligible
 
 
-def _draw(shares: Floats, row: Ints, draws: Floats) -> Ints:
+def draw(shares: Floats, row: Ints, draws: Floats) -> Ints:
     """Invert each event's distribution function. An arm with no share is never drawn."""
     cumulative = shares.cumsum(axis=1)
     points = draws * cumulative[row, -1]

@@ -39,7 +39,7 @@ class Rewards(NamedTuple):
     bandits: int
     arms: int
 
-    def count(self) -> Floats:
+    def rounds(self) -> Floats:
         """The number of events of each bandit, (bandits, 1)."""
         return self.total(np.ones(len(self.arm)))
 

@@ -51,7 +51,7 @@ def seated(state: Scores, rewards: Rewards, rate: Floats | float = 1.0) -> Float
 
 def advance(state: Scores, score: Floats, rewards: Rewards) -> Scores:
     """The state after a batch."""
-    return Scores(score, state.learned + rewards.count())
+    return Scores(score, state.learned + rewards.rounds())
 
 
 def advantage(rewards: Rewards, gain: Floats) -> Floats:
