@@ -14,10 +14,10 @@ from onlinesvc.core.bandits import weights
 from onlinesvc.core.bandits.rule import Clock, History, Rewards, widen
 from onlinesvc.core.learner import Bools, Floats
 
-_BOLDNESS = 2.0  # gives the odds the shape of a normal tail; 0 would be Maillard's own rule
+_BOLDNESS = 2.25  # gives the odds the shape of a normal tail; 0 would be Maillard's own rule
 _PRIOR = 1.0  # rewards, or failures if those are rarer, that the pooled mean is worth
 _FLOOR = 0.003  # the part of the traffic that is spread evenly
-_PROBATION = 10.0  # rewards, or failures, to be seen before a leader displaces better-known arms
+_PROBATION = 8.0  # rewards, or failures, to be seen before a leader displaces better-known arms
 _WINDOW = 120.0  # the summed reward that an arm's recent window holds
 _ALARM = 12.0  # nats of evidence for a change
 
@@ -50,7 +50,9 @@ class Auto:
         leader = np.arange(len(best))[:, None], best
         # The log likelihood ratio of two means, against one mean for the arm and the leader.
         apart = _fit(wins, losses)
-        evidence = np.abs(apart + apart[leader] - _fit(wins + wins[leader], losses + losses[leader]))
+        evidence = np.abs(
+            apart + apart[leader] - _fit(wins + wins[leader], losses + losses[leader])
+        )
         odds = -evidence - _BOLDNESS * np.sqrt(evidence)
         caution = -2 * np.log1p(pulls[leader] / (_PROBATION * prior))
         odds = np.where(pulls > pulls[leader], np.maximum(odds, caution), odds)
@@ -58,28 +60,32 @@ class Auto:
         return weights.explore(weights.softmax(odds, awake), awake, _FLOOR)
 
     def update(self, state: Counts, rewards: Rewards) -> Counts:
-        new_pulls = rewards.where_chosen(np.ones(len(rewards.arm)))
-        new_rewards = rewards.where_chosen(rewards.reward)
-        pulled = np.nonzero(new_pulls)
-        pulls, paid = state.pulls + new_pulls, state.rewards + new_rewards
-        mean = _mean(paid[pulled], pulls[pulled])
-
-        # Rare rewards need a longer window, so an arm's past fades with the reward it brings.
-        keep = np.exp(-np.maximum(mean * new_pulls[pulled], new_rewards[pulled]) / _WINDOW)
-        recent_pulls, recent_paid = state.recent_pulls.copy(), state.recent_rewards.copy()
-        recent_pulls[pulled] = keep * recent_pulls[pulled] + new_pulls[pulled]
-        recent_paid[pulled] = keep * recent_paid[pulled] + new_rewards[pulled]
-
-        # A faded sum varies less than a plain one of its size, by the factor 1 + keep.
-        recent = (recent_paid[pulled] + mean) / (recent_pulls[pulled] + 1)
-        changed = (1 + keep) * recent_pulls[pulled] * _kl(recent, mean) > _ALARM
-        counts = Counts(pulls, paid, recent_pulls, recent_paid)
-        for field in counts:
-            field[pulled[0][changed]] = 0
-        return counts
+        pulls = rewards.where_chosen(np.ones(len(rewards.arm)))
+        cells = np.nonzero(pulls)
+        old = Counts(*(field[cells] for field in state))
+        new, changed = _add(old, pulls[cells], rewards.where_chosen(rewards.reward)[cells])
+        counts = np.array(state)
+        counts[:, cells[0], cells[1]] = new
+        counts[:, cells[0][changed]] = 0
+        return Counts(*counts)
 
     def bound(self, history: History) -> str:
         return '"auto" is tuned by experiment; "exp3" and its kin have proven ones'
+
+
+def _add(old: Counts, new_pulls: Floats, new_rewards: Floats) -> tuple[Counts, Bools]:
+    """The counts of the arms that were pulled, and whether each one's mean has changed."""
+    pulls, rewards = old.pulls + new_pulls, old.rewards + new_rewards
+    mean = _mean(rewards, pulls)
+    # Rare rewards need a long window, so the past fades with the reward that comes. It also fades
+    # with the arm's age, so that even for a seldom pulled arm the window is only the last fifth.
+    keep = np.exp(-np.maximum(mean * new_pulls, new_rewards) / _WINDOW)
+    keep = np.minimum(keep, (old.pulls / pulls) ** 4)
+    recent_pulls = keep * old.recent_pulls + new_pulls
+    recent_rewards = keep * old.recent_rewards + new_rewards
+    # A faded sum varies less than a plain one of its size, by the factor 1 + keep.
+    evidence = (1 + keep) * recent_pulls * _kl((recent_rewards + mean) / (recent_pulls + 1), mean)
+    return Counts(pulls, rewards, recent_pulls, recent_rewards), evidence > _ALARM
 
 
 def _mean(rewards: Floats, pulls: Floats) -> Floats:

@@ -14,7 +14,7 @@ from onlinesvc.core.bandits.rule import Clock, History, Rewards
 from onlinesvc.core.bandits.weights import Exponential, Scores
 from onlinesvc.core.learner import Bools, Floats, Guarantee
 
-_STATEMENT = "Expected regret against the best fixed arm is at most this"
+_STATEMENT = "Averaged over runs, regret against any fixed arm is at most this"
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Exp3P(Exponential):
         return beta, 0.95 * unit, np.minimum(1, 1.05 * arms * unit)
 
     def _bonus(self, state: Scores, rewards: Rewards) -> Floats:
-        """eta beta / p for every offered arm, by today's p: a ticket holds only the chosen arm's."""
+        """eta beta / p for each offered arm, by today's p: tickets hold only the chosen arm's."""
         rounds = rewards.where_awake(np.ones(len(rewards.arm)))
         offered = rounds > 0
         beta, eta, _ = self._tuning(weights.open_arms(offered))

@@ -49,8 +49,8 @@ class Exp3S(Exponential):
         cost = (self.switches + 1) * math.log(arms * self.horizon) + math.e * rounds / self.horizon
         return weights.beyond_classic(history) or Guarantee(
             arms * cost / gamma + (math.e - 1) * gamma * rounds,
-            f"Expected regret against any sequence of arms with up to {int(self.switches)} "
-            "switches is at most this.",
+            "Averaged over runs, regret against any sequence of arms with up to "
+            f"{int(self.switches)} switches is at most this.",
         )
 
     def _gamma(self, arms: Floats) -> Floats:

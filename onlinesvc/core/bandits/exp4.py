@@ -32,6 +32,6 @@ class Exp4(Exponential):
             return weights.beyond_classic(history)
         return Guarantee(
             2 * math.sqrt(history.decisions * history.arms * math.log(history.choices)),
-            "Expected regret against the best expert is at most this, "
+            "Averaged over runs, regret against any expert is at most this, "
             "over the decisions where it was awake.",
         )

@@ -21,6 +21,7 @@ from onlinesvc.core.learner import (
 )
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
+_RAREST = 1e-18  # finer than any draw; keeps importance weights finite
 _BORROWED = 5.0  # rewards a choice that a key collects while it leans on the pool
 
 
@@ -92,7 +93,8 @@ class BanditLearner:
         importance: Floats | None = None,  # always 1: a bandit wants every reward
     ) -> Learned:
         size, awake = len(outcomes), self._awake(events)
-        arm, probability = served.prediction[:, 0].astype(np.int64), served.prediction[:, 1]
+        arm = served.prediction[:, 0].astype(np.int64)
+        probability = np.maximum(served.prediction[:, 1], _RAREST)
         backing = np.fmax(events.advice[np.arange(size), :, arm], 0)
         owner, arms = np.zeros(size, np.int64), state.shape.options
         rewards = Rewards(arm, probability, outcomes, awake, backing, owner, 1, arms)

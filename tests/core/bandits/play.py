@@ -1,0 +1,99 @@
+"""A bandit pool without its store: decisions wait as tickets, and keys keep their rows."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc.core.bandits.catalog import RULES, make_learner
+from onlinesvc.core.learner import Delays, Events, Keys, Served, Settings, Shape
+
+ARM_RULES = [name for name, rule in RULES.items() if not rule.takes_advice]
+
+
+class Ticket(NamedTuple):
+    events: Events
+    served: Served
+    keys: np.ndarray | None
+
+    @property
+    def arms(self):
+        return self.served.prediction[:, 0].astype(int)
+
+    @property
+    def probabilities(self):
+        return self.served.prediction[:, 1]
+
+
+class Game:
+    """Under a rule that takes advice, expert i by default advises arm i."""
+
+    def __init__(self, rule, arms, *, experts=None, keys=0, seed=0, **params):
+        self.learner = make_learner(Settings("bandit", rule, params))
+        self.advised = RULES[rule].takes_advice
+        self.shape = Shape(experts or arms * self.advised, arms)
+        self.state = self.learner.start(self.shape)
+        self.rows = np.full((keys, self.learner.key_width(self.shape)), np.nan)
+        self.offered = np.ones(arms, bool)
+        self.random = np.random.default_rng(seed)
+        self.delays = Delays()
+        self.pending = deque()
+
+    def events(self, size, eligible=True, advice=None):
+        eligible = np.broadcast_to(self.offered & eligible, (size, self.shape.options))
+        if advice is None:
+            advice = np.eye(*self.shape)
+            advice[~self.offered[: len(advice)]] = np.nan
+        return self.learner.clean(Events(np.broadcast_to(advice, (size, *self.shape)), eligible))
+
+    def choose(self, size=1, *, keys=None, draws=None, **context):
+        events, waiting = self.events(size, **context), self.delays.outstanding
+        draws = self.random.random(size) if draws is None else np.asarray(draws, float)
+        served = self.learner.serve(self.state, events, self._keys(keys), draws, self.delays)
+        total = self.delays.total + size * waiting + size * (size - 1) / 2
+        self.delays = Delays(total, max(self.delays.longest, waiting + size - 1), waiting + size)
+        return Ticket(events, served, keys)
+
+    def learn(self, ticket, rewards):
+        (advice, eligible), size = ticket.events, len(ticket.arms)
+        if eligible.shape[1] < self.shape.options:
+            more = self.shape.options - eligible.shape[1]
+            eligible = np.pad(eligible, ((0, 0), (0, more)))
+            advice = np.pad(advice, ((0, 0), (0, 0), (0, more)))
+            later = ((0, 0), (0, self.shape.experts - advice.shape[1]), (0, 0))
+            advice = np.pad(advice, later, constant_values=np.nan)
+            advice[np.isnan(advice[..., 0])] = np.nan
+        rewards = np.broadcast_to(rewards, size).astype(float)
+        self.state, rows = self.learner.learn(
+            self.state, Events(advice, eligible), self._keys(ticket.keys), ticket.served, rewards
+        )
+        self.rows = self.rows if rows is None else rows
+        self.delays = self.delays._replace(outstanding=self.delays.outstanding - size)
+
+    def play(self, means, batches, size=1, *, late=0, keys=None, **context):
+        """Returns the arms chosen. `means` is (arms,) or (keys, arms); `late` is in batches."""
+        means, chosen = np.asarray(means), []
+        for _ in range(batches):
+            ticket = self.choose(size, keys=keys, **context)
+            paying = means[ticket.arms] if means.ndim == 1 else means[keys, ticket.arms]
+            self.pending.append((ticket, self.random.random(size) < paying))
+            while len(self.pending) > late:
+                self.learn(*self.pending.popleft())
+            chosen.append(ticket.arms)
+        return np.array(chosen)
+
+    def add(self):
+        old, self.shape = (
+            self.shape,
+            Shape(self.shape.experts + self.advised, len(self.offered) + 1),
+        )
+        self.state = self.learner.grow(self.state, self.shape)
+        self.rows = self.learner.grow_keys(self.state, self.rows, old)
+        self.offered = np.append(self.offered, True)
+
+    def summary(self, key=None):
+        row = None if key is None else self.rows[key]
+        return self.learner.summary(self.state, self.events(1), self.delays, row)
+
+    def _keys(self, keys):
+        return None if keys is None else Keys(self.rows, np.asarray(keys))
