@@ -54,7 +54,7 @@ class Ours:
         _, self.runs, self.arms = problem.means.shape
         self.rule, self.random = Auto(), np.random.default_rng(1)
         blank = self.rule.start(self.arms)
-        self.state = type(blank)(*(field.repeat(self.runs, axis=0) for field in blank))
+        self.state = type(blank)(*(np.tile(field, (self.runs, 1)) for field in blank))
         self.awake = np.ones((1, self.arms), bool)
         self.run = np.arange(self.runs).repeat(BLOCK)
 

@@ -11,8 +11,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from onlinesvc.core.bandits import weights
-from onlinesvc.core.bandits.rule import Clock, History, Rewards, widen
+from onlinesvc.core.bandits.rule import Clock, History, Rewards
 from onlinesvc.core.learner import Bools, Floats
+from onlinesvc.core.packing import widen
+from onlinesvc.core.rules.rule import Range
 
 _BOLDNESS = 2.25  # gives the odds the shape of a normal tail; 0 would be Maillard's own rule
 _PRIOR = 1.0  # rewards, or failures if those are rarer, that the pooled mean is worth
@@ -34,12 +36,13 @@ class Counts(NamedTuple):
 @dataclass(frozen=True)
 class Auto:
     takes_advice: ClassVar[bool] = False
+    ranges: ClassVar[dict[str, Range]] = {}
 
     def start(self, choices: int) -> Counts:
-        return Counts(*np.zeros((4, 1, choices)))
+        return Counts(*np.zeros((4, choices)))
 
     def grow(self, state: Counts, choices: int) -> Counts:
-        return Counts(*(widen(field, choices) for field in state))
+        return Counts(*widen(state, self.start(choices)))
 
     def shares(self, state: Counts, awake: Bools, clock: Clock) -> Floats:
         pulls, rewards = state.pulls * awake, state.rewards * awake

@@ -1,6 +1,6 @@
 """The bandit rules by name."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 from onlinesvc.core.bandits.auto import Auto
@@ -30,12 +30,17 @@ def make_learner(settings: Settings) -> Learner:
         )
     if settings.loss:
         raise InvalidInput("a bandit pool learns from rewards; leave the loss out")
-    known = [field.name for field in fields(RULES[name])]
-    for parameter in settings.params:
-        if parameter not in known:
+    ranges = RULES[name].ranges
+    for param, value in settings.params.items():
+        if param not in ranges:
             raise InvalidInput(
-                f'rule "{name}" has no parameter "{parameter}"{hint(parameter, known)}; '
-                f"it takes {', '.join(known) or 'none'}"
+                f'rule "{name}" has no parameter "{param}"{hint(param, ranges)}: '
+                f"it takes {', '.join(ranges) or 'none'}"
+            )
+        low, high = ranges[param]
+        if not low <= value <= high:
+            raise InvalidInput(
+                f'"{param}" of rule "{name}" must be from {low:g} to {high:g}, not {value!r}'
             )
     rule = RULES[name](**settings.params)
     params = {key: value for key, value in asdict(rule).items() if value is not None}

@@ -7,12 +7,13 @@ the rate for late rewards of György and Joulani (2021).
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from onlinesvc.core.bandits import weights
-from onlinesvc.core.bandits.parameters import check_between
 from onlinesvc.core.bandits.rule import Clock, History, Rewards
 from onlinesvc.core.bandits.weights import Exponential, Scores
 from onlinesvc.core.learner import Bools, Floats, Guarantee
+from onlinesvc.core.rules.rule import Range
 
 _STATEMENT = "Averaged over runs, regret against any fixed arm is at most this"
 
@@ -21,9 +22,7 @@ _STATEMENT = "Averaged over runs, regret against any fixed arm is at most this"
 class Exp3(Exponential):
     gamma: float | None = None
 
-    def __post_init__(self) -> None:
-        if self.gamma is not None:
-            check_between("gamma", self.gamma, 1e-9, 1)
+    ranges: ClassVar[dict[str, Range]] = {"gamma": Range(1e-9, 1)}
 
     def shares(self, state: Scores, awake: Bools, clock: Clock) -> Floats:
         if self.gamma is None:

@@ -6,14 +6,15 @@ analysis of stochastic and nonstochastic multi-armed bandit problems", section 3
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from onlinesvc.core.bandits import weights
-from onlinesvc.core.bandits.parameters import HORIZON, check_between, check_horizon
 from onlinesvc.core.bandits.rule import Clock, History, Rewards
-from onlinesvc.core.bandits.weights import Exponential, Scores
+from onlinesvc.core.bandits.weights import HORIZON, HORIZONS, Exponential, Scores
 from onlinesvc.core.learner import Bools, Floats, Guarantee
+from onlinesvc.core.rules.rule import Range
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,7 @@ class Exp3P(Exponential):
     horizon: float = HORIZON
     delta: float = 0.05
 
-    def __post_init__(self) -> None:
-        check_horizon(self.horizon)
-        check_between("delta", self.delta, 1e-12, 0.5)
+    ranges: ClassVar[dict[str, Range]] = {"horizon": HORIZONS, "delta": Range(1e-12, 0.5)}
 
     def shares(self, state: Scores, awake: Bools, clock: Clock) -> Floats:
         _, _, gamma = self._tuning(weights.open_arms(awake))

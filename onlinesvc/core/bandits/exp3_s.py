@@ -6,14 +6,15 @@ section 8.
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from onlinesvc.core.bandits import weights
-from onlinesvc.core.bandits.parameters import HORIZON, check_between, check_horizon
 from onlinesvc.core.bandits.rule import Clock, History, Rewards
-from onlinesvc.core.bandits.weights import Exponential, Scores
+from onlinesvc.core.bandits.weights import HORIZON, HORIZONS, Exponential, Scores
 from onlinesvc.core.learner import Bools, Floats, Guarantee
+from onlinesvc.core.rules.rule import Range
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,7 @@ class Exp3S(Exponential):
     horizon: float = HORIZON
     switches: float = 4.0
 
-    def __post_init__(self) -> None:
-        check_horizon(self.horizon)
-        check_between("switches", self.switches, 0, self.horizon)
+    ranges: ClassVar[dict[str, Range]] = {"horizon": HORIZONS, "switches": Range(0, 1e15)}
 
     def shares(self, state: Scores, awake: Bools, clock: Clock) -> Floats:
         gamma = self._gamma(weights.open_arms(awake))

@@ -19,6 +19,7 @@ from onlinesvc.core.learner import (
     Shape,
     Summary,
 )
+from onlinesvc.core.packing import pack, unpack, widen
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
 _RAREST = 1e-18  # finer than any draw; keeps importance weights finite
@@ -36,24 +37,26 @@ class BanditLearner:
     def start(self, shape: Shape, prior: Floats | None = None) -> Pool:
         if prior is not None and not np.allclose(prior, prior[:1]):
             raise InvalidInput("a bandit pool starts with even shares; leave the prior out")
-        return Pool(self._blank(shape), Seen(), shape)
+        blank = self._blank(shape)
+        return Pool(unpack(pack(blank, 1), blank), Seen(), shape)
 
     def grow(self, state: Pool, shape: Shape) -> Pool:
         seen = state.seen._replace(grown=state.seen.grown or shape != state.shape)
         return Pool(self._grow(state.bandit, shape), seen, shape)
 
     def save(self, state: Pool) -> Floats:
-        return np.concatenate([state.bandit.rows()[0], state.seen])
+        return np.concatenate([pack(state.bandit), state.seen])
 
     def load(self, saved: Floats, shape: Shape) -> Pool:
-        seen = Seen(*map(bool, saved[-len(Seen._fields) :]))
-        return Pool(self._blank(shape).read(saved[None]), seen, shape)
+        split = -len(Seen._fields)
+        bandit = unpack(saved[None, :split], self._blank(shape))
+        return Pool(bandit, Seen(*map(bool, saved[split:])), shape)
 
     def key_width(self, shape: Shape) -> int:
-        return int(self._blank(shape).rows().shape[1])
+        return len(pack(self._blank(shape)))
 
     def grow_keys(self, state: Pool, rows: Floats, old: Shape) -> Floats:
-        grown = self._grow(self._blank(old).read(rows), state.shape).rows()
+        grown = pack(self._grow(unpack(rows, self._blank(old)), state.shape), len(rows))
         grown[np.isnan(rows).all(axis=1)] = np.nan
         return grown
 
@@ -103,7 +106,7 @@ class BanditLearner:
         if keys is not None:
             bandits, owner = self._with_keyless(state, keys)
             by_key = rewards._replace(bandit=owner, bandits=len(keys.rows) + 1)
-            rows = self._update(bandits, by_key).rows()[:-1]
+            rows = pack(self._update(bandits, by_key), by_key.bandits)[:-1]
             seen = seen._replace(keyed=seen.keyed or bool((keys.of_event >= 0).any()))
         return Learned(Pool(self._update(state.bandit, rewards), seen, state.shape), rows)
 
@@ -137,9 +140,8 @@ class BanditLearner:
         return Bandits(self._rule.start(shape.experts or shape.options), Tally.start(shape))
 
     def _grow(self, bandits: Bandits, shape: Shape) -> Bandits:
-        self._blank(shape)  # refuses experts for a rule that takes none
-        choices = shape.experts or shape.options
-        return Bandits(self._rule.grow(bandits.rule, choices), bandits.tally.grow(shape))
+        tally = widen(bandits.tally, self._blank(shape).tally)
+        return Bandits(self._rule.grow(bandits.rule, shape.experts or shape.options), tally)
 
     def _update(self, bandits: Bandits, rewards: Rewards) -> Bandits:
         return Bandits(self._rule.update(bandits.rule, rewards), bandits.tally.update(rewards))
@@ -152,9 +154,9 @@ class BanditLearner:
     def _with_keyless(self, state: Pool, keys: Keys) -> tuple[Bandits, Ints]:
         """The keys' bandits, then a blank one for events with no key; and each event's bandit."""
         blank = self._blank(state.shape)
-        rows = np.concatenate([keys.rows, blank.rows()])
+        rows = np.concatenate([keys.rows, pack(blank, 1)])
         rows[np.isnan(rows[:, -1])] = rows[-1]
-        return blank.read(rows), keys.of_event % len(rows)
+        return unpack(rows, blank), keys.of_event % len(rows)
 
     def _shares(
         self, state: Pool, awake: Bools, keys: Keys | None, delays: Delays, size: int
@@ -193,7 +195,9 @@ def draw(shares: Floats, row: Ints, draws: Floats) -> Ints:
     """Invert each event's distribution function. An arm with no share is never drawn."""
     cumulative = shares.cumsum(axis=1)
     points = draws * cumulative[row, -1]
+    arm: Ints
     if len(shares) == 1:
-        return cumulative[0].searchsorted(points, side="right")
-    arm: Ints = (cumulative[row] > points[:, None]).argmax(axis=1)
+        arm = cumulative[0].searchsorted(points, side="right")
+    else:
+        arm = (cumulative[row] > points[:, None]).argmax(axis=1)
     return arm

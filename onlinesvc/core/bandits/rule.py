@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from onlinesvc.core.learner import Bools, Floats, Guarantee, Ints, State
+from onlinesvc.core.rules.rule import Range
 
 
 class Clock(NamedTuple):
@@ -54,7 +55,7 @@ class Rewards(NamedTuple):
     def where_awake(self, values: Floats) -> Floats:
         """Credit each event's value to every choice that was open, to (bandits, choices)."""
         if len(self.awake) == 1:
-            return self.total(values) * self.awake
+            return np.where(self.awake, self.total(values), 0.0)
         return self._sum_rows(values[:, None] * self.awake)
 
     def where_backed(self, values: Floats) -> Floats:
@@ -67,7 +68,7 @@ class Rewards(NamedTuple):
 
     def _sum_rows(self, rows: Floats) -> Floats:
         if self.bandits == 1:
-            return np.sum(rows, axis=0, keepdims=True)
+            return np.ones((1, len(rows))) @ rows
         width = rows.shape[1]
         cells = self.bandit[:, None] * width + np.arange(width)
         return self._sum(cells.ravel(), rows.ravel(), width)
@@ -81,9 +82,10 @@ class Rule(Protocol):
     """A frozen dataclass, whose fields are the parameters that users may set."""
 
     takes_advice: ClassVar[bool]
+    ranges: ClassVar[dict[str, Range]]  # of the parameters
 
     def start(self, choices: int) -> State:
-        """A named tuple of arrays: one bandit that has seen nothing."""
+        """One bandit that has seen nothing: a named tuple of arrays, without their first axis."""
 
     def grow(self, state: State, choices: int) -> State:
         """Add choices at the end."""
@@ -96,8 +98,3 @@ class Rule(Protocol):
 
     def bound(self, history: History) -> Guarantee | str:
         """The proven limit on regret, or the reason that there is none."""
-
-
-def widen(values: Floats, width: int, fill: float = 0.0) -> Floats:
-    """Add columns at the end."""
-    return np.pad(values, ((0, 0), (0, width - values.shape[1])), constant_values=fill)

@@ -1,10 +1,10 @@
-"""What a bandit pool and each of its keys remember, and its layout as rows of numbers."""
+"""What a bandit pool and each of its keys remember."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.bandits.rule import Rewards, widen
+from onlinesvc.core.bandits.rule import Rewards
 from onlinesvc.core.learner import Floats, Shape, State
 
 
@@ -20,11 +20,8 @@ class Tally(NamedTuple):
 
     @classmethod
     def start(cls, shape: Shape) -> "Tally":
-        return cls(*np.zeros((2, 1, shape.options)), *np.zeros((4, 1, shape.experts)))
-
-    def grow(self, shape: Shape) -> "Tally":
-        blank = self.start(shape)
-        return Tally(*(widen(old, new.shape[1]) for old, new in zip(self, blank, strict=True)))
+        """One bandit's, without the first axis."""
+        return cls(*np.zeros((2, shape.options)), *np.zeros((4, shape.experts)))
 
     def update(self, rewards: Rewards) -> "Tally":
         ones, reward = np.ones(len(rewards.arm)), rewards.reward
@@ -43,7 +40,8 @@ class Tally(NamedTuple):
 
     def learned(self) -> Floats:
         """The number of events, (bandits, 1)."""
-        return np.sum(self.pulls, axis=1, keepdims=True)
+        events: Floats = self.pulls.sum(axis=1, keepdims=True)
+        return events
 
 
 class Bandits(NamedTuple):
@@ -51,18 +49,6 @@ class Bandits(NamedTuple):
 
     rule: State
     tally: Tally
-
-    def rows(self) -> Floats:
-        return np.concatenate([*self.rule, *self.tally], axis=1)
-
-    def read(self, rows: Floats) -> "Bandits":
-        """The inverse of `rows`, for bandits of the same shape as these."""
-        fields, start = [], 0
-        for field in (*self.rule, *self.tally):
-            fields.append(rows[:, start : start + field.shape[1]])
-            start += field.shape[1]
-        split = len(self.rule)
-        return Bandits(type(self.rule)(*fields[:split]), Tally(*fields[split:]))
 
 
 class Seen(NamedTuple):

@@ -8,8 +8,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.bandits.rule import Clock, History, Rewards, widen
+from onlinesvc.core.bandits.rule import Clock, History, Rewards
 from onlinesvc.core.learner import Bools, Floats
+from onlinesvc.core.packing import widen
+from onlinesvc.core.rules.rule import Range
+
+HORIZON, HORIZONS = 100_000.0, Range(1, 1e15)  # for the rules that are tuned to one
 
 
 class Scores(NamedTuple):
@@ -21,12 +25,13 @@ class Exponential:
     """The base of rules whose state is one score a choice."""
 
     takes_advice: ClassVar[bool] = False
+    ranges: ClassVar[dict[str, Range]] = {}
 
     def start(self, choices: int) -> Scores:
-        return Scores(np.zeros((1, choices)), np.zeros((1, 1)))
+        return Scores(np.zeros(choices), np.zeros(1))
 
     def grow(self, state: Scores, choices: int) -> Scores:
-        return Scores(widen(state.score, choices, np.nan), state.learned)
+        return Scores(widen(state.score, np.full(choices, np.nan)), state.learned)
 
 
 def softmax(log_weights: Floats, awake: Bools) -> Floats:
@@ -80,7 +85,8 @@ def beyond_classic(history: History) -> str:
 
 def open_arms(awake: Bools) -> Floats:
     """How many arms are open, (rows, 1); at least 1."""
-    return np.maximum(awake.sum(axis=1, keepdims=True, dtype=np.float64), 1)
+    count: Floats = np.maximum(awake.sum(axis=1, keepdims=True), 1.0)
+    return count
 
 
 def _seat(log_weights: Floats, awake: Bools) -> Floats:

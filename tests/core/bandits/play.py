@@ -28,7 +28,7 @@ class Ticket(NamedTuple):
 class Game:
     """Under a rule that takes advice, expert i by default advises arm i."""
 
-    def __init__(self, rule, arms, *, experts=None, keys=0, seed=0, **params):
+    def __init__(self, rule, arms, *, experts=None, keys=1, seed=0, **params):
         self.learner = make_learner(Settings("bandit", rule, params))
         self.advised = RULES[rule].takes_advice
         self.shape = Shape(experts or arms * self.advised, arms)

@@ -81,7 +81,7 @@ def test_regret_stays_under_the_displayed_bound(name, params):
     adversaries, rule = [steady, turning, spiteful], RULES[name](**params)
     display, runs, awake = Game(name, ARMS, **params), np.arange(60), np.ones((1, ARMS), bool)
     state = rule.start(ARMS)
-    state = type(state)(*(field.repeat(60, axis=0) for field in state))
+    state = type(state)(*(np.tile(field, (60, 1)) for field in state))
     played, regrets = np.zeros((60, ARMS)), np.zeros((HORIZON + 1, 60, ARMS))
     for t in range(1, HORIZON + 1):
         shares = rule.shares(state, awake, Clock(np.full((1, 1), t), np.zeros((1, 1)), ARMS))
