@@ -16,7 +16,7 @@ from onlinesvc.core.learner import Bools, Floats
 from onlinesvc.core.packing import widen
 from onlinesvc.core.rules.rule import Range
 
-_BOLDNESS = 2.25  # gives the odds the shape of a normal tail; 0 would be Maillard's own rule
+_BOLDNESS = 2.25  # gives the odds the shape of a normal tail; Maillard's rule has 0
 _PRIOR = 1.0  # rewards, or failures if those are rarer, that the pooled mean is worth
 _FLOOR = 0.003  # the part of the traffic that is spread evenly
 _PROBATION = 8.0  # rewards, or failures, to be seen before a leader displaces better-known arms
@@ -45,21 +45,22 @@ class Auto:
         return Counts(*widen(state, self.start(choices)))
 
     def shares(self, state: Counts, awake: Bools, clock: Clock) -> Floats:
-        pulls, rewards = state.pulls * awake, state.rewards * awake
-        pooled = _mean(rewards.sum(axis=1, keepdims=True), pulls.sum(axis=1, keepdims=True))
+        pulls, rewards, offered = state.pulls, state.rewards, awake.any(axis=0) * 1.0
+        pooled = _mean(rewards @ offered, pulls @ offered)[:, None]
         prior = _PRIOR / np.minimum(pooled, 1 - pooled)
         wins, losses = rewards + prior * pooled, pulls - rewards + prior * (1 - pooled)
-        best = np.where(pulls > 0, wins / (wins + losses), 0).argmax(axis=1, keepdims=True)
-        leader = np.arange(len(best))[:, None], best
+        best = np.where(awake & (pulls > 0), wins / (wins + losses), 0).argmax(axis=1)
+        # Events that differ only in their eligible arms have few leaders among them.
+        shared = len(pulls) < len(best)
+        best, row = np.unique(best, return_inverse=True) if shared else (best, slice(None))
+        leader = np.arange(len(pulls))[:, None], best[:, None]
         # The log likelihood ratio of two means, against one mean for the arm and the leader.
-        apart = _fit(wins, losses)
-        evidence = np.abs(
-            apart + apart[leader] - _fit(wins + wins[leader], losses + losses[leader])
-        )
+        apart, joint = _fit(wins, losses), _fit(wins + wins[leader], losses + losses[leader])
+        evidence = np.abs(apart + apart[leader] - joint)
         odds = -evidence - _BOLDNESS * np.sqrt(evidence)
         caution = -2 * np.log1p(pulls[leader] / (_PROBATION * prior))
         odds = np.where(pulls > pulls[leader], np.maximum(odds, caution), odds)
-        odds[pulls == 0] = np.nan  # an even share until its first reward
+        odds = np.where(pulls > 0, odds, np.nan)[row]  # an even share until its first reward
         return weights.explore(weights.softmax(odds, awake), awake, _FLOOR)
 
     def update(self, state: Counts, rewards: Rewards) -> Counts:
@@ -71,6 +72,10 @@ class Auto:
         counts[:, cells[0], cells[1]] = new
         counts[:, cells[0][changed]] = 0
         return Counts(*counts)
+
+    def memory(self, state: Counts) -> Floats:
+        events: Floats = state.pulls.sum(axis=1)
+        return events
 
     def bound(self, history: History) -> str:
         return '"auto" is tuned by experiment; "exp3" and its kin have proven ones'

@@ -5,7 +5,7 @@ import numpy as np
 from onlinesvc.core.bandits import advice
 from onlinesvc.core.bandits.rule import Clock, Rewards, Rule
 from onlinesvc.core.bandits.state import Bandits, Pool, Seen, Tally
-from onlinesvc.core.bandits.summary import guarantee, summarise
+from onlinesvc.core.bandits.summary import cautions, guarantee, summarise
 from onlinesvc.core.learner import (
     Bools,
     Delays,
@@ -122,11 +122,8 @@ class BanditLearner:
         if self._rule.takes_advice:  # shares depend on the advice, so show those of the past
             shares = bandit.tally.pulls[0] * _eligible(active)[0]
             shares = shares / max(shares.sum(), 1)
-        mixed = self._rule.takes_advice or state.seen.restricted
-        bound = guarantee(self._rule, state, delays)
-        return summarise(
-            bandit.tally, weights, shares, bound, mixed or (state.seen.keyed and keys is None)
-        )
+        notes = cautions(self._rule, state, None if keys is None else bandit)
+        return summarise(bandit.tally, weights, shares, guarantee(self._rule, state, delays), notes)
 
     def _blank(self, shape: Shape) -> Bandits:
         if shape.options < 1:
@@ -195,9 +192,8 @@ def draw(shares: Floats, row: Ints, draws: Floats) -> Ints:
     """Invert each event's distribution function. An arm with no share is never drawn."""
     cumulative = shares.cumsum(axis=1)
     points = draws * cumulative[row, -1]
-    arm: Ints
     if len(shares) == 1:
-        arm = cumulative[0].searchsorted(points, side="right")
+        arm: Ints = cumulative[0].searchsorted(points, side="right")
     else:
         arm = (cumulative[row] > points[:, None]).argmax(axis=1)
     return arm

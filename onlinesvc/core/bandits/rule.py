@@ -96,5 +96,8 @@ class Rule(Protocol):
     def update(self, state: State, rewards: Rewards) -> State:
         """Learn a batch."""
 
+    def memory(self, state: State) -> Floats:
+        """How many of the latest events the shares rest on, (bandits,)."""
+
     def bound(self, history: History) -> Guarantee | str:
         """The proven limit on regret, or the reason that there is none."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from onlinesvc.core.bandits.intervals import interval
 from onlinesvc.core.bandits.rule import History, Rule
-from onlinesvc.core.bandits.state import Pool, Tally
+from onlinesvc.core.bandits.state import Bandits, Pool, Tally
 from onlinesvc.core.learner import Delays, Floats, Guarantee, Summary
 
 _ESTIMATE = "Regret is an estimate, since only the chosen arm's reward is seen: "
@@ -30,8 +30,22 @@ def guarantee(rule: Rule, pool: Pool, delays: Delays) -> Guarantee | str:
     return bound._replace(value=min(bound.value, decisions))
 
 
+def cautions(rule: Rule, pool: Pool, key: Bandits | None) -> list[str]:
+    """Why the arms' values may not explain their shares."""
+    notes, bandit = [], pool.bandit if key is None else key
+    memory, learned = rule.memory(bandit.rule)[0], bandit.tally.learned()[0, 0]
+    if memory < learned:
+        notes.append(
+            f"Rewards changed, so shares rest on the last {memory:,.0f} decisions. "
+            f"Counts and values cover all {learned:,.0f}."
+        )
+    if rule.takes_advice or pool.seen.restricted or (pool.seen.keyed and key is None):
+        notes.append(_CONTEXT)
+    return notes
+
+
 def summarise(
-    tally: Tally, weights: Floats, shares: Floats, bound: Guarantee | str, contextual: bool
+    tally: Tally, weights: Floats, shares: Floats, bound: Guarantee | str, remarks: list[str]
 ) -> Summary:
     """`weights` run over the rule's choices, and `shares` over the arms."""
     pulls, rewards, awake, awake_rewards, backing, backed_rewards = (field[0] for field in tally)
@@ -49,8 +63,6 @@ def summarise(
     notes = [_ESTIMATE + (_OF_EXPERTS if len(awake) else _OF_ARMS)]
     if isinstance(bound, str):
         notes.append(f"There is no bound: {bound}.")
-    if contextual:
-        notes.append(_CONTEXT)
     return Summary(
         weights=weights,
         counts=counts,
@@ -60,7 +72,7 @@ def summarise(
         regret=float(regret),
         bound=None if isinstance(bound, str) else bound,
         certificate=None,
-        notes=tuple(notes),
+        notes=(*notes, *remarks),
         arms=arms,
     )
 

@@ -33,6 +33,9 @@ class Exponential:
     def grow(self, state: Scores, choices: int) -> Scores:
         return Scores(widen(state.score, np.full(choices, np.nan)), state.learned)
 
+    def memory(self, state: Scores) -> Floats:
+        return state.learned[:, 0]
+
 
 def softmax(log_weights: Floats, awake: Bools) -> Floats:
     """Normalise over those awake. Each NaN gets an even share."""

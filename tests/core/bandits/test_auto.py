@@ -19,13 +19,14 @@ def test_it_follows_a_change(before, after, size):
     game = Game("auto", 3)
     assert (game.play(before, 200, size)[-20:] == 0).mean() > 0.9
     assert (game.play(after, 100, size)[-20:] == 2).mean() > 0.9
+    assert "Rewards changed" in game.summary().notes[-1]
 
 
 @pytest.mark.parametrize(("arms", "rate", "size"), [(2, 0.5, 200), (100, 0.03, 10_000)])
 def test_steady_rewards_are_not_taken_for_a_change(arms, rate, size):
     game = Game("auto", arms)
     game.play(np.full(arms, rate), 200, size)
-    assert game.state.bandit.rule.pulls.sum() == 200 * size
+    assert not any("Rewards changed" in note for note in game.summary().notes)
 
 
 def test_no_arm_is_ever_given_up():
