@@ -106,6 +106,11 @@ def test_overlapping_exports_are_noticed():
     assert "repeat an earlier id: 4" in run(EXPORT + EXPORT.split("\n", 1)[1])
 
 
+@pytest.mark.parametrize("name", ["A", "a.", "\N{FULLWIDTH LATIN SMALL LETTER A}"])
+def test_arms_that_look_alike_are_noticed(name):
+    assert "count as two arms" in run(LOG.replace("a,0", f"{name},0"))
+
+
 def test_an_arm_may_have_any_name():
     log = HEADER + '"x=1,y",1,.5\nNA,0,.5\n\x1b[2J[red],0,.5\n'
     assert judged(log, "--policy", "x=1,y")["always x=1,y"]["snips"] == 1

@@ -23,7 +23,7 @@ from onlinesvc.core.packing import pack, unpack, widen
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
 _RAREST = 1e-18  # finer than any draw; keeps importance weights finite
-_BORROWED = 5.0  # rewards a choice that a key collects while it leans on the pool
+_BORROWED = 20.0  # rewards a choice that a key collects while it leans on the pool
 
 
 class BanditLearner:
