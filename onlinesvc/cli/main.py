@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from onlinesvc.cli.backup import backup, restore
+from onlinesvc.cli.evaluate import evaluate
 from onlinesvc.cli.ingest import ingest
 from onlinesvc.cli.pools import pools
 from onlinesvc.cli.replay import replay
@@ -28,5 +29,5 @@ def main() -> None:
     """Blend models, or choose among them, and learn from outcomes as they arrive."""
 
 
-for command in (serve, pools, replay, ingest, backup, restore):
+for command in (serve, pools, replay, ingest, evaluate, backup, restore):
     main.add_command(command)

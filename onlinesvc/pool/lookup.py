@@ -68,15 +68,14 @@ def _experts(plan: Plan, summary: Summary) -> list[pb.ExpertStats]:
 def _arms(plan: Plan, summary: Summary) -> list[pb.ArmStats]:
     if summary.arms is None:
         return []
-    rewards = plan.low + (plan.high - plan.low) * summary.arms[:, 2:]
     return [
         pb.ArmStats(
             name=name,
             share=summary.arms[number, 0],
             count=round(summary.arms[number, 1]),
-            value=rewards[number, 0],
-            low=rewards[number, 1],
-            high=rewards[number, 2],
+            value=summary.arms[number, 2],
+            low=summary.arms[number, 3],
+            high=summary.arms[number, 4],
             retired=not plan.offered[number],
         )
         for name, number in plan.arms.items()

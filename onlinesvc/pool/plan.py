@@ -6,8 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from onlinesvc import names
+from onlinesvc.core.bandits import catalog as bandits
 from onlinesvc.core.catalog import make_learner
-from onlinesvc.core.learner import Events, Floats, Settings, Shape, Task
+from onlinesvc.core.learner import Events, Floats, Learner, Settings, Shape, Task
 from onlinesvc.errors import InvalidInput, Refused
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.stored_pb2 import Config
@@ -15,9 +16,12 @@ from onlinesvc.v1.stored_pb2 import Config
 FORMAT = 1
 
 
-def core_settings(pool: pb.Pool) -> Settings:
+def learner_of(pool: pb.Pool) -> Learner:
     task: Task = "bandit" if pool.arms else "classification" if pool.classes else "regression"
-    return Settings(task, pool.rule, dict(pool.params), pool.loss)
+    settings = Settings(task, pool.rule, dict(pool.params), pool.loss)
+    return (
+        bandits.make_learner(settings) if pool.arms else make_learner(settings, len(pool.classes))
+    )
 
 
 class Plan:
@@ -27,7 +31,7 @@ class Plan:
         self.config, self.pool = config, config.pool
         pool = self.pool
         self.name = pool.name
-        self.learner = make_learner(core_settings(pool), len(pool.classes))
+        self.learner = learner_of(pool)
         self.task = self.learner.settings.task
         self.expert_names = np.array([expert.name for expert in pool.experts], object)
         self.option_names = np.array([*pool.classes, *(arm.name for arm in pool.arms)], object)

@@ -61,7 +61,21 @@ class Pool:
         return Series(self.plan, self.records, self.state, keys) if any(keys) else None
 
     def summary(self, key_row: Floats | None = None) -> Summary:
-        return self.plan.learner.summary(self.state, self.plan.everyone(), self.delays, key_row)
+        """In the user's units: a bandit's learner knows only rewards from 0 to 1."""
+        plan = self.plan
+        found = plan.learner.summary(self.state, plan.everyone(), self.delays, key_row)
+        if found.arms is None:
+            return found
+        span, arms = plan.high - plan.low, found.arms.copy()
+        arms[:, 2:] = plan.low + span * arms[:, 2:]
+        return found._replace(
+            arms=arms,
+            loss=span * found.loss,
+            losses=span * found.losses,
+            regret=span * found.regret,
+            regrets=span * found.regrets,
+            bound=found.bound and found.bound._replace(value=span * found.bound.value),
+        )
 
     def learn(self, places: Ints, outcomes: Floats) -> None:
         """Learn these events in the order in which they were predicted."""

@@ -4,9 +4,8 @@ import math
 import secrets
 
 from onlinesvc import limits, names
-from onlinesvc.core.catalog import make_learner
 from onlinesvc.errors import AlreadyExists, InvalidInput
-from onlinesvc.pool.plan import FORMAT, Plan, core_settings
+from onlinesvc.pool.plan import FORMAT, Plan, learner_of
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.stored_pb2 import Config
 
@@ -32,7 +31,7 @@ def configure(asked: pb.Pool) -> Config:
     _check_prior(pool)
     _settle_rewards(pool)
     pool.rule = pool.rule or "auto"
-    pool.loss = make_learner(core_settings(pool), len(pool.classes)).settings.loss
+    pool.loss = learner_of(pool).settings.loss
     if not pool.WhichOneof("unanswered"):
         if pool.arms:
             raise InvalidInput(f"unanswered: {_SILENCE}")
@@ -44,9 +43,13 @@ def configure(asked: pb.Pool) -> Config:
     if not pool.HasField("memory"):
         pool.memory = 1_000_000
     _check_changeable(pool)
+    silence = Plan(config).silence  # refuses one that is no outcome of this pool
+    if silence is not None and pool.classes:
+        pool.unanswered_label = pool.classes[int(silence)]
+    elif silence is not None:
+        pool.unanswered_value = silence
     config.original.CopyFrom(pool)
     config.entropy = pool.seed if pool.HasField("seed") else secrets.randbits(64)
-    Plan(config)  # refuses an `unanswered` that is no outcome of this pool
     return config
 
 
