@@ -26,9 +26,21 @@ class Batch(NamedTuple):
         """`values` with 0 for sleepers: they get no weight, and their regret stands still."""
         return values if self.awake is None else values * self.awake
 
+    def ranks(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Of each event's awake experts: the lower median, the upper median and the largest."""
+        ranked = np.array(values, order="C")
+        if self.awake is None:
+            rows, last = slice(None), ranked.shape[1] - 1
+        else:
+            ranked[~self.awake] = np.inf
+            rows, last = np.arange(len(ranked)), self.awake.sum(axis=1) - 1  # type: ignore[assignment]
+        ranked.sort(axis=1)
+        return ranked[rows, last // 2], ranked[rows, (last + 1) // 2], ranked[rows, last]
+
     def mix(self, weights: Floats) -> Floats:
-        """Weighted advice, (events, options), from one row of weights or one for each event."""
-        return np.einsum("...n,...nk->...k", weights, self.advice)  # type: ignore[no-any-return]
+        """Weighted advice. Weights are (experts,), (events, experts) or (events, bank, experts)."""
+        advice = self.advice[:, None] if weights.ndim == 3 else self.advice
+        return np.einsum("...n,...nk->...k", weights, advice)  # type: ignore[no-any-return]
 
 
 class Lesson(NamedTuple):
@@ -37,7 +49,8 @@ class Lesson(NamedTuple):
     outcomes: Floats  # (events,)
     losses: Floats  # (events, experts); meaningless where asleep
     importance: Floats | None = None  # (events,): multiplies the event's regrets
-    units: Floats | None = None  # (events,): the typical error in its series; see `gauge`
+    gauge: Floats | None = None  # (events, 3): readings of its series; see `gauge`
+    fair: Floats | None = None  # (events,): the factor that evens out the sizes of keys
 
     def take(self, rows: Any) -> "Lesson":
         return self._make(None if column is None else column[rows] for column in self)
@@ -46,6 +59,9 @@ class Lesson(NamedTuple):
         return self._replace(
             importance=factors if self.importance is None else factors * self.importance
         )
+
+    def evened(self) -> "Lesson":
+        return self if self.fair is None else self.weighted(self.fair)
 
     def counted(self, regrets: Floats, batch: Batch) -> Floats:
         """(events, served, experts) regrets, scaled in place by who was awake and by importance."""

@@ -5,22 +5,33 @@ from typing import Any, Protocol
 import numpy as np
 
 from onlinesvc.core.batch import Batch, Lesson
-from onlinesvc.core.learner import Floats, Served, State
-from onlinesvc.core.rules.rule import Rule
+from onlinesvc.core.learner import Floats, Guarantee, Served, State
+from onlinesvc.core.losses import Loss
+from onlinesvc.core.rules.rule import Evidence, Rule
+from onlinesvc.core.trackers import Trackers
+
+Guarantees = tuple[Guarantee | str, Guarantee | None]  # the bound or why not, and the certificate
 
 
 class Blend(Protocol):
-    """A rule alone, or `auto`. Its `Served.weights` may be one row for all events."""
+    """One rule, or `auto`. Its `Served.weights` may be one row for all events."""
 
-    rule: Rule[Any]  # what a key runs for itself
+    loss: Loss
     memo_width: int
-    corrects: bool  # adds corrections, which it measures in units
+
+    @property
+    def rule(self) -> Rule[Any]:
+        """What a key runs for itself."""
+
+    @property
+    def key_trackers(self) -> Trackers | None:
+        """The corrections that a key may add."""
 
     def start(self, prior: Floats) -> State: ...
 
     def admit(self, state: State, prior: Floats, first: int) -> State: ...
 
-    def serve(self, state: State, prior: Floats, batch: Batch, units: Floats | None) -> Served: ...
+    def serve(self, state: State, prior: Floats, batch: Batch) -> Served: ...
 
     def screen(self, state: State, lesson: Lesson) -> tuple[State, Lesson]:
         """Take the importance from events that nothing, not even a key, should learn from."""
@@ -30,23 +41,25 @@ class Blend(Protocol):
     ) -> State: ...
 
     def sweep(
-        self, state: State, prior: Floats, batch: Batch, units: Floats | None, lesson: Lesson
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson
     ) -> tuple[State, Served]:
-        """`serve` and `learn`, event by event. `units` are those before each event."""
+        """`serve` and `learn`, event by event."""
 
-    def notes(self, state: State) -> tuple[str, ...]: ...
+    def correction(self, state: State) -> float: ...
+
+    def guarantees(self, state: State, evidence: Evidence) -> Guarantees: ...
 
 
 class Single:
     """One rule, as its paper has it."""
 
-    memo_width, corrects = 0, False
+    memo_width, key_trackers = 0, None
 
     def __init__(self, rule: Rule[Any]) -> None:
-        self.rule = rule
+        self.rule, self.loss = rule, rule.loss
         self.start, self.admit = rule.start, rule.admit
 
-    def serve(self, state: State, prior: Floats, batch: Batch, units: Floats | None) -> Served:
+    def serve(self, state: State, prior: Floats, batch: Batch) -> Served:
         weights = self.rule.weights(state, batch.masked(prior))
         return _served(weights, self.rule.predict(batch, weights))
 
@@ -56,17 +69,20 @@ class Single:
     def learn(
         self, state: State, prior: Floats, batch: Batch, served: Served, lesson: Lesson
     ) -> State:
-        regrets = self.rule.regrets(served.prediction[:, None], batch, lesson)
+        regrets = self.rule.regrets(served.prediction[:, None], batch, lesson.evened())
         return self.rule.update(state, regrets[:, 0], prior)
 
     def sweep(
-        self, state: State, prior: Floats, batch: Batch, units: Floats | None, lesson: Lesson
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson
     ) -> tuple[State, Served]:
-        state, weights, prediction = self.rule.sweep(state, prior, batch, lesson)
+        state, weights, prediction = self.rule.sweep(state, prior, batch, lesson.evened())
         return state, _served(weights, prediction)
 
-    def notes(self, state: State) -> tuple[str, ...]:
-        return ()
+    def correction(self, state: State) -> float:
+        return 0.0
+
+    def guarantees(self, state: State, evidence: Evidence) -> Guarantees:
+        return self.rule.bound(state, evidence), self.rule.certificate(state, evidence)
 
 
 def _served(weights: Floats, prediction: Floats) -> Served:

@@ -1,8 +1,10 @@
 """Every rule by name, and the learner that some settings ask for."""
 
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
+from onlinesvc.core.auto import Auto
 from onlinesvc.core.blend import Single
 from onlinesvc.core.forecaster import Forecaster
 from onlinesvc.core.learner import Learner, Settings, Task
@@ -13,11 +15,10 @@ from onlinesvc.core.rules.fixed_share import FixedShare
 from onlinesvc.core.rules.hedge import Hedge
 from onlinesvc.core.rules.majority import Halving, RandomizedMajority, WeightedMajority
 from onlinesvc.core.rules.ml_poly import MLPoly
-from onlinesvc.core.rules.rule import Rule
+from onlinesvc.core.rules.rule import Range, Rule
 from onlinesvc.errors import InvalidInput, hint
 
 RULES: dict[str, type[Rule[Any]]] = {
-    "auto": MLPoly,
     "halving": Halving,
     "weighted-majority": WeightedMajority,
     "randomized-majority": RandomizedMajority,
@@ -33,7 +34,8 @@ def rule_names(task: Task) -> list[str]:
     """The rules that fit a task, the default first."""
     # Bandits branch off here, and in `make_learner`.
     losses = NAMES.get(task, ())
-    return [name for name, kind in RULES.items() if set(kind.losses or losses) & set(losses)]
+    fitting = [name for name, kind in RULES.items() if set(kind.losses or losses) & set(losses)]
+    return ["auto", *fitting]
 
 
 def make_learner(settings: Settings, options: int = 0) -> Learner:
@@ -52,6 +54,13 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
         raise InvalidInput(
             f'no rule "{name}" for {task}{hint(name, known)}: use {", ".join(known)}'
         )
+    if name == "auto":
+        loss = make_loss(settings)
+        return Forecaster(
+            Settings(task, name, _checked(settings, name, ()), loss.name),
+            Auto(loss, classes),
+            classes,
+        )
     kind = RULES[name]
     loss = make_loss(settings._replace(loss=settings.loss or next(iter(kind.losses), "")))
     if kind.losses and loss.name not in kind.losses:
@@ -60,13 +69,15 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
         raise InvalidInput(
             f'rule "{name}" follows a gradient, which {loss.name} loss lacks: use log or brier'
         )
-    params = _checked(settings, name, kind)
+    params = _checked(settings, name, kind.parameters)
     blend = Single(kind.make(loss, **params))
     return Forecaster(Settings(task, name, params, loss.name), blend, classes)
 
 
-def _checked(settings: Settings, name: str, kind: type[Rule[Any]]) -> dict[str, float]:
-    ranges = dict(kind.parameters)
+def _checked(
+    settings: Settings, name: str, parameters: Iterable[tuple[str, Range]]
+) -> dict[str, float]:
+    ranges = dict(parameters)
     for param, value in settings.params.items():
         if param not in ranges:
             raise InvalidInput(

@@ -1,84 +1,295 @@
-"""first version"""
+"""The learner for numbers and for classes: a blend, the keys' stage after it, and the tally."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlinesvc.core import checks
-from onlinesvc.core.batch import Batch, Lesson
-from onlinesvc.core.learner import *
+from onlinesvc.core import checks, gauge
+from onlinesvc.core.batch import Batch, Lesson, normalise
+from onlinesvc.core.blend import Blend
+from onlinesvc.core.keys import SHARED_KEEP, Key, Series
+from onlinesvc.core.learner import (
+    Delays,
+    Events,
+    Floats,
+    Guarantee,
+    Ints,
+    Keys,
+    Learned,
+    Served,
+    Settings,
+    Shape,
+    Summary,
+)
 from onlinesvc.core.packing import pack, unpack, widen
 from onlinesvc.core.rules.rule import Evidence
+from onlinesvc.core.sums import running, total
 from onlinesvc.core.tally import Tally
+
+TANGENT = (
+    "Regret against any expert is at most this; so is regret against any fixed mix of the "
+    "experts, if none has slept."
+)
 
 
 class Pool(NamedTuple):
     prior: Floats
     blend: Any
     tally: Tally
+    tangents: Floats  # (experts,): summed gradient regret of what was served, for gradient rules
+    gauge: Floats  # of the events with no key
+    shared: Floats  # the record of all keys; see `keys`
+    sizes: Floats  # (2,): count and summed log of the keys' typical errors
+    uneven: Floats  # (2,): events learned with a key, and with an importance other than 1
+
+
+class Keyed(NamedTuple):
+    """The events of a batch that have a key."""
+
+    events: slice | Ints
+    of_event: Ints  # for those events
+    rows: Floats  # a copy, with new keys started
 
 
 class Forecaster:
-    def __init__(self, settings, blend, options):
-        self.settings, self.blend, self.options = settings, blend, options
-        self.rule, self.loss, self.memo_width = blend.rule, blend.rule.loss, 2
+    def __init__(self, settings: Settings, blend: Blend, classes: int) -> None:
+        self.settings, self.blend, self.classes = settings, blend, classes
+        self.loss, self.rule = blend.loss, blend.rule
+        self.series = Series(blend.rule, blend.key_trackers)
+        # A memo is the blend's own, then the key's candidates, of which the pool's is the first.
+        self.memo_width = blend.memo_width + self.series.candidates * (classes or 1)
+        self._form = lru_cache(maxsize=4)(self.start)
 
-    def start(self, shape, prior=None):
-        prior = np.full(shape.experts, 1 / shape.experts) if prior is None else prior
-        return Pool(prior, self.blend.start(prior), Tally.start(shape.experts))
+    def start(self, shape: Shape, prior: Floats | None = None) -> Pool:
+        experts = shape.experts
+        prior = np.full(experts, 1 / experts) if prior is None else np.maximum(prior, 1e-50)
+        key = self.series.start(prior)
+        blend, tangents = self.blend.start(prior), np.zeros(experts)
+        return Pool(prior, blend, key.tally, tangents, key.gauge, key.record, *np.zeros((2, 2)))
 
-    def grow(self, state, shape):
+    def grow(self, state: Pool, shape: Shape) -> Pool:
         first = len(state.prior)
-        prior = np.r_[state.prior * first, np.ones(shape.experts - first)] / shape.experts
-        wide = widen(state, self.start(shape, prior))
-        return Pool(prior, self.blend.admit(wide.blend, prior, first), wide.tally)
+        if shape.experts == first:
+            return state
+        prior = np.append(state.prior * first, np.ones(shape.experts - first)) / shape.experts
+        wide: Pool = widen(state, self.start(shape, prior))
+        return wide._replace(prior=prior, blend=self.blend.admit(wide.blend, prior, first))
 
-    def save(self, state):
+    def save(self, state: Pool) -> Floats:
         return pack(state)
 
-    def load(self, saved, shape):
-        return unpack(saved, self.start(shape))
+    def load(self, saved: Floats, shape: Shape) -> Pool:
+        return unpack(saved, self._form(shape))
 
-    def key_width(self, shape):
-        return 1
+    def key_width(self, shape: Shape) -> int:
+        return len(pack(self.series.start(self._form(shape).prior)))
 
-    def grow_keys(self, state, rows, old):
-        return rows
+    def grow_keys(self, state: Pool, rows: Floats, old: Shape) -> Floats:
+        if old.experts == len(state.prior):
+            return rows
+        if not len(rows):
+            return np.empty((0, len(pack(self.series.start(state.prior)))))
+        narrow = unpack(np.nan_to_num(rows, nan=1.0), self.series.start(self._form(old).prior))
+        key: Key = widen(narrow, self.series.start(state.prior))
+        wide = pack(key._replace(own=self.rule.admit(key.own, state.prior, old.experts)), len(rows))
+        wide[np.isnan(rows[:, 0])] = np.nan
+        return wide
 
-    def clean(self, events):
-        if self.options:
-            return Events(checks.clean_probabilities(events.advice, self.loss))
-        return Events(checks.clean_numbers(events.advice))
+    def clean(self, events: Events) -> Events:
+        advice = np.asarray(events.advice, dtype=float)
+        if self.classes:
+            return Events(checks.clean_probabilities(advice, self.loss))
+        return Events(checks.clean_numbers(advice))
 
-    def faults(self, outcomes):
-        return checks.outcome_faults(outcomes, self.loss, self.options)
+    def faults(self, outcomes: Floats) -> dict[int, str]:
+        return checks.outcome_faults(outcomes, self.loss, self.classes)
 
-    def serve(self, state, events, keys, draws, delays):
+    def serve(
+        self, state: Pool, events: Events, keys: Keys | None, draws: Floats, delays: Delays
+    ) -> Served:
+        if not len(events.advice):
+            return Served(
+                *(np.empty((0, n)) for n in (self.classes or 1, len(state.prior), self.memo_width))
+            )
         batch = Batch.of(events.advice)
-        p, w, _ = self.blend.serve(state.blend, state.prior, batch, None)
-        return Served(
-            self.rule.decide(p, draws),
-            np.broadcast_to(w, batch.advice.shape[:2]),
-            np.zeros((len(p), 2)),
-        )
+        pooled = self.blend.serve(state.blend, state.prior, batch)
+        served = self._unkeyed(pooled)
+        if keyed := self._keyed(state, keys):
+            key = unpack(keyed.rows[keyed.of_event], self.series.start(state.prior))
+            part = batch.take(keyed.events), _take(served, keyed.events)
+            self._overrule(served, keyed, *self.series.serve(key, state.shared, state.prior, *part))
+        return served._replace(prediction=self.rule.decide(served.prediction, draws))
 
-    def learn(self, state, events, keys, served, outcomes, importance=None):
-        batch = Batch.of(events.advice)
-        lesson = Lesson(outcomes, self.loss.values(batch.advice, outcomes), importance)
-        each = Tally.each(
-            batch, self.loss.values(served.prediction[:, None], outcomes), lesson.losses
-        )
-        blend = self.blend.learn(state.blend, state.prior, batch, served, lesson)
-        return Learned(
-            Pool(state.prior, blend, state.tally.plus(each)), keys and np.zeros_like(keys.rows)
-        )
+    def learn(
+        self,
+        state: Pool,
+        events: Events,
+        keys: Keys | None,
+        served: Served,
+        outcomes: Floats,
+        importance: Floats | None = None,
+    ) -> Learned:
+        if not len(outcomes):
+            return Learned(state, keys.rows if keys else None)
+        batch, keyed = Batch.of(events.advice), self._keyed(state, keys)
+        state, lesson = self._prepare(state, batch, keyed, outcomes, importance)
+        memo = served.memo[:, : self.blend.memo_width]
+        pooled = Served(self._candidates(served)[:, 0], served.weights, memo)
+        blend = self.blend.learn(state.blend, state.prior, batch, pooled, lesson)
+        return self._finish(state._replace(blend=blend), batch, keys, keyed, served, lesson)
 
-    def summary(self, state, active, delays, key_row=None):
+    def sweep(
+        self, state: Pool, events: Events, keys: Keys | None, outcomes: Floats, draws: Floats
+    ) -> tuple[Learned, Served]:
+        """`serve` and `learn`, event by event, but worked out stage by stage."""
+        batch, keyed = Batch.of(events.advice), self._keyed(state, keys)
+        state, lesson = self._prepare(state, batch, keyed, outcomes, None)
+        blend, pooled = self.blend.sweep(state.blend, state.prior, batch, lesson)
+        served = self._unkeyed(pooled)
+        if keyed:
+            part = batch.take(keyed.events), _take(served, keyed.events), lesson.take(keyed.events)
+            swept = self.series.sweep(keyed.rows, keyed.of_event, state.shared, state.prior, *part)
+            self._overrule(served, keyed, *swept)
+        served = served._replace(prediction=self.rule.decide(served.prediction, draws))
+        state = state._replace(blend=blend)
+        return self._finish(state, batch, keys, keyed, served, lesson, swept=True), served
+
+    def summary(
+        self, state: Pool, active: Events, delays: Delays, key_row: Floats | None = None
+    ) -> Summary:
+        shown = ~np.isnan(active.advice.reshape(len(state.prior), -1)[:, 0])
+        if (shown & (state.tally.counts > 0)).any():
+            shown &= state.tally.counts > 0
+        anyone = shown.any()
+        batch = Batch(np.ones((1, len(shown), self.classes or 1)), (shown | ~anyone)[None])
+        weights = self.blend.serve(state.blend, state.prior, batch).weights[0]
+        correction = self.blend.correction(state.blend)
+        if key_row is None:
+            tally, (bound, certificate) = state.tally, self._guarantees(state, delays)
+        else:
+            key = self.series.start(state.prior)
+            key = key if np.isnan(key_row[0]) else unpack(key_row, key)
+            weights, correction = self.series.describe(
+                key, state.shared, batch.masked(state.prior)[0], weights, correction
+            )
+            if (weights * key.tally.counts).any():
+                weights = normalise(weights * (key.tally.counts > 0))
+            tally, bound, certificate = key.tally, "guarantees are for the whole pool", None
+        notes = (bound,) if isinstance(bound, str) else ()
+        if correction and self.loss.name == "percentage":
+            notes += ("the correction is a share of the prediction",)
+        proven = None if isinstance(bound, str) else bound
+        summary = tally.summary(weights * anyone, proven, certificate)
+        return summary._replace(correction=correction, notes=notes)
+
+    def _guarantees(self, state: Pool, delays: Delays) -> tuple[Guarantee | str, Guarantee | None]:
         evidence = Evidence(state.prior, state.tally, delays)
-        bound = self.rule.bound(state.blend, evidence)
-        weights = self.serve(state, active, None, np.zeros(1), delays).weights[0]
-        return state.tally.summary(
-            weights,
-            None if isinstance(bound, str) else bound,
-            self.rule.certificate(state.blend, evidence),
+        bound, certificate = self.blend.guarantees(state.blend, evidence)
+        if state.uneven.any():
+            cause = "keys" if state.uneven[0] else "importance weights"
+            bound = bound if isinstance(bound, str) else f"no bound is proven with {cause}"
+            certificate = None
+        if self._tangent and evidence.events:  # true of any predictions, by convexity
+            certificate = Guarantee(float(state.tangents[state.tally.counts > 0].max()), TANGENT)
+        return bound, certificate
+
+    @property
+    def _tangent(self) -> bool:
+        return self.rule.gradient and self.loss.convex
+
+    def _keyed(self, state: Pool, keys: Keys | None) -> Keyed | None:
+        if keys is None or not (has := keys.of_event >= 0).any():
+            return None
+        events = slice(None) if has.all() else has.nonzero()[0]
+        rows = keys.rows.copy()
+        if (new := np.isnan(rows[:, 0])).any():
+            rows[new] = pack(self.series.start(state.prior))
+        return Keyed(events, keys.of_event[events], rows)
+
+    def _unkeyed(self, pooled: Served) -> Served:
+        prediction, weights, memo = pooled
+        if weights.shape[:-1] != (len(prediction),):
+            weights = weights.reshape(1, -1).repeat(len(prediction), axis=0)
+        memo = np.concatenate((memo, *[prediction] * self.series.candidates), axis=1)
+        return Served(prediction, weights, memo)
+
+    def _overrule(
+        self, served: Served, keyed: Keyed, prediction: Floats, weights: Floats, candidates: Floats
+    ) -> None:
+        served.prediction[keyed.events], served.weights[keyed.events] = prediction, weights
+        served.memo[keyed.events, self.blend.memo_width :] = candidates.reshape(len(weights), -1)
+
+    def _candidates(self, served: Served) -> Floats:
+        memo = served.memo[:, self.blend.memo_width :]
+        return memo.reshape(len(memo), self.series.candidates, -1)
+
+    def _prepare(
+        self,
+        state: Pool,
+        batch: Batch,
+        keyed: Keyed | None,
+        outcomes: Floats,
+        importance: Floats | None,
+    ) -> tuple[Pool, Lesson]:
+        """The part of learning that does not depend on what was served. Moves the keys' gauges."""
+        lesson = Lesson(outcomes, self.loss.values(batch.advice, outcomes), importance)
+        if keyed or importance is not None:
+            weighted = 0 if importance is None else np.count_nonzero(importance != 1)
+            uneven = np.add(state.uneven, (len(keyed.of_event) if keyed else 0, weighted))
+            state = state._replace(uneven=uneven)
+        blend, lesson = self.blend.screen(state.blend, lesson)
+        state = state._replace(blend=blend)
+        loss, gauged = self.series.numbers, self.blend.key_trackers is not None
+        if loss is None or not (keyed or gauged):
+            return state, lesson
+        series, gauges = np.zeros(len(outcomes), np.int64), state.gauge[None]
+        if keyed:
+            series[keyed.events] = keyed.of_event + 1
+            gauges = np.concatenate((gauges, keyed.rows[:, : gauge.WIDTH]))
+        errors = loss.scores(batch.advice, outcomes)
+        gauges, readings = gauge.advance(gauges, series, errors, batch)
+        state = state._replace(gauge=gauges[0]) if gauged else state
+        if not keyed:
+            return state, lesson._replace(gauge=readings)
+        keyed.rows[:, : gauge.WIDTH] = gauges[1:]
+        # The pool hears each key as if its errors were of the keys' geometric mean size.
+        counts = (series > 0) & (readings[:, 0] > 0)
+        logs = np.log(np.where(counts, readings[:, 0], 1))
+        sizes = running(state.sizes, np.stack((counts, logs), axis=1))[1:]
+        excess = (logs - sizes[:, 1] / np.maximum(sizes[:, 0], 1)) * counts
+        fair = np.exp(-loss.degree * np.clip(excess, -25, 25))
+        return state._replace(sizes=sizes[-1]), lesson._replace(gauge=readings, fair=fair)
+
+    def _finish(
+        self,
+        state: Pool,
+        batch: Batch,
+        keys: Keys | None,
+        keyed: Keyed | None,
+        served: Served,
+        lesson: Lesson,
+        swept: bool = False,
+    ) -> Learned:
+        """Count the losses, and teach the keys."""
+        points = served.prediction[:, None]
+        each = Tally.each(batch, self.loss.values(points, lesson.outcomes), lesson.losses)
+        state = state._replace(tally=state.tally.plus(each))
+        if self._tangent:
+            gains = batch.masked(self.loss.gains(points, batch.advice, lesson.outcomes)[:, 0])
+            state = state._replace(tangents=total(state.tangents, gains))
+        if not (keys and keyed):
+            return Learned(state, keys.rows if keys else None)
+        events = keyed.events
+        terms = self.series.terms(
+            self._candidates(served)[events], batch.take(events), lesson.take(events)
         )
+        left = None if swept else terms
+        self.series.absorb(keyed.rows, keyed.of_event, state.prior, left, _take(each, events))
+        return Learned(
+            state._replace(shared=total(state.shared, terms.record, SHARED_KEEP)), keyed.rows
+        )
+
+
+def _take(columns: Any, events: slice | Ints) -> Any:
+    return columns._make(column[events] for column in columns)

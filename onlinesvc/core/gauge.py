@@ -1,51 +1,46 @@
-"""The typical error of a series: the unit in which series of any size, and spikes, are compared."""
+"""How large errors are in a series, so that series of any size can be compared, and spikes capped.
+
+One event can raise a peak by `GROWTH` at most. So an error that comes once is cut down, and one
+that keeps coming is soon believed.
+"""
 
 import numpy as np
 
 from onlinesvc.core.batch import Batch
 from onlinesvc.core.learner import Floats, Ints
 
-REACH = 6.0  # errors count up to this many units
-SPAN = 256  # events that a gauge remembers
-WIDTH = 2  # a gauge is its mean squared size and its count
+GROWTH = 2.5
+SPAN = 1024  # events that a gauge remembers
+WIDTH = 4  # a gauge is a count and the squares of its three readings
 
 
-def sizes(errors: Floats, batch: Batch) -> Floats:
-    """Each event's median error over the awake experts, or its largest if that is zero."""
-    ranked = np.abs(errors, order="C")
-    if batch.awake is None:
-        ranked.sort(axis=1)
-        middle, largest = ranked[:, (ranked.shape[1] - 1) // 2], ranked[:, -1]
-    else:
-        ranked[~batch.awake] = np.inf
-        ranked.sort(axis=1)
-        rows, last = np.arange(len(ranked)), batch.awake.sum(axis=1) - 1
-        middle, largest = ranked[rows, last // 2], ranked[rows, last]
-    return np.where(middle > 0, middle, largest)
+def advance(gauges: Floats, series: Ints, errors: Floats, batch: Batch) -> tuple[Floats, Floats]:
+    """The gauges (series, WIDTH) after these events, and the readings (events, 3) at each.
 
-
-def advance(gauges: Floats, series: Ints | None, sizes: Floats) -> tuple[Floats, Floats, Floats]:
-    """The gauges (series, WIDTH) after these events, and each event's unit before and after it.
-
-    A size is capped by the unit before it, so this is a loop; plain floats make it a quick one.
-    A unit is 0 until its series has had an error.
+    They are the typical median error, and the recent peaks of the median and the largest error:
+    all 0 until the series has had an error. Each depends on the last, and for that plain floats
+    are quicker than arrays.
     """
-    levels, counts = gauges.T.tolist()
-    before, after = [], []
-    indices = [0] * len(sizes) if series is None else series.tolist()
-    most = REACH**2
-    for index, square in zip(indices, np.square(sizes).tolist(), strict=True):
-        level = levels[index]
-        before.append(level)
-        if square > 1e-200:
-            count = counts[index]
+    middle, _, largest = batch.ranks(errors * errors)
+    every, readings = gauges.tolist(), []
+    most, keep = GROWTH**2, (1 - 1 / SPAN) ** 2
+    squares = middle.tolist(), largest.tolist()
+    for index, size, worst in zip(series.tolist(), *squares, strict=True):
+        count, level, near, far = every[index]
+        if worst > 1e-200:
+            if size <= 1e-200:  # most experts were exactly right
+                size = worst
             if count < SPAN:
-                count = counts[index] = count + 1
-                if count <= 4 and level > 1e6 * square:  # nothing came before the first to cap it
-                    level = square
-            if square > most * level > 0:
-                square = most * level
-            level = levels[index] = level + (square - level) / count
-        after.append(level)
-    units = np.sqrt((before, after))
-    return np.array((levels, counts)).T, units[0], units[1]
+                count += 1
+                # Nothing came before the first events to cap them, so the next ones do.
+                if count == 1 or (count <= 4 and level > 1e6 * size):
+                    level, near, far = size, size, worst
+            near, far = near * keep, far * keep
+            if size > near:
+                size = near = min(size, most * near)
+            if worst > far:
+                far = min(worst, most * far)
+            level += (size - level) / count
+            every[index] = count, level, near, far
+        readings += level, near, far
+    return np.array(every), np.sqrt(readings).reshape(-1, 3)

@@ -65,7 +65,7 @@ class ScalarLoss(Loss):
 class NumberLoss(ScalarLoss):
     """The score is the error."""
 
-    degree = 1  # the loss grows as this power of the errors
+    degree = 1  # the loss grows as this power of the score
     quantile: float | None = 0.5  # what the best prediction is; None for the mean
 
     def scores(self, points: Floats, outcomes: Floats) -> Floats:
@@ -99,7 +99,7 @@ class Absolute(NumberLoss):
 
 
 class Percentage(NumberLoss):
-    name, degree = "percentage", 0
+    name = "percentage"
 
     def scores(self, points: Floats, outcomes: Floats) -> Floats:
         return super().scores(points, outcomes) / outcomes[:, None]

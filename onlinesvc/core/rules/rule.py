@@ -105,12 +105,12 @@ class Rule(ABC, Generic[S]):
     def sweep(self, state: S, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[S]:
         """Serve and learn event by event. A rule may know a quicker way to the same numbers."""
         shown = []
-        for row, awake in enumerate(np.broadcast_to(batch.masked(prior), lesson.losses.shape)):
+        for row, awake in enumerate(np.broadcast_to(batch.masked(prior), batch.advice.shape[:2])):
             event = slice(row, row + 1)
             one, weights = batch.take(event), self.weights(state, awake)
-            prediction = self.predict(one, weights)
-            regrets = self.regrets(prediction[:, None], one, lesson.take(event))
-            state = self.update(state, regrets[:, 0], prior)
+            prediction = self.predict(one, weights.reshape(1, -1, len(prior)))
+            regrets = self.regrets(prediction, one, lesson.take(event))
+            state = self.update(state, regrets.reshape(1, *weights.shape), prior)
             shown.append(weights)
         weights = np.array(shown)
         return state, weights, self.predict(batch, weights)

@@ -1,0 +1,91 @@
+"""Corrections: fading averages of what a prediction missed, to be added to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc.core.batch import Lesson
+from onlinesvc.core.learner import Floats
+from onlinesvc.core.losses import NumberLoss, Percentage
+from onlinesvc.core.sums import TINY, running, total
+
+
+class State(NamedTuple):
+    counts: Floats  # (..., trackers)
+    sums: Floats  # (..., trackers)
+    gaps: Floats  # (..., trackers): summed distance from the residual; no entries for a mean
+    negatives: Floats  # (..., 1): outcomes below zero
+
+
+class Trackers:
+    """One tracker for each span, in events. `doubt` is how many residuals of 0 each imagines."""
+
+    def __init__(
+        self, loss: NumberLoss, spans: tuple[float, ...], doubt: tuple[float, ...]
+    ) -> None:
+        self.quantile, self.relative = loss.quantile, isinstance(loss, Percentage)
+        self.keep, self.doubt = 1 - 1 / np.array(spans), np.array(doubt) + TINY
+        self.count = len(spans)
+
+    def start(self) -> State:
+        gaps = np.zeros(0 if self.quantile is None else self.count)
+        return State(np.zeros(self.count), np.zeros(self.count), gaps, np.zeros(1))
+
+    def shifts(self, state: State) -> Floats:
+        """The corrections; under percentage loss, as shares of the prediction."""
+        return state.sums / (state.counts + self.doubt)
+
+    def correct(self, state: State, base: Floats) -> Floats:
+        """Predictions (events, 1), corrected by each tracker: (events, trackers)."""
+        shifts = self.shifts(state)
+        return floored(base + (shifts * np.abs(base) if self.relative else shifts), base, state)
+
+    def terms(self, base: Floats, corrected: Floats, lesson: Lesson) -> Floats:
+        """All that `update` needs of each event, as one row."""
+        assert lesson.gauge is not None
+        outcomes, cap = lesson.outcomes[:, None], lesson.gauge[:, 1:2]
+        weight = (cap > 0) * (1.0 if lesson.importance is None else lesson.importance[:, None])
+        moves = np.concatenate((outcomes, corrected), axis=1) - base
+        if self.relative:
+            moves /= np.maximum(np.abs(base), 1e-9 * outcomes)
+            cap = cap * outcomes / np.maximum(np.abs(base), outcomes / 100)
+        residual = np.minimum(np.maximum(moves[:, :1], -cap), cap)
+        return np.concatenate((outcomes < 0, weight, residual, moves[:, 1:]), axis=1)
+
+    def update(self, state: State, terms: Floats) -> State:
+        """Learn a block of `terms`: (events, ..., columns)."""
+        negative, weight, target = terms[..., :1], terms[..., 1:2], terms[..., 2:3]
+        counts, gaps = total(state.counts, weight, self.keep), state.gaps
+        if self.quantile is not None:
+            # An average of Newton steps, each from the shift that was served, does not overshoot
+            # however many outcomes come at once.
+            miss = target - terms[..., 3:]
+            history = running(gaps, weight * np.abs(miss), self.keep)[1:]
+            seen = running(state.counts, np.broadcast_to(weight, miss.shape), self.keep)[1:]
+            step = (self.quantile - (miss < 0)) / (self.quantile * (1 - self.quantile)) ** 0.5
+            target, gaps = terms[..., 3:] + step * history / (seen + TINY), history[-1]
+        sums = total(state.sums, weight * target, self.keep)
+        return State(counts, sums, gaps, total(state.negatives, negative))
+
+    def sweep(self, state: State, base: Floats, lesson: Lesson) -> tuple[State, Floats]:
+        """`correct` and `update`, event by event."""
+        if self.quantile is not None:
+            corrected = np.empty((len(base), self.count))
+            for row in range(len(base)):
+                event = slice(row, row + 1)
+                corrected[event] = self.correct(state, base[event])
+                terms = self.terms(base[event], corrected[event], lesson.take(event))
+                state = self.update(state, terms)
+            return state, corrected
+        negative, weight, residual = self.terms(base, base[:, :0], lesson).T[..., None]
+        weight = np.broadcast_to(weight, (len(base), self.count))
+        counts = running(state.counts, weight, self.keep)
+        sums = running(state.sums, weight * residual, self.keep)
+        negatives = running(state.negatives, negative)
+        before = State(counts[:-1], sums[:-1], state.gaps, negatives[:-1])
+        return State(counts[-1], sums[-1], state.gaps, negatives[-1]), self.correct(before, base)
+
+
+def floored(corrected: Floats, base: Floats, state: State) -> Floats:
+    """A correction takes no prediction below zero until an outcome has been there."""
+    return np.maximum(corrected, np.where(state.negatives > 0, -np.inf, np.minimum(base, 0)))
