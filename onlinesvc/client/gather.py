@@ -73,7 +73,7 @@ class Gatherer:
         try:
             request = wire.join([caller.request for caller in callers])
             reply = await self._send(request, max(caller.deadline for caller in callers))
-            answers = self._read(request.ids, [reply])
+            answers = list(self._read(request.ids, [reply]))
         except Exception as error:
             passing = isinstance(error, Unavailable | Overloaded | Timeout)
             if len(callers) > 1 and isinstance(error, Error) and not passing:

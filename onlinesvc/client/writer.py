@@ -1,22 +1,29 @@
 """Feedback sent in the background, for code that cannot wait for receipts."""
 
+import asyncio
 import logging
 import os
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import Self
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, Self
 
-from onlinesvc import names
+import numpy as np
+
+from onlinesvc import limits, names
 from onlinesvc.client.modes import Awaiting, Blocking, Future, Mode, operation, settle
 from onlinesvc.client.results import Receipt, Receipts, Status
-from onlinesvc.client.rows import Id, Outcome
-from onlinesvc.errors import Error, InvalidInput, Timeout
+from onlinesvc.client.rows import Id, Outcome, text
+from onlinesvc.errors import Error, Exhausted, InvalidInput, Timeout, Unavailable
 
 log = logging.getLogger("onlinesvc")
 Send = Callable[[list[Id], list[Outcome], float], Awaitable[Receipts]]
 _FAILURES = (Status.INVALID, Status.CONFLICT)
 _KEPT = 1_000  # failed receipts
+_BATCH = 20_000
+_PAUSE = 0.5  # seconds after a failure
 
 
 class Unaccepted(InvalidInput):
@@ -32,70 +39,86 @@ class Unaccepted(InvalidInput):
         return f"some outcomes were not accepted; the first: {cause}"
 
 
+@dataclass
+class _Buffer:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    ids: list[Id] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    answered: int = 0
+    sending: bool = False
+    watchers: list[Future] = field(default_factory=list)
+    failed: list[Receipt] = field(default_factory=list)
+    counts: Counter[Status] = field(default_factory=Counter)
+
+    def take_in(self, receipts: Receipts) -> None:
+        del self.ids[: len(receipts)], self.outcomes[: len(receipts)]
+        self.answered += len(receipts)
+        self.counts += receipts.counts
+        if any(receipts.counts[status] for status in _FAILURES):
+            failed = [one for one in receipts if one.status in _FAILURES]
+            if not self.failed:  # there may never be a flush to raise it
+                log.warning("%s", Unaccepted(failed))
+            self.failed = (self.failed + failed)[:_KEPT]
+
+
 class BaseWriter:
     """An outcome leaves the buffer only with a receipt, so a failure loses nothing."""
 
     def __init__(self, mode: Mode, send: Send, capacity: int, patience: float) -> None:
         self._mode, self._send = mode, send
         self._capacity, self._patience = max(capacity, 1), patience
-        self._empty()
+        self._buffers: dict[int, _Buffer] = {}
 
-    def _empty(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._ids: list[Id] = []
-        self._outcomes: list[Outcome] = []
-        self._accepted = 0
-        self._sending = False
-        self._watchers: list[Future] = []
-        self._failed: list[Receipt] = []
-        self.counts: Counter[Status] = Counter()
+    def _buffer(self) -> _Buffer:
+        """One for each process: after a fork, the parent sends what it had buffered."""
+        pid = os.getpid()
+        return self._buffers.get(pid) or self._buffers.setdefault(pid, _Buffer())
+
+    @property
+    def counts(self) -> Counter[Status]:
+        """The receipts so far."""
+        buffer = self._buffer()
+        with buffer.lock:
+            return buffer.counts.copy()
 
     @operation
     async def send(self, id: Id, outcome: Outcome) -> None:
         """Buffer an outcome. Waits only while the buffer is full, and raises if it stays so."""
-        self._leave_parent()
+        buffer, id = self._buffer(), _sendable("id", id)
+        if not isinstance(outcome, float | Real | np.bool_):
+            outcome = _sendable("outcome", outcome)
         while True:
-            with self._lock:
-                if len(self._ids) < self._capacity:
-                    self._ids.append(id)
-                    self._outcomes.append(outcome)
-                    self._accepted += 1
-                    self._start()
+            with buffer.lock:
+                self._start(buffer)
+                if len(buffer.ids) < self._capacity:
+                    buffer.ids.append(id)
+                    buffer.outcomes.append(outcome)
                     return
-                watcher = self._watch()
+                buffer.watchers.append(watcher := self._mode.future())
             await self._progress(watcher)
 
     async def _flush(self) -> None:
         """Wait until all that was sent so far is committed, and raise for any that failed."""
-        self._leave_parent()
-        target = self._accepted
+        buffer = self._buffer()
+        with buffer.lock:
+            target = buffer.answered + len(buffer.ids)
         while True:
-            with self._lock:
-                if self.counts.total() >= target:
-                    failed, self._failed = self._failed, []
+            with buffer.lock:
+                if buffer.answered >= target:
+                    failed, buffer.failed = buffer.failed, []
                     break
-                watcher = self._watch()
+                self._start(buffer)
+                buffer.watchers.append(watcher := self._mode.future())
             await self._progress(watcher)
         if failed:
             raise Unaccepted(failed)
 
     flush = operation(_flush)
 
-    def _leave_parent(self) -> None:
-        """After a fork the buffer, and the thread that sends it, are the parent's."""
-        if self._pid != os.getpid():
-            self._empty()
-
-    def _start(self) -> None:
-        if not self._sending:
-            self._mode.spawn(self._drain())
-            self._sending = True
-
-    def _watch(self) -> Future:
-        self._start()
-        self._watchers.append(self._mode.future())
-        return self._watchers[-1]
+    def _start(self, buffer: _Buffer) -> None:
+        if not buffer.sending:
+            self._mode.spawn(self._drain(buffer))
+            buffer.sending = True
 
     async def _progress(self, watcher: Future) -> None:
         try:
@@ -103,27 +126,46 @@ class BaseWriter:
         except TimeoutError:
             raise Timeout("the buffered outcomes are still not sent") from None
 
-    async def _drain(self) -> None:
-        going = True
-        while going:
-            with self._lock:
-                ids, outcomes = self._ids[:], self._outcomes[:]
+    async def _drain(self, buffer: _Buffer) -> None:
+        try:
+            # The main thread stops being alive when the program ends and waits for this one.
+            await self._empty(buffer, threading.main_thread().is_alive)
+        except asyncio.CancelledError:  # so does `asyncio.run`, for the tasks that it cancels
+            await self._empty(buffer, lambda: False)
+
+    async def _empty(self, buffer: _Buffer, persist: Callable[[], bool]) -> None:
+        while True:
+            with buffer.lock:
+                ids, outcomes = buffer.ids[:_BATCH], buffer.outcomes[:_BATCH]
             try:
                 receipts, error = await self._send(ids, outcomes, self._patience), None
             except Exception as failure:
                 receipts, error = Receipts([], []), failure
                 level = log.error if isinstance(failure, Error) else log.exception
-                level("%d outcomes are still buffered: %s", len(ids), failure)
-            with self._lock:
-                del self._ids[: len(receipts)], self._outcomes[: len(receipts)]
-                self.counts += receipts.counts
-                if any(receipts.counts[status] for status in _FAILURES):
-                    self._failed += [one for one in receipts if one.status in _FAILURES]
-                    del self._failed[_KEPT:]
-                going = self._sending = bool(self._ids) and not error
-                watchers, self._watchers = self._watchers, []
+                level("%d outcomes are still buffered: %s", len(buffer.ids), failure)
+            again = isinstance(error, Unavailable | Exhausted | Timeout) and persist()
+            with buffer.lock:
+                buffer.take_in(receipts)
+                going = buffer.sending = bool(buffer.ids) and (again or not error)
+                watchers, buffer.watchers = buffer.watchers, []
             for watcher in watchers:
                 settle(watcher, error)
+            if not going:
+                return
+            if error:
+                await self._mode.sleep(_PAUSE)
+
+
+def _sendable(what: str, value: Any) -> str:
+    """Text that no request could carry is refused now, or it would hold up the whole buffer."""
+    given = text(value)
+    if len(given) > limits.ID:
+        raise InvalidInput(f"{what}: {names.quoted(given)} is longer than {limits.ID} characters")
+    try:
+        given.encode()
+    except UnicodeError as error:
+        raise InvalidInput(f"{what}: {error}") from None
+    return given
 
 
 class Writer(BaseWriter, Blocking):

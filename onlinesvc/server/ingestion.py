@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
+from onlinesvc import limits
 from onlinesvc.errors import Error
 from onlinesvc.pool.feedback import feedback
 from onlinesvc.pool.pool import SPACE
@@ -14,9 +16,12 @@ from onlinesvc.store.inbox import Entry, Inbox
 from onlinesvc.v1 import service_pb2 as pb
 
 log = logging.getLogger(__name__)
-_BATCH = 5_000
+_FIRST_BATCH, _BATCH = 200, 5_000  # entries
+_BATCH_BYTES = 4 << 20  # entries may have other fields, of any size
+_LONGEST = 2 * limits.ID  # characters in an id and an outcome
 _PAUSE = 0.1  # seconds between looks
-_AT_ONCE = 4  # pools
+_PAUSE_AFTER_FAILURE = 1.0
+_AT_ONCE = 16  # pools
 
 
 async def ingest(pools: Pools, inbox: Inbox) -> None:
@@ -37,18 +42,20 @@ async def ingest(pools: Pools, inbox: Inbox) -> None:
 
 
 async def _drain(pools: Pools, inbox: Inbox, space: str, turns: asyncio.Semaphore) -> None:
-    name = space.removeprefix(SPACE)
+    name, count = space.removeprefix(SPACE), _FIRST_BATCH
     try:
         while True:
             async with turns:
-                if not (entries := await asyncio.to_thread(inbox.take, space, _BATCH)):
+                if not (entries := await asyncio.to_thread(inbox.take, space, count)):
                     break
                 dead = await _apply(pools, name, entries)
                 await asyncio.to_thread(inbox.finish, space, entries, dead)
+            size = sum(map(len, chain.from_iterable(entry.fields.values() for entry in entries)))
+            count = min(_BATCH, 1 + len(entries) * _BATCH_BYTES // (1 + size))
     except Exception as error:
         unexpected = not isinstance(error, Error)
         log.warning("stream put off: %s", error, extra={"pool": name}, exc_info=unexpected)
-    await asyncio.sleep(_PAUSE)  # what is left belongs to another server, or has just failed
+        await asyncio.sleep(_PAUSE_AFTER_FAILURE)
 
 
 async def _apply(pools: Pools, name: str, entries: Sequence[Entry]) -> dict[str, str]:
@@ -63,6 +70,9 @@ async def _apply(pools: Pools, name: str, entries: Sequence[Entry]) -> dict[str,
         except UnicodeDecodeError:
             dead[entry.id] = "id and outcome must be UTF-8 text"
         else:
+            if len(id_) + len(outcome) > _LONGEST:  # a request that no queue takes would never go
+                dead[entry.id] = f"id and outcome may each have at most {limits.ID} characters"
+                continue
             ids.append(id_)
             outcomes.append(outcome)
             usable.append(entry)

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from onlinesvc import names
-from onlinesvc.errors import Error, Overloaded
+from onlinesvc.errors import Error, Unavailable
 from onlinesvc.pool import settings, upkeep
 from onlinesvc.pool.plan import plan_of
 from onlinesvc.pool.pool import SPACE, NoPool, Pool, creation
 from onlinesvc.pool.records import Cache
-from onlinesvc.server.lane import Batch, Job, Lane, Work
+from onlinesvc.server.lane import Batch, Budget, Job, Lane, Work
 from onlinesvc.server.transactions import Transactions
 from onlinesvc.store.contract import Conflict, Store
 from onlinesvc.v1 import service_pb2 as pb
@@ -22,7 +22,6 @@ from onlinesvc.v1 import service_pb2 as pb
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-QUEUE_BYTES = 256 << 20  # waiting for all pools
 _CALL_BYTES = 16 << 10  # what a waiting call holds besides its request
 _CACHE_BYTES = 96 << 20  # for all pools
 _EXPIRY_STEP = 0.02  # seconds; events that fall due this close together share a commit
@@ -33,30 +32,36 @@ class Pools:
     def __init__(self, store: Store) -> None:
         self.store, self.inbox = store, store.inbox()
         self.known: set[str] = set()  # as of the last survey, with this server's changes since
-        self.queued = 0
+        self.stopping = asyncio.Event()  # streams then answer what they have read, and end
+        self._budget = Budget()
         self._workers = ThreadPoolExecutor(_WORKERS, "commit")
         self._lanes: dict[str, Lane] = {}
         self._alarms: dict[str, tuple[float, asyncio.TimerHandle]] = {}
+        self._expiring: set[str] = set()
         self._closing = False
+
+    @property
+    def queued(self) -> int:
+        """Bytes held for calls that have no answer yet."""
+        return self._budget.held
 
     def submit(
         self, name: str, task: Batch | Work, size: int = 0, writes: bool = True
     ) -> "asyncio.Future[Any]":
+        if self._closing:
+            raise Unavailable("the server is stopping; try again")
         size += _CALL_BYTES
-        if self.queued + size > QUEUE_BYTES:
-            raise Overloaded("the server's queues are full; slow down and try again")
-        if name not in self._lanes:
-            names.check("pool", [name])
-            stepped = partial(self._stepped, name)
-            self._lanes[name] = Lane(Transactions(self.store, name), self._workers, stepped)
+        self._budget.check(self._lanes[name].held if name in self._lanes else 0, size)
         future = asyncio.get_running_loop().create_future()
-        self._lanes[name].submit(Job(task, size, future, writes))
-        self.queued += size
-        future.add_done_callback(partial(self._release, size))
+        self._lane(name).submit(Job(task, size, future, writes))
         return future
 
-    def _release(self, size: int, _: object) -> None:
-        self.queued -= size
+    def _lane(self, name: str) -> Lane:
+        if name not in self._lanes:
+            names.check("pool", [name])
+            transactions, stepped = Transactions(self.store, name), partial(self._stepped, name)
+            self._lanes[name] = Lane(transactions, self._workers, self._budget, stepped)
+        return self._lanes[name]
 
     async def write(self, name: str, work: Callable[[Pool], T], size: int = 0) -> T:
         result: T = await self.submit(name, work, size)
@@ -113,12 +118,16 @@ class Pools:
                 lane.transactions.cache = Cache()  # a transaction under way keeps the old one
             if name not in self.known and not lane.draining:
                 del self._lanes[name]
+        for name in self._alarms.keys() - self.known:
+            self._alarms.pop(name)[1].cancel()
 
     def _stepped(self, name: str) -> None:
-        transactions = self._lanes[name].transactions
-        if transactions.due_at is not None:
-            self._set_alarm(name, transactions.due_at)
-            transactions.due_at = None
+        lane = self._lanes[name]
+        if lane.transactions.due_at is not None:
+            self._set_alarm(name, lane.transactions.due_at)
+            lane.transactions.due_at = None
+        if not lane.draining and lane.transactions.cache.version is None:
+            del self._lanes[name]  # no such pool, or no store: any name can get this far
 
     def _set_alarm(self, name: str, at: float) -> None:
         if name in self._alarms:
@@ -129,27 +138,28 @@ class Pools:
         self._alarms[name] = at, asyncio.get_running_loop().call_later(delay, self._ring, name)
 
     def _ring(self, name: str) -> None:
+        """Expiry goes first and is never shed, or overload would also fill the store."""
         del self._alarms[name]
-        if not self._closing:
-            try:
-                self.submit(name, self._expire).add_done_callback(partial(_report, name))
-            except Overloaded:
-                self._set_alarm(name, time.monotonic())
+        if not self._closing and name not in self._expiring:
+            self._expiring.add(name)
+            expiry = asyncio.get_running_loop().create_future()
+            expiry.add_done_callback(partial(self._expired, name))
+            self._lane(name).submit(Job(self._expire, 0, expiry), first=True)
 
     def _expire(self, pool: Pool) -> None:
         # Outcomes still in the stream came in time, so expiry must not overtake them.
         oldest = self.inbox.backlog(SPACE + pool.plan.name)[1] if self.inbox else None
         upkeep.expire(pool, pool.now if oldest is None else min(oldest, pool.now))
 
+    def _expired(self, name: str, expiry: "asyncio.Future[None]") -> None:
+        self._expiring.discard(name)
+        error = expiry.exception()
+        if error and not isinstance(error, NoPool):  # the next survey sets the alarm again
+            unexpected = None if isinstance(error, Error) else error
+            log.warning("expiry put off: %s", error, extra={"pool": name}, exc_info=unexpected)
+
     async def close(self) -> None:
         """Finish what is queued."""
         self._closing = True
         await asyncio.gather(*(lane.draining for lane in self._lanes.values() if lane.draining))
         self._workers.shutdown()
-
-
-def _report(name: str, expiry: "asyncio.Future[None]") -> None:
-    error = expiry.exception()
-    if error and not isinstance(error, NoPool):
-        unexpected = None if isinstance(error, Error) else error
-        log.warning("expiry put off: %s", error, extra={"pool": name}, exc_info=unexpected)

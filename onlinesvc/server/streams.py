@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from onlinesvc import wire
-from onlinesvc.errors import Error
+from onlinesvc.errors import Error, Unavailable
 from onlinesvc.v1 import service_pb2 as pb
 
 Reply = TypeVar("Reply", pb.PredictResponse, pb.FeedbackResponse)
@@ -15,46 +15,64 @@ WINDOW_REQUESTS = 256
 WINDOW_BYTES = 4 << 20
 
 
+class _Slot(NamedTuple, Generic[Reply]):
+    future: "asyncio.Future[Reply]"
+    pool: str
+    events: int
+    size: int  # bytes that the request, and then its reply, may hold
+
+
 async def pipelined(
     requests: AsyncIterator[wire.Batch],
     submit: Callable[[wire.Batch], "asyncio.Future[Reply]"],
     reply_type: type[Reply],
+    stopping: asyncio.Event | None = None,
 ) -> AsyncIterator[Reply]:
-    window: asyncio.Queue[tuple[asyncio.Future[Reply], int] | None] = asyncio.Queue()
+    """Once `stopping` is set, what has been read is answered, and then the stream ends."""
+    window: asyncio.Queue[_Slot[Reply] | None] = asyncio.Queue()
     room = asyncio.Event()
     held = 0
+    # A reply can be far larger than its request, so a pool's first fills the window alone.
+    reply_bytes: dict[str, float] = {}  # for an event, by pool
 
     async def read() -> None:
         nonlocal held
-        try:
-            async for request in requests:
-                try:
-                    future = submit(request)
-                except Error as error:
-                    future = asyncio.get_running_loop().create_future()
-                    future.set_exception(error)
-                size = max(request.ByteSize(), WINDOW_BYTES // WINDOW_REQUESTS)
-                window.put_nowait((future, size))
-                held += size
-                while held >= WINDOW_BYTES:
-                    room.clear()
-                    await room.wait()
-        finally:
-            window.put_nowait(None)
+        async for request in requests:
+            try:
+                future = submit(request)
+            except Error as error:
+                future = asyncio.get_running_loop().create_future()
+                future.set_exception(error)
+            events = max(1, len(request.ids))
+            expected = int(events * reply_bytes.get(request.pool, WINDOW_BYTES))
+            size = max(request.ByteSize(), expected, WINDOW_BYTES // WINDOW_REQUESTS)
+            window.put_nowait(_Slot(future, request.pool, events, size))
+            held += size
+            while held >= WINDOW_BYTES:
+                room.clear()
+                await room.wait()
 
     reader = asyncio.create_task(read())
+    reader.add_done_callback(lambda _: window.put_nowait(None))
+    stop = asyncio.create_task((stopping or asyncio.Event()).wait())
+    stop.add_done_callback(lambda _: reader.cancel())
     try:
-        while entry := await window.get():
+        while slot := await window.get():
             try:
-                reply = await entry[0]
+                reply = await slot.future
+                each = reply.ByteSize() / slot.events
+                reply_bytes[slot.pool] = max(each, reply_bytes.get(slot.pool, 0))
             except Error as error:
                 reply = reply_type(failure=wire.failure_of(error))
             yield reply
-            held -= entry[1]
+            held -= slot.size
             room.set()
+        if reader.cancelled():
+            raise Unavailable("the server is stopping; send what has no reply on a new stream")
         await reader
     finally:
+        stop.cancel()
         reader.cancel()
         while not window.empty():
-            if (entry := window.get_nowait()) and not entry[0].cancel():
-                entry[0].exception()  # nobody is left to tell
+            if (slot := window.get_nowait()) and not slot.future.cancel():
+                slot.future.exception()  # nobody is left to tell

@@ -37,7 +37,7 @@ class Transactions:
             try:
                 taking_turns = shared and (writes or attempt > 1)
                 with self._store.turn(self._space) if taking_turns else nullcontext():
-                    if shared and self._read().version != self.cache.version:
+                    if shared and self.cache.version and self._read().version != self.cache.version:
                         self._met_another_server()
                     return self._attempt(work, writes, hopeful)
             except Taken:

@@ -35,10 +35,10 @@ class Turns(threading.local):
     @contextmanager
     def take(self, space: str) -> Iterator[None]:
         token = new_token()
-        while not self._queue(space, token, True):
-            time.sleep(_POLL)
-        self._held[space] = token
         try:
+            while not self._queue(space, token, True):
+                time.sleep(_POLL)
+            self._held[space] = token
             yield
         finally:
             self._held.pop(space, None)
