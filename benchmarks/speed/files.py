@@ -42,6 +42,6 @@ def lines() -> Iterator[Line]:
             polars = rate(partial(_read_by_polars, path), rows)
             yield Line(f"read a CSV file, {size}", reading, "rows/s", "polars, unchecked", polars)
             for rule, params in [("hedge at a fixed rate", {"eta": 0.01}), ("hedge", {})]:
-                replaying = rate(partial(replay, path, rule="hedge", params=params), rows, 1)
+                replaying = rate(partial(replay, path, rule="hedge", params=params), rows)
                 what = f"read and replay it with {rule}, {size}"
                 yield Line(what, replaying, "rows/s", "reading alone", reading)

@@ -107,4 +107,4 @@ def remarks(result: Backtest) -> list[str]:
         )
     if result.history.keys is not None:
         lines.append("The final weights are the pool's; each key has its own.")
-    return lines + list(summary.notes)
+    return lines + [f"{note[0].upper()}{note[1:].removesuffix('.')}." for note in summary.notes]

@@ -50,7 +50,7 @@ def test_out_names_the_likeliest_class(tmp_path):
     run("-", "--out", tmp_path / "o.parquet", input="a:x,a:z,y\n0.25,0.75,x\n")
     table = read_table(tmp_path / "o.parquet")
     assert table.texts("outcome") + table.texts("prediction") == ["x", "z"]
-    assert table.numbers("probability:z") == 0.75
+    assert_allclose(table.numbers("probability:z"), [0.75])
 
 
 def test_reports_draw_in_a_browser(tmp_path):
