@@ -31,7 +31,7 @@ class ThreadServer:
         self._thread = threading.Thread(target=asyncio.run, args=(serve(),), daemon=True)
         self._thread.start()
         self.addresses = started.result()
-        self.address = self.addresses.grpc
+        self.address, self.url = self.addresses
         return self
 
     def __exit__(self, *_):
@@ -40,13 +40,13 @@ class ThreadServer:
 
 
 class ProcessServer:
-    """`onlinesvc serve`. It restarts on the same port."""
+    """`onlinesvc serve`. It restarts on the same gRPC port."""
 
     def __init__(self, folder, store, *arguments, env=None):
         self.address = f"127.0.0.1:{free_port()}"
         self.log = Path(folder) / f"server-{self.address.split(':')[1]}.log"
         self._command = [sys.executable, "-m", "onlinesvc", "serve", "--store", store]
-        self._command += ["--listen", self.address, *arguments]
+        self._command += ["--listen", self.address, "--http", "127.0.0.1:0", *arguments]
         self._env = os.environ | (env or {})
 
     def __enter__(self):
@@ -60,6 +60,10 @@ class ProcessServer:
         with self.log.open("w") as log:
             self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._env)
         self.wait_for("Serving")
+
+    @property
+    def url(self):
+        return re.search(r"Dashboard at (\S+)", self.log.read_text())[1]
 
     def wait_for(self, text):
         def said():

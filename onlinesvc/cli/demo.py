@@ -1,34 +1,58 @@
-"""Real poll data, blended through a running server."""
+"""`onlinesvc demo`: real poll data, blended through a running server."""
 
+import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-from rich.console import Console
-from rich.table import Table
-from river.datasets import TrumpApproval
+import click
 
 from onlinesvc.addresses import Address
-from onlinesvc.client.service import Client
+from onlinesvc.cli.connection import with_client
+
+if TYPE_CHECKING:
+    from onlinesvc.client.service import Client
 
 POOL = "demo-polls"
 _POLLSTERS = ["gallup", "ipsos", "morning_consult", "rasmussen", "you_gov"]
 
 
+@click.command()
+@click.option(
+    "--pause",
+    type=click.FloatRange(0, 60),
+    default=0.0,
+    metavar="SECONDS",
+    help="Wait between days, to watch the dashboard move.",
+)
+@with_client
+def demo(client: "Client", pause: float) -> None:
+    """Blend five pollsters through a running server, in the pool demo-polls."""
+    blend_polls(client, pause)
+
+
 def run_demo(address: str, token: str, certificate: Path | None) -> None:
     """Against the server in this process."""
+    from onlinesvc.client.service import Client
+
     host, port = Address.parse(address)
     local = Address("localhost" if host in ("0.0.0.0", "::") else host, port)
     with Client(str(local), token=token, tls=certificate or False, allow_plaintext=True) as client:
         blend_polls(client)
 
 
-def blend_polls(client: Client) -> None:
+def blend_polls(client: "Client", pause: float = 0.0) -> None:
     """Each day is predicted before its outcome is sent. Running it again changes nothing."""
+    import numpy as np
+    from rich.console import Console
+    from rich.table import Table
+    from river.datasets import TrumpApproval
+
     pool = client.create_pool(POOL, experts=_POLLSTERS)
     errors = []
     for polls, outcome in TrumpApproval():
         day, advice = f"day-{polls['ordinal_date']}", {name: polls[name] for name in _POLLSTERS}
         blend = pool.predict(day, advice).value
+        time.sleep(pause)
         pool.feedback(day, outcome)
         errors.append(np.array([blend, *advice.values()]) - outcome)
     blended, *alone = np.square(errors).mean(axis=0)

@@ -20,6 +20,18 @@ def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Calla
 @_option(
     "--listen", default=addresses.DEFAULT, metavar="HOST:PORT", help="Port 0 picks a free one."
 )
+@_option(
+    "--http",
+    default="127.0.0.1:8051",
+    metavar="HOST:PORT",
+    help='The dashboard, metrics and health; "off" for none.',
+)
+@_option(
+    "--http-names",
+    default="",
+    metavar="NAMES",
+    help="With no token: the host names, besides localhost, that HTTP answers to, with commas.",
+)
 @_option("--demo", is_flag=True, help="Blend real poll data through the server, then keep serving.")
 @_option("--read-token", default="", help="May look. Several, with commas, for each role.")
 @_option("--predict-token", default="", help="May also predict and give feedback.")
@@ -43,7 +55,8 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with serving(Options(**options)) as bound:
-            click.echo(f"Serving gRPC on {bound.grpc}")
+            dashboard = f"\nDashboard at {bound.http}" if bound.http else ""
+            click.echo(f"Serving gRPC on {bound.grpc}{dashboard}")
             if demo:
                 from onlinesvc.cli.demo import run_demo
 

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,15 @@ _OPTIONS: list[tuple[str, Any]] = [
 ]
 
 
+def _authorities(file: str | os.PathLike[str]) -> bytes:
+    """Checked here, since gRPC would report a wrong file as a server that cannot be reached."""
+    try:
+        ssl.create_default_context(cafile=file)
+    except OSError as error:
+        raise InvalidInput(f"tls: cannot read PEM certificates from {file}: {error}") from None
+    return Path(file).read_bytes()
+
+
 class Target:
     def __init__(
         self, address: str | Sequence[str], token: str | None, tls: Tls, allow_plaintext: bool
@@ -34,7 +44,7 @@ class Target:
         self._addresses = [Address.parse(one) for one in listed or [""]]
         self._local = all(is_loopback(one.host) for one in self._addresses)
         self._tls = bool(tls)
-        self._authorities = None if isinstance(tls, bool) else Path(tls).read_bytes()
+        self._authorities = _authorities(tls) if tls and tls is not True else None
         token = token.strip() if token else None
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidInput("token: it has characters that are not visible ASCII")

@@ -8,11 +8,11 @@ from typing import Any
 
 import grpc
 from grpc_health.v1 import health
-from grpc_reflection.v1alpha import reflection
 
 from onlinesvc import wire
 from onlinesvc.addresses import Address, is_loopback
 from onlinesvc.errors import Error, InvalidInput, PermissionDenied, Refused, Unauthenticated
+from onlinesvc.server.metrics import Meter
 from onlinesvc.server.rpc import Context, refuse
 
 
@@ -24,15 +24,15 @@ class Role(IntEnum):
     ADMIN = 3
 
 
-# Any method that is not here needs ADMIN.
+# Any other method of ours needs ADMIN.
 _NEEDS = {
-    f"/{wire.SERVICE.full_name}/{method}": role
+    method: role
     for role, methods in {
         Role.READ: "GetPool ListPools GetStats GetEvent ListEvents GetPosition ListModels Review",
         Role.PREDICT: "Predict Feedback Observe StreamPredict StreamFeedback",
     }.items()
     for method in methods.split()
-} | {f"/{reflection.SERVICE_NAME}/ServerReflectionInfo": Role.READ}
+}
 _TOKEN = re.compile(r"[!-~]{16,}")
 
 
@@ -58,7 +58,7 @@ class Access:
     def check_listening(self, address: Address) -> None:
         if not (self.required or self._allow_open or is_loopback(address.host)):
             raise Refused(
-                f"anyone who can reach {address} could read and change every pool. Set "
+                f"anyone who can reach {address} could use it. Set "
                 "ONLINESVC_ADMIN_TOKEN, or say that this is meant with --allow-open"
             )
 
@@ -87,20 +87,26 @@ def _digest(token: str) -> bytes:
 class Gate(grpc.aio.ServerInterceptor):
     """Turns a call away before its request is read. Only health is open."""
 
-    def __init__(self, access: Access) -> None:
-        self._access = access
+    def __init__(self, access: Access, meter: Meter) -> None:
+        self._access, self._meter = access, meter
 
     async def intercept_service(
         self,
         continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
         handler_call_details: grpc.HandlerCallDetails,
     ) -> Any:
-        method = handler_call_details.method
-        if not method.startswith(f"/{health.SERVICE_NAME}/"):
+        service, _, method = handler_call_details.method.removeprefix("/").partition("/")
+        if service != health.SERVICE_NAME:
+            calls = self._meter.calls.get(method) if service == wire.SERVICE.full_name else None
+            # The rest is reflection, or does not exist: grpcurl tries an older version of
+            # reflection only when it is told UNIMPLEMENTED.
+            needed = _NEEDS.get(method, Role.ADMIN) if calls else Role.READ
             header = dict(handler_call_details.invocation_metadata).get("authorization", "")
             try:
-                self._access.check(bearer(str(header)), _NEEDS.get(method, Role.ADMIN))
+                self._access.check(bearer(str(header)), needed)
             except Error as error:
+                if calls:
+                    calls.count(error.status)
                 return _turned_away(error)
         return await continuation(handler_call_details)
 

@@ -5,6 +5,8 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
+from onlinesvc.errors import Error
+
 
 class _Formatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
@@ -20,11 +22,21 @@ class _Formatter(logging.Formatter):
             fields["error"] = type(error).__name__
             frames = traceback.extract_tb(error.__traceback__)
             fields["at"] = [f"{frame.filename}:{frame.lineno}" for frame in frames]
-        level, message = record.levelname.lower(), record.getMessage()
+        level, message = record.levelname.lower(), _message(record)
         if self._as_json:
             return json.dumps({"time": time, "level": level, "message": message} | fields)
         pairs = (f"{name}={json.dumps(value)}" for name, value in fields.items())
         return " ".join([time, level, json.dumps(message), *pairs])
+
+
+def _message(record: logging.LogRecord) -> str:
+    """Only our own errors are quoted. Below its first line, asyncio shows whole objects."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            type(arg).__name__ if isinstance(arg, Exception) and not isinstance(arg, Error) else arg
+            for arg in record.args
+        )
+    return record.getMessage().partition("\n")[0]
 
 
 def configure(log_format: str) -> None:

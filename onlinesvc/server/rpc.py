@@ -1,7 +1,9 @@
 """Binding the service to gRPC, from the proto's own description of it."""
 
 import logging
+from collections import deque
 from collections.abc import AsyncIterator, Callable
+from time import perf_counter
 from typing import Any, NoReturn
 
 import grpc
@@ -10,6 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from onlinesvc import wire
 from onlinesvc.errors import Error
+from onlinesvc.server.metrics import Meter
 from onlinesvc.server.service import Service
 
 log = logging.getLogger(__name__)
@@ -23,30 +26,67 @@ _HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
 }
 
 
-def handlers(service: Service) -> grpc.GenericRpcHandler:
-    bound = {m.name: _bind(m, getattr(service, m.name)) for m in wire.SERVICE.methods}
+def handlers(service: Service, meter: Meter) -> grpc.GenericRpcHandler:
+    bound = {m.name: _bind(m, getattr(service, m.name), meter) for m in wire.SERVICE.methods}
     return grpc.method_handlers_generic_handler(wire.SERVICE.full_name, bound)
 
 
-def _bind(method: MethodDescriptor, serve: Callable[[Any], Any]) -> Any:
-    async def unary(request: Any, context: Context) -> Any:
-        try:
-            return await serve(request)
-        except Exception as error:
-            await refuse(context, error)
+def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -> Any:
+    calls = meter.calls[method.name]
 
-    async def streaming(request: Any, context: Context) -> AsyncIterator[Any]:
+    async def unary(request: Any, context: Context) -> Any:
+        started, status = perf_counter(), "CANCELLED"  # unless it ends in another way
+        try:
+            reply = await serve(request)
+            status = "OK"
+            meter.reply(reply)
+            return reply
+        except Exception as error:
+            status = _status(error)
+            await refuse(context, error)
+        finally:
+            calls.finish(status, started)
+
+    async def download(request: Any, context: Context) -> AsyncIterator[Any]:
+        started, status = perf_counter(), "CANCELLED"
         try:
             async for reply in serve(request):
                 yield reply
+            status = "OK"
         except Exception as error:
+            status = _status(error)
+            await refuse(context, error)
+        finally:
+            calls.finish(status, started)
+
+    async def exchange(requests: AsyncIterator[Any], context: Context) -> AsyncIterator[Any]:
+        """A stream may stay open for days, so each of its requests counts as a call."""
+        arrivals: deque[float] = deque()
+
+        async def timed() -> AsyncIterator[Any]:
+            async for request in requests:
+                arrivals.append(perf_counter())
+                yield request
+
+        try:
+            async for reply in serve(timed()):
+                meter.reply(reply)
+                calls.finish(reply.failure.status or "OK", arrivals.popleft())
+                yield reply
+        except Exception as error:
+            calls.count(_status(error))
             await refuse(context, error)
 
+    streaming = exchange if method.client_streaming else download
     return _HANDLERS[method.client_streaming, method.server_streaming](
         streaming if method.server_streaming else unary,
         GetMessageClass(method.input_type).FromString,
         GetMessageClass(method.output_type).SerializeToString,
     )
+
+
+def _status(error: Exception) -> str:
+    return error.status if isinstance(error, Error) else Error.status
 
 
 async def refuse(context: Context, error: Exception) -> NoReturn:

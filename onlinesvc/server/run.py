@@ -19,8 +19,11 @@ from onlinesvc.errors import Error, InvalidInput, Unavailable
 from onlinesvc.server import rpc
 from onlinesvc.server.access import Access, Gate, Role
 from onlinesvc.server.ingestion import ingest
+from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.service import Service
+from onlinesvc.server.web.guard import Guard
+from onlinesvc.server.web.site import Site
 from onlinesvc.store.urls import DEFAULT_URL, open_store
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,8 @@ _GRACE_SECONDS = 8.0  # under the ten that Docker allows
 class Options:
     store: str = DEFAULT_URL
     listen: str = addresses.DEFAULT
+    http: str = "off"
+    http_names: str = ""
     read_token: str = ""
     predict_token: str = ""
     admin_token: str = ""
@@ -42,6 +47,7 @@ class Options:
 
 class Addresses(NamedTuple):
     grpc: str
+    http: str | None  # a URL
 
 
 @asynccontextmanager
@@ -50,18 +56,20 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
     tokens = (options.read_token, options.predict_token, options.admin_token)
     access = Access(dict(zip(Role, tokens, strict=True)), options.allow_open)
     listen, tls = Address.parse(options.listen), _tls(options)
-    access.check_listening(listen)
+    http = None if options.http == "off" else Address.parse(options.http)
+    for address in filter(None, (listen, http)):
+        access.check_listening(address)
     async with AsyncExitStack() as stack:
         store = await asyncio.to_thread(open_store, options.store)
         stack.callback(store.close)
         log.info("store opened", extra={"facts": store.describe()})
-        pools = Pools(store)
+        pools, meter = Pools(store), Meter()
         stack.push_async_callback(pools.close)
 
         # Without so_reuseport=0 a second server would share the port without a word.
         server = grpc.aio.server(
-            handlers=[rpc.handlers(Service(pools))],
-            interceptors=[Gate(access)] if access.required else None,
+            handlers=[rpc.handlers(Service(pools), meter)],
+            interceptors=[Gate(access, meter)] if access.required else None,
             options=[*wire.SIZE_OPTIONS, ("grpc.so_reuseport", 0)],
         )
         checks = health.aio.HealthServicer()
@@ -78,14 +86,27 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
             raise Unavailable(
                 f"cannot listen on {options.listen}: the port is in use, or the address is wrong"
             ) from None
+        await pools.list()  # so that the first page and the first scrape have every pool
         await _report_health(checks, True)
+        # HTTP closes last, so that a proxy's check passes while the calls under way finish.
+        last = await stack.enter_async_context(AsyncExitStack())
         await server.start()
         stack.push_async_callback(server.stop, _GRACE_SECONDS)
         stack.push_async_callback(checks.enter_graceful_shutdown)
+        stack.callback(pools.stopping.set)
+        url = None
+        if http:
+            site = Site(pools, meter, Guard(access, options.http_names.split(",")))
+            url = await last.enter_async_context(site.listening(http, tls))
 
-        for work in (_watch(pools, checks), *([ingest(pools, pools.inbox)] if pools.inbox else [])):
-            stack.push_async_callback(_cancel, asyncio.create_task(work))
-        yield Addresses(str(listen._replace(port=port)))
+        stack.push_async_callback(_cancel, asyncio.create_task(_watch(pools, checks, meter)))
+        if pools.inbox:
+            stack.push_async_callback(_cancel, asyncio.create_task(ingest(pools, pools.inbox)))
+        bound = Addresses(str(listen._replace(port=port)), url)
+        facts = bound._asdict() | {"tls": bool(tls), "tokens": access.required}
+        log.info("serving", extra={"facts": facts})
+        stack.callback(log.info, "stopping")
+        yield bound
 
 
 def _tls(options: Options) -> ssl.SSLContext | None:
@@ -103,22 +124,21 @@ def _tls(options: Options) -> ssl.SSLContext | None:
     return context
 
 
-async def _watch(pools: Pools, checks: health.aio.HealthServicer) -> None:
+async def _watch(pools: Pools, checks: health.aio.HealthServicer, meter: Meter) -> None:
     """Survey the store now and then; health follows it."""
-    was_up = True
     while True:
+        was_up = meter.store_up
         try:
             await pools.survey()
+            meter.store_up = True
             if not was_up:
                 log.info("the store is back")
-            up = True
-        except Error as error:
+        except Exception as error:
+            meter.store_up = False
             if was_up:
-                log.error("the store is down: %s", error)
-            up = False
-        if up != was_up:
-            await _report_health(checks, up)
-        was_up = up
+                log.error("the store is down: %s", error, exc_info=not isinstance(error, Error))
+        if meter.store_up != was_up:
+            await _report_health(checks, meter.store_up)
         await asyncio.sleep(_SURVEY_SECONDS)
 
 

@@ -1,0 +1,66 @@
+"""Who may read a page: the holder of a token, and never another site in the same browser."""
+
+import ipaddress
+from base64 import b64decode
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from onlinesvc import names
+from onlinesvc.errors import PermissionDenied
+from onlinesvc.server.access import Access, Role, bearer
+
+OPEN = ("/healthz", "/readyz")
+# Browsers ask for the token themselves, and send it to this origin alone. A cookie would also go
+# to every other port of the host.
+CHALLENGE = {"WWW-Authenticate": 'Basic realm="onlinesvc: the password is a token"'}
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data: blob:; "
+        "style-src 'self' 'unsafe-inline'; "  # Plotly writes styles
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard:
+    def __init__(self, access: Access, hosts: Collection[str]) -> None:
+        self._access = access
+        self._hosts = {"localhost", *(host.strip().lower() for host in hosts)} - {""}
+
+    def check(self, request: web.Request) -> None:
+        if request.path in OPEN:
+            return
+        headers = request.headers
+        followed_link = request.path == "/" and headers.get("Sec-Fetch-Dest") == "document"
+        if headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not followed_link:
+            raise PermissionDenied("pages of other sites may not read this")
+        # A site can point its own name at this server (DNS rebinding), but has no token to send.
+        if not self._access.required and not self._is_ours(host := headers.get("Host", "")):
+            raise PermissionDenied(
+                f"with no token, this server does not answer to {names.quoted(host)}; "
+                "use its IP address, or list the name in --http-names"
+            )
+        self._access.check(_token(headers.get("Authorization", "")), Role.READ)
+
+    def _is_ours(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._hosts or bool(ipaddress.ip_address(name))
+        except ValueError:
+            return False
+
+
+def _token(authorization: str) -> str | None:
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() != "basic":
+        return bearer(authorization)
+    try:
+        return b64decode(credentials).decode().partition(":")[2].strip()
+    except ValueError:
+        return None

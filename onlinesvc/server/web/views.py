@@ -1,0 +1,101 @@
+"""What the dashboard shows of a pool and of an event, ready for JSON."""
+
+from collections.abc import Sequence
+from heapq import nlargest
+from typing import Any, Literal
+
+import numpy as np
+from google.protobuf.message import Message
+
+from onlinesvc import charts
+from onlinesvc.charts import Figure
+from onlinesvc.pool.plan import Plan
+from onlinesvc.v1 import service_pb2 as pb
+from onlinesvc.v1.stored_pb2 import Point
+
+ROWS = 100  # in a table of experts, arms or classes
+_X = "events learned"
+
+
+def pool_view(plan: Plan, stats: pb.Stats, points: Sequence[Point]) -> dict[str, Any]:
+    pool = plan.pool
+    experts = nlargest(ROWS, stats.experts, lambda expert: (expert.failures > 0, expert.weight))
+    arms = nlargest(ROWS, stats.arms, lambda arm: arm.share)
+    return {
+        "task": plan.task,
+        "settings": _scalars(pool) | {"params": dict(pool.params)},
+        "stats": _scalars(stats),
+        "counts": _scalars(stats.counts),
+        "notes": stats.notes[:],
+        "guarantees": {
+            name: _scalars(getattr(stats, name))
+            for name in ("bound", "certificate")
+            if stats.HasField(name)
+        },
+        "experts": {"rows": list(map(_scalars, experts)), "total": len(stats.experts)},
+        "arms": {"rows": list(map(_scalars, arms)), "total": len(stats.arms)},
+        "figures": _figures(pool, points) if len(points) > 1 else {},
+    }
+
+
+def _scalars(message: Message) -> dict[str, Any]:
+    fields = message.DESCRIPTOR.fields
+    return {
+        f.name: getattr(message, f.name) for f in fields if not (f.is_repeated or f.message_type)
+    }
+
+
+def _figures(pool: pb.Pool, points: Sequence[Point]) -> dict[str, Figure]:
+    members: Sequence[pb.Expert | pb.Arm] = pool.experts or pool.arms
+    names = [member.name + " (retired)" * member.retired for member in members]
+    weights = np.zeros((len(points), len(names)))  # members added later had none
+    for row, point in zip(weights, points, strict=True):
+        row[: len(point.weights)] = np.asarray(point.weights)
+    x, loss, regret = np.array([(point.resolved, point.loss, point.regret) for point in points]).T
+    # Each point's mean loss since the one about a tenth of the events before it.
+    earlier = np.maximum(np.searchsorted(x, 0.9 * x, "right") - 1, 0)[1:]
+    recent = ((x * loss)[1:] - (x * loss)[earlier]) / np.maximum(x[1:] - x[earlier], 1)
+    losses = {"latest tenth of events": np.append(loss[0], recent), "all events": loss}
+    limit: Literal["bound", "certificate"] = "certificate"
+    if points[-1].HasField("bound"):
+        limit = "bound"
+    limits = np.array([getattr(p, limit) if p.HasField(limit) else np.nan for p in points])
+    guarantee = None if np.isnan(limits).all() else limits
+    figures = {
+        "weights": charts.weights_over_time(x, weights, names, x_title=_X),
+        "loss": charts.lines(x, losses, x_title=_X, y_title="mean loss", bold=["all events"]),
+        "regret": charts.regret(x, regret[:, None], ["regret"], guarantee, x_title=_X),
+    }
+    for figure in figures.values():
+        layout = figure["layout"]
+        layout["height"], layout["font"]["size"] = 280, 12
+        for axis in ("xaxis", "yaxis"):
+            layout[axis]["title"]["font"] = {"size": 12}
+    return figures
+
+
+def event_view(plan: Plan, event: pb.Event) -> dict[str, Any]:
+    """For classes and arms, the advice shown is each expert's probability of the one served."""
+    served, weights = event.prediction, np.array(event.weights)
+    advice = np.array(event.advice)
+    answer = served.values[0] if served.values else served.labels[0]
+    if options := plan.shape.options:
+        # An arm that was retired and added again has two columns, and one of them is zero.
+        advice = advice.reshape(-1, options)[:, plan.option_names == answer].sum(axis=1)
+    experts = [
+        {"name": event.experts[row], "advice": advice[row], "weight": weights[row]}
+        for row in np.argsort(-abs(weights), stable=True)[:ROWS].tolist()
+    ]
+    classes = dict(zip(served.classes, served.probabilities, strict=False))
+    outcome = event.WhichOneof("outcome")
+    asleep = [name for name, slept in zip(served.experts, served.asleep, strict=True) if slept]
+    return _scalars(event) | {
+        "task": plan.task,
+        "answer": answer,
+        "probability": max(served.probabilities, default=None),
+        "classes": nlargest(ROWS, classes.items(), lambda item: item[1]),
+        "outcome": getattr(event, outcome) if outcome else None,
+        "experts": {"rows": experts, "total": len(weights)},
+        "weighted": advice @ weights,
+        "asleep": {"rows": asleep[:ROWS], "total": len(asleep)},
+    }

@@ -1,0 +1,185 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlencode
+
+import numpy as np
+import pytest
+from selenium.webdriver import Keys
+
+import onlinesvc
+from tests.browser import browser, errors
+from tests.redis_servers import free_port, wait_until
+from tests.servers import ThreadServer
+
+MARKUP = "<img src=x onerror=alert(1)> <b>&amp;%{x}#?/"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    store = f"sqlite:///{tmp_path_factory.mktemp('dashboard')}/pools.db"
+    with (
+        ThreadServer(store, http="127.0.0.1:0") as server,
+        onlinesvc.connect(server.address) as server.client,
+    ):
+        yield server
+
+
+@pytest.fixture(scope="module")
+def driver():
+    with browser() as driver:
+        yield driver
+
+
+class Tab:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def open(self, url, **place):
+        self.driver.get(f"{url}/#{urlencode(place)}")
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def text(self, selector):
+        """What is in view, with single spaces."""
+        script = (
+            "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
+            ".map(e => e.innerText ?? e.textContent).join(' ')"
+        )
+        return " ".join(self.driver.execute_script(script, selector).split())
+
+    def shows(self, selector, text):
+        try:
+            wait_until(lambda: text in self.text(selector), text)
+        except TimeoutError:
+            pytest.fail(f"{selector} lacks {text!r} in: {self.text('main')}")
+
+
+@pytest.fixture
+def tab(driver):
+    driver.get("about:blank")
+    errors(driver)
+    return Tab(driver)
+
+
+def teach(pool, turns, key=None):
+    """The first expert is right, the second is wrong, and any other sleeps."""
+    advice = dict(zip(pool.experts, [np.zeros(10), np.ones(10)], strict=False))
+    for turn in turns:
+        ids = [f"e{turn}-{n}" for n in range(10)]
+        pool.observe(ids, advice, np.zeros(10), keys=key and [key] * 10)
+
+
+def test_a_pool_is_found_and_shown_live_with_nothing_from_elsewhere(server, tab):
+    pool = server.client.create_pool("load", experts=["gam", "gbm", "idle"], rule="hedge")
+    server.client.create_pool("unrelated", experts=["a"])
+    teach(pool, range(3))
+    tab.open(server.url)
+    tab.shows("#pools", "load1 asleep regression hedge gam")
+    tab.find("#find").send_keys("LOA")
+    tab.shows("#total", "1 pool")
+    tab.find("#pools a").click()
+    tab.shows("#summary", "Learned 30 Pending 0 Expired 0 Late 0")
+    tab.shows("#experts", "idleasleep")
+    tab.shows("#weights .legendtext", "gam gbm idle")
+    tab.shows("#regret .legendtext", "regret guarantee")
+
+    teach(pool, range(3, 5))
+    pool.predict("pending", {"gam": 1.0})
+    tab.shows("#summary", "Learned 50 Pending 1")
+    last = "return document.getElementById('weights').data[0].x.at(-1)"
+    wait_until(lambda: tab.driver.execute_script(last) == 50, "the chart to move")
+    loaded = tab.driver.execute_script("return performance.getEntriesByType('resource')")
+    assert all(entry["name"].startswith(server.url) for entry in loaded)
+    assert not errors(tab.driver)
+
+    server.client.delete_pool("load")
+    tab.shows("#problem", 'there is no pool "load"')
+    assert not tab.text("#summary")
+
+
+def test_looking_up_an_event_or_a_key_shows_why(server, tab):
+    pool = server.client.create_pool("why", experts=["a", "b", "c"], rule="hedge", prior=[3, 1, 1])
+    pool.predict("first", {"a": 10.0, "b": 30.0}, key="north")
+    pool.feedback("first", 12.0)
+    tab.open(server.url, pool="why")
+    tab.shows("#summary", "Learned 1")
+    tab.find("[name=event]").send_keys("first", Keys.ENTER)
+    tab.shows("#event", "Predicted 15 Outcome 12 State resolved Key north")
+    tab.shows("#event", "a 75.0% 10 7.5 b 25.0% 30 7.5")
+    tab.shows("#event", "The weighted advice is 15. Asleep: c.")
+    tab.find("#event dd a").click()
+    tab.shows("#summary", "Key north")
+    tab.shows("#experts", f"a {pool.stats('north').weights['a']:.1%}")
+    tab.open(server.url, pool="why", event="second", key="south")
+    tab.shows("#event", 'event "second" is unknown')
+    tab.shows("#summary", 'no key "south"')
+
+
+def test_a_bandit_shows_its_arms(server, tab):
+    pool = server.client.create_pool("title", arms=["short", "long"], unanswered="ignore")
+    choice = pool.choose("v1")
+    pool.feedback("v1", 1.0)
+    tab.open(server.url, pool="title", event="v1")
+    tab.shows("#event", f"Chosen {choice.arm} Probability 50.0% Outcome 1")
+    tab.shows("#arms", f"{choice.arm} {pool.stats().arms[choice.arm].share:.1%}")
+    assert not errors(tab.driver)
+
+
+def test_names_stay_text(server, tab):
+    pool = server.client.create_pool(MARKUP, experts=[MARKUP[:30], "b"])
+    teach(pool, range(3), key=MARKUP)
+    pool.predict(MARKUP, {MARKUP[:30]: 1.0}, key=MARKUP)
+    tab.open(server.url, find=MARKUP)
+    tab.shows("#pools", MARKUP)
+    tab.find("#pools a").click()
+    tab.shows("#title", MARKUP)
+    tab.shows("#weights .legendtext", MARKUP[:30])
+    tab.open(server.url, pool=MARKUP, key=MARKUP, event=MARKUP)
+    tab.shows("#event", f"Event {MARKUP}")
+    tab.shows("#summary", f"Key {MARKUP}")
+    assert not tab.driver.find_elements("css selector", "img")
+    assert not errors(tab.driver)
+
+
+def test_the_page_signs_in_by_password_and_outlasts_a_restart(tmp_path, tab):
+    token, http = "read-0123456789abcdef", f"127.0.0.1:{free_port()}"
+    server = ThreadServer(f"sqlite:///{tmp_path}/pools.db", http=http, read_token=token)
+    with server:
+        tab.open(f"http://anyone:{token}@{http}")  # in place of the browser's own prompt
+        tab.shows("#total", "0 pools")
+        tab.driver.get("about:blank")
+        tab.open(server.url)
+        tab.shows("#total", "0 pools")
+        assert not tab.driver.get_cookies()
+    tab.shows("#problem", "Cannot reach the server")
+    with server:
+        tab.shows("#pulse", "Live")
+        assert not tab.text("#problem")
+
+
+class Blank(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+
+
+def test_a_page_of_another_site_can_neither_read_nor_frame_it(server, tab):
+    attempt = """
+        const [url, done] = arguments, frame = document.createElement("iframe");
+        const read = mode => fetch(`${url}/api/pools`, {mode}).then(() => "read", () => "blocked");
+        frame.onload = async () => done([await read("cors"), await read("no-cors")]);
+        frame.src = url;
+        document.body.append(frame);
+    """
+    with ThreadingHTTPServer(("127.0.0.1", 0), Blank) as other:
+        threading.Thread(target=other.serve_forever, args=(0.05,), daemon=True).start()
+        tab.open(f"http://localhost:{other.server_port}")
+        assert tab.driver.execute_async_script(attempt, server.url) == ["blocked", "blocked"]
+        tab.driver.switch_to.frame(0)
+        assert not tab.driver.find_elements("css selector", "#list")
+        tab.driver.switch_to.default_content()
+        tab.driver.execute_script("location = arguments[0]", server.url)
+        tab.shows("#pulse", "Live")  # a link to it works
+        other.shutdown()
