@@ -21,7 +21,7 @@ from onlinesvc.core.learner import (
 )
 from onlinesvc.errors import InvalidInput
 
-CELLS = 2**16  # advice in one sweep: its temporary arrays then stay in the processor's cache
+CELLS = 2**17  # advice in one sweep: its temporary arrays then stay in the processor's cache
 SHORTEST = 4  # a sweep of fewer events saves nothing
 REPORT = 4096  # events between calls of `progress`
 NO_DELAYS = Delays()
@@ -95,8 +95,10 @@ def _steps(edges: Ints, lone: Bools, longest: int) -> Iterator[tuple[slice, bool
     for first, last in pairwise([0, *changes.tolist(), len(lone)]):
         if last - first >= SHORTEST and lone[first]:
             start, stop = int(edges[first]), int(edges[last])
-            for row in range(start, stop, longest):
-                yield slice(row, min(row + longest, stop)), True
+            while start < stop:  # short at first, while a rule may still lack its shortcuts
+                end = min(start + min(longest, max(32, 3 * start)), stop)
+                yield slice(start, end), True
+                start = end
         else:
             for start, stop in pairwise(edges[first : last + 1].tolist()):
                 yield slice(start, stop), False

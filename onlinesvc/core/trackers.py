@@ -47,7 +47,7 @@ class Trackers:
         weight = (cap > 0) * (1.0 if lesson.importance is None else lesson.importance[:, None])
         moves = np.concatenate((outcomes, corrected), axis=1) - base
         if self.relative:
-            moves /= np.maximum(np.abs(base), 1e-9 * outcomes)
+            moves /= np.abs(base) + 1e-100
             cap = cap * outcomes / np.maximum(np.abs(base), outcomes / 100)
         residual = np.minimum(np.maximum(moves[:, :1], -cap), cap)
         return np.concatenate((outcomes < 0, weight, residual, moves[:, 1:]), axis=1)
@@ -57,33 +57,45 @@ class Trackers:
         negative, weight, target = terms[..., :1], terms[..., 1:2], terms[..., 2:3]
         counts, gaps = total(state.counts, weight, self.keep), state.gaps
         if self.quantile is not None:
-            # An average of Newton steps, each from the shift that was served, does not overshoot
-            # however many outcomes come at once.
             miss = target - terms[..., 3:]
             history = running(gaps, weight * np.abs(miss), self.keep)[1:]
             seen = running(state.counts, np.broadcast_to(weight, miss.shape), self.keep)[1:]
-            step = (self.quantile - (miss < 0)) / (self.quantile * (1 - self.quantile)) ** 0.5
-            target, gaps = terms[..., 3:] + step * history / (seen + TINY), history[-1]
+            target, gaps = self._target(terms[..., 3:], miss, history, seen), history[-1]
         sums = total(state.sums, weight * target, self.keep)
         return State(counts, sums, gaps, total(state.negatives, negative))
 
     def sweep(self, state: State, base: Floats, lesson: Lesson) -> tuple[State, Floats]:
         """`correct` and `update`, event by event."""
-        if self.quantile is not None:
-            corrected = np.empty((len(base), self.count))
-            for row in range(len(base)):
-                event = slice(row, row + 1)
-                corrected[event] = self.correct(state, base[event])
-                terms = self.terms(base[event], corrected[event], lesson.take(event))
-                state = self.update(state, terms)
-            return state, corrected
         negative, weight, residual = self.terms(base, base[:, :0], lesson).T[..., None]
         weight = np.broadcast_to(weight, (len(base), self.count))
         counts = running(state.counts, weight, self.keep)
-        sums = running(state.sums, weight * residual, self.keep)
-        negatives = running(state.negatives, negative)
-        before = State(counts[:-1], sums[:-1], state.gaps, negatives[:-1])
-        return State(counts[-1], sums[-1], state.gaps, negatives[-1]), self.correct(before, base)
+        negatives, gaps = running(state.negatives, negative), state.gaps
+        if self.quantile is None:
+            sums = running(state.sums, weight * residual, self.keep)
+        else:  # each target depends on the shift that was served
+            lowest = (
+                floored(np.full_like(base, -np.inf), base, State(*state[:3], negatives[:-1])) - base
+            )
+            lowest /= np.abs(base) + 1e-100 if self.relative else 1
+            sums = np.empty_like(counts)
+            sums[0] = state.sums
+            steps = sums, sums[1:], counts + self.doubt, counts[1:], weight, residual, lowest
+            for now, then, doubted, seen, counted, missed, least in zip(*steps, strict=False):
+                shift = np.maximum(now / doubted, least)
+                miss = missed - shift
+                gaps = gaps * self.keep + counted * np.abs(miss)
+                then[:] = now * self.keep + counted * self._target(shift, miss, gaps, seen)
+        before = State(counts[:-1], sums[:-1], gaps, negatives[:-1])
+        return State(counts[-1], sums[-1], gaps, negatives[-1]), self.correct(before, base)
+
+    def _target(self, shift: Floats, miss: Floats, gaps: Floats, counts: Floats) -> Floats:
+        """A Newton step toward the quantile, from the shift that was served.
+
+        An average of such targets does not overshoot, however many outcomes come at once.
+        """
+        assert self.quantile is not None
+        spread = (self.quantile * (1 - self.quantile)) ** 0.5
+        return shift + (self.quantile - (miss < 0)) * gaps / (counts * spread + TINY)
 
 
 def floored(corrected: Floats, base: Floats, state: State) -> Floats:

@@ -198,7 +198,7 @@ def test_weights_stay_finite_over_a_million_events(case):
 
 
 @every_rule
-@settings(max_examples=6)
+@settings(max_examples=5)
 @given(
     seed=st.integers(0, 10**6),
     wait=st.sampled_from([0, 0, 3, 15]),

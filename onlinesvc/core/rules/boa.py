@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import normalise
+from onlinesvc.core.batch import Batch, Lesson, normalise
 from onlinesvc.core.learner import Floats
-from onlinesvc.core.rules.rule import Rule
+from onlinesvc.core.losses import ScalarLoss
+from onlinesvc.core.rules.ml_poly import tables
+from onlinesvc.core.rules.rule import Rule, Swept
 from onlinesvc.core.sums import TINY, running
 
 
@@ -38,6 +40,34 @@ class Boa(Rule[State]):
         squared = regrets * regrets
         squares = running(state.squares, squared)[1:]
         return State(state.regret + (regrets - _rate(squares) * squared).sum(axis=0), squares[-1])
+
+    def sweep(self, state: State, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[State]:
+        """The same in few calls, once everyone has a regret and while nobody sleeps."""
+        if (
+            not isinstance(self.loss, ScalarLoss)
+            or batch.awake is not None
+            or not state.squares.all()
+        ):
+            return super().sweep(state, prior, batch, lesson)
+        votes, lines, _, _ = tables(self.loss, prior, batch, lesson)
+        scales = np.ones(len(votes)) if lesson.importance is None else lesson.importance
+        limits = zip(scales.tolist(), self.loss.noise(lesson.outcomes).tolist(), strict=True)
+        (regret, squares), rate = np.array(state), _rate(state.squares)
+        claims = np.empty((len(votes), len(prior)))
+        for claim, vote, line, (scale, noise) in zip(claims, votes, lines, limits, strict=True):
+            scores = rate * regret
+            np.multiply(np.exp(scores - scores[scores.argmax()]), rate, claim)
+            mass, score = claim.dot(vote).tolist()
+            score /= mass
+            gained = (score - line[1]) * (
+                self.loss.slope(score if abs(score) > noise else 0.0) * scale
+            )
+            squared = gained * gained
+            squares += squared
+            rate = _rate(squares)
+            regret += gained - rate * squared
+        weights = normalise(claims * prior)
+        return State(regret, squares), weights, batch.mix(weights)
 
 
 def _rate(squares: Floats) -> Floats:

@@ -31,18 +31,19 @@ class Forgetful(Rule[State]):
     ) -> None:
         """A span is how many events are remembered. Several make a bank, with a row for each.
 
-        Regrets start at `lead` and `damping` is added to their squares: both steady the start.
+        `lead` is added to regrets and `damping` to their squares: both steady a young learner.
         """
         super().__init__(loss)
         self.lead, self.damping = lead, damping
         self.keep = 1 - 1 / np.array(spans)[..., None]
 
     def start(self, prior: Floats) -> State:
-        nothing = np.zeros_like(self.keep * prior)
-        return State(nothing + self.lead, nothing)
+        return State(*np.zeros((2, *self.keep.shape[:-1], len(prior))))
 
     def weights(self, state: State, prior: Floats) -> Floats:
-        return shares(np.maximum(state.regret, TRACE) / (state.squares + self.damping), prior)
+        return shares(
+            np.maximum(state.regret + self.lead, TRACE) / (state.squares + self.damping), prior
+        )
 
     def update(self, state: State, regrets: Floats, prior: Floats) -> State:
         return State(
@@ -74,15 +75,17 @@ class Forgetful(Rule[State]):
         limits = (*self._limits(lesson), self.loss.noise(lesson.outcomes), high - low)
         sums = np.array(state).reshape(2, -1, len(prior))
         terms, keep = np.empty_like(sums), self.keep * np.ones_like(sums)
-        (regret, squares), (gained, squared) = sums, terms
-        trace, damping = np.full_like(regret, TRACE), np.full_like(regret, self.damping)
-        claims, pulls = np.empty((len(votes), *regret.shape)), np.empty((len(regret), 2))
+        gained, squared = terms
+        trace, offsets = np.full_like(gained, TRACE), np.empty_like(sums)
+        offsets[0], offsets[1] = self.lead, self.damping
+        claims, pulls = np.empty((len(votes), *gained.shape)), np.empty((len(gained), 2))
         cells, places = pulls.reshape(-1).data, range(0, pulls.size, 2)
         add, multiply, divide, maximum = np.add, np.multiply, np.divide, np.maximum
         for claim, vote, line, (scale, reach, cap, noise, width) in zip(
             claims, votes, lines, np.array(limits).T.tolist(), strict=True
         ):
-            divide(maximum(regret, trace, out=gained), add(squares, damping, squared), claim)
+            add(sums, offsets, terms)
+            divide(maximum(gained, trace, out=gained), squared, claim)
             steep = False
             for place, (mass, score) in zip(places, claim.dot(vote).tolist()):  # noqa: B905
                 score /= mass

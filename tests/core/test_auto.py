@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.core.driving import Pool, error, polls, stream
+
+
+def test_it_beats_ml_poly_on_the_polls():
+    advice, outcomes = polls()
+    assert error(Pool(advice).play(advice, outcomes), outcomes) < 0.6 * 0.391456
+
+
+@pytest.mark.parametrize("column", range(6))
+def test_one_wild_advice_or_outcome_is_soon_forgotten(column):
+    advice, outcomes = polls()
+    clean = error(Pool(advice).play(advice, outcomes), outcomes, slice(500, None))
+    table = np.column_stack((advice, outcomes))
+    table[300, column] = 1e9
+    served = Pool(advice).play(table[:, :5], table[:, 5])
+    assert error(served, outcomes, slice(500, None)) < 1.25 * clean
+
+
+def test_an_expert_that_is_always_wild_is_shut_out():
+    advice, outcomes = stream(0, 1000)
+    advice[:, 3] += np.random.default_rng(1).normal(size=1000) * 1e5
+    assert error(Pool(advice).play(advice, outcomes), outcomes, slice(20, None)) < 0.25
+
+
+@pytest.mark.parametrize("delay", [0, 50])
+def test_a_shared_bias_is_corrected_and_shown_apart(delay):
+    advice, outcomes = stream(0, 300)
+    pool = Pool(advice)
+    assert error(pool.play(advice - 5, outcomes, delay=delay), outcomes, slice(200, None)) < 0.5
+    summary, served = pool.summary(), pool.serve(np.full((1, 4), 20))
+    assert summary.correction == pytest.approx(5, abs=0.7)
+    assert served.prediction[0, 0] == pytest.approx(20 + summary.correction)
+    assert_allclose(served.weights[0], summary.weights)
+
+
+@pytest.mark.parametrize(("quantile", "size"), [(0.1, 1), (0.9, 1), (0.9, 50)])
+def test_pinball_predictions_cover_their_share(quantile, size):
+    advice, outcomes = stream(0, events := 6000 if size > 1 else 1500)
+    outcomes += np.random.default_rng(1).normal(size=events) * 3
+    pool = Pool(advice, loss=f"pinball:{quantile}")
+    served = pool.play(advice, outcomes, rounds=np.arange(events) // size)
+    assert np.mean(outcomes[500:] <= served.prediction[500:, 0]) == pytest.approx(
+        quantile, abs=0.03
+    )
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_what_is_never_negative_is_never_predicted_negative(keyed):
+    rng = np.random.default_rng(0)
+    rain = rng.gamma(0.3, 5, 300)
+    advice = rain[:, None] * rng.uniform(1, 3, (300, 3))
+    served = Pool(advice, keys=2).play(advice, rain, np.arange(300) % 2 if keyed else None)
+    assert served.prediction.min() >= 0
+
+
+def test_it_follows_a_change_of_the_best_classifier_where_bayes_cannot():
+    advice, outcomes = stream(2, 2000)
+    advice[1000:] = advice[1000:, ::-1]
+    auto, bayes = Pool(advice), Pool(advice, "bayes")
+    for pool in (auto, bayes):
+        pool.play(advice, outcomes)
+    assert auto.summary().loss < 0.9 * bayes.summary().loss
+
+
+def test_only_frauds_hold_the_prior_and_all_outcomes_favour_the_right_expert():
+    rng = np.random.default_rng(0)
+    chance = rng.exponential(0.003, 20_000)[:, None] * [15, 1]
+    advice, fraud = np.stack((1 - chance, chance), axis=-1), rng.random(20_000) < chance[:, 1]
+    pool = Pool(advice)
+    pool.play(advice[fraud], np.ones(fraud.sum()))
+    assert_allclose(pool.summary().weights, 0.5)
+    assert "unanswered" in pool.summary().notes[0]
+    pool = Pool(advice)
+    pool.play(advice, fraud, rounds=np.arange(20_000) // 500)
+    assert pool.summary().weights[1] > 0.8

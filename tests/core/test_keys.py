@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from onlinesvc.core.keys import blocks, waves
+from tests.core.driving import Pool, error, stream
+
+rules = pytest.mark.parametrize("rule", ["auto", "hedge", "ml-poly", "boa", "fixed-share"])
+
+
+@rules
+def test_a_small_odd_key_learns_its_own_weights_among_large_ones(rule):
+    advice, outcomes = stream(0, 4000, experts=2)
+    keys = np.arange(4000) % 40
+    advice[keys == 0], outcomes[keys == 0] = (
+        advice[keys == 0, ::-1] / 1e4,
+        outcomes[keys == 0] / 1e4,
+    )
+    pool = Pool(advice, rule, keys=40)
+    pool.play(advice, outcomes, keys, rounds=np.arange(4000) // 40)
+    assert pool.summary(key=0).weights[1] > 0.8
+    assert pool.summary(key=1).weights[0] > 0.8
+    assert pool.summary(key=0).counts.tolist() == [100, 100]
+
+
+@rules
+def test_a_new_key_starts_from_the_pool(rule):
+    advice, outcomes = stream(0, 100)
+    pool = Pool(advice, rule, keys=3)
+    pool.play(advice - 2, outcomes, np.arange(100) % 2)
+    assert_allclose(pool.serve(advice[:1], [2]).prediction, pool.serve(advice[:1]).prediction)
+    assert_allclose(pool.summary(key=2).weights, pool.summary().weights)
+
+
+@rules
+def test_short_series_that_are_alike_lose_little_to_one_blend(rule):
+    advice, outcomes = stream(0, 5500)
+    keys, rounds = np.arange(5500) % 100, np.arange(5500) // 100
+    sizes = np.logspace(0, 4, 100)[keys]
+    advice, outcomes = advice * sizes[:, None], outcomes * sizes
+    keyed, plain = (
+        error(Pool(advice, rule, keys=100).play(advice, outcomes, given, rounds=rounds), outcomes)
+        for given in (keys, None)
+    )
+    assert keyed < 1.05 * plain
+
+
+def test_each_key_gets_its_own_correction():
+    advice, outcomes = stream(0, 400)
+    keys = np.arange(400) % 2
+    pool = Pool(advice, keys=2)
+    pool.play(advice, outcomes + np.where(keys, 4, -4), keys, rounds=np.arange(400) // 10)
+    corrections = [pool.summary(key=key).correction for key in (0, 1)]
+    assert_allclose(corrections, [-4, 4], atol=0.7)
+    assert_allclose(pool.serve(np.full((2, 4), 20), [0, 1]).prediction[:, 0] - 20, corrections)
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=70))
+def test_blocks_and_waves_take_each_keys_events_once_and_in_order(of_event):
+    of_event = np.array(of_event)
+    by_blocks = np.concatenate([events.T.ravel() for _, events in blocks(of_event)])
+    for taken in (by_blocks, np.concatenate(list(waves(of_event)))):
+        for key in range(6):
+            assert (
+                taken[of_event[taken] == key].tolist() == np.flatnonzero(of_event == key).tolist()
+            )
