@@ -4,13 +4,15 @@ One event can raise a peak by `GROWTH` at most. So an error that comes once is c
 that keeps coming is soon believed.
 """
 
+from typing import Any
+
 import numpy as np
 
 from onlinesvc.core.batch import Batch
 from onlinesvc.core.learner import Floats, Ints
 
 GROWTH = 2.5
-SPAN = 1024  # events that a gauge remembers
+SPAN = 1024.0  # events that a gauge remembers
 WIDTH = 4  # a gauge is a count and the squares of its three readings
 
 
@@ -22,25 +24,32 @@ def advance(gauges: Floats, series: Ints, errors: Floats, batch: Batch) -> tuple
     are quicker than arrays.
     """
     middle, _, largest = batch.ranks(errors * errors)
-    every, readings = gauges.tolist(), []
+    gauges, readings = np.array(gauges.T, order="C"), np.empty((3, len(series)))
+    views: list[Any] = [row.data for row in (*gauges, *readings)]
+    counts, levels, nears, fars, seen_levels, seen_nears, seen_fars = views
     most, keep = GROWTH**2, (1 - 1 / SPAN) ** 2
-    squares = middle.tolist(), largest.tolist()
-    for index, size, worst in zip(series.tolist(), *squares, strict=True):
-        count, level, near, far = every[index]
+    last, count, level, near, far = 0, counts[0], levels[0], nears[0], fars[0]
+    events = range(len(series)), series.tolist(), middle.tolist(), largest.tolist()
+    for row, index, size, worst in zip(*events, strict=True):
+        if index != last:
+            counts[last], levels[last], nears[last], fars[last] = count, level, near, far
+            count, level, near, far = counts[index], levels[index], nears[index], fars[index]
+            last = index
         if worst > 1e-200:
             if size <= 1e-200:  # most experts were exactly right
                 size = worst
             if count < SPAN:
-                count += 1
+                count += 1.0
                 # Nothing came before the first events to cap them, so the next ones do.
-                if count == 1 or (count <= 4 and level > 1e6 * size):
+                if count <= 4.0 and (count == 1.0 or level > 1e6 * size):
                     level, near, far = size, size, worst
-            near, far = near * keep, far * keep
+            near *= keep
+            far *= keep
             if size > near:
-                size = near = min(size, most * near)
+                size = near = size if size < most * near else most * near
             if worst > far:
-                far = min(worst, most * far)
+                far = worst if worst < most * far else most * far
             level += (size - level) / count
-            every[index] = count, level, near, far
-        readings += level, near, far
-    return np.array(every), np.sqrt(readings).reshape(-1, 3)
+        seen_levels[row], seen_nears[row], seen_fars[row] = level, near, far
+    counts[last], levels[last], nears[last], fars[last] = count, level, near, far
+    return gauges.T, np.sqrt(readings).T

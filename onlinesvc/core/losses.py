@@ -124,7 +124,7 @@ class Log(ScalarLoss):
     name = "log"
 
     def scores(self, points: Floats, outcomes: Floats) -> Floats:
-        chances = _at_outcome(points, outcomes)
+        chances: Floats = np.einsum("epk,ek->ep", points, one_hot(outcomes, points.shape[-1]))
         return np.maximum(chances, FLOOR / 2, out=chances)  # `clean` leaves a little under FLOOR
 
     def values(self, points: Floats, outcomes: Floats) -> Floats:
@@ -204,9 +204,6 @@ def loss_values(settings: Settings, predictions: Floats, outcomes: Floats) -> Fl
 
 
 def one_hot(classes: Any, options: int) -> Floats:
-    return (classes[..., None] == np.arange(options)).astype(float)  # type: ignore[no-any-return]
-
-
-def _at_outcome(points: Floats, outcomes: Floats) -> Floats:
-    chosen = points[np.arange(len(points)), :, outcomes.astype(np.intp)]
-    return np.asfortranarray(chosen) if points.flags.f_contiguous else chosen
+    """A last axis of options. It is the slowest in memory, as in advice that is `arranged`."""
+    hot: Floats = np.equal.outer(np.arange(options, dtype=float), classes.T).astype(float)
+    return hot.T

@@ -11,7 +11,7 @@ import numpy as np
 from onlinesvc.core.batch import Batch, Lesson
 from onlinesvc.core.learner import Floats, Guarantee
 from onlinesvc.core.rules.rule import Evidence, Rule, Swept
-from onlinesvc.core.sums import running, total
+from onlinesvc.core.sums import total
 
 COLD = 1e-150  # a heat at which only the leaders have weight
 CERTIFIED = "Regret against any expert is at most this, whatever the delays and absences were."
@@ -19,16 +19,18 @@ CERTIFIED = "Regret against any expert is at most this, whatever the delays and 
 
 def tilt(regret: Floats, heat: Floats, prior: Floats) -> tuple[Floats, Floats]:
     """The softmax of `ln(prior) + regret / heat`, and its potential, a soft maximum of regret."""
-    if np.count_nonzero(prior) < prior.size:
+    even = prior.ndim == 1 and prior.min() == prior.max()  # then it need not touch every weight
+    if not even and np.count_nonzero(prior) < prior.size:
         regret = np.where(prior > 0, regret, -np.inf)
     lead = np.maximum.reduce(regret, axis=-1, keepdims=True)
     weights = regret - lead
     weights *= 1 / heat
     np.exp(weights, out=weights)
-    weights = weights * prior if weights.ndim < prior.ndim else np.multiply(weights, prior, weights)
+    if not even:
+        weights = weights * prior
     mass = np.add.reduce(weights, axis=-1, keepdims=True)
     weights *= 1 / mass
-    return weights, lead + heat * np.log(mass)
+    return weights, lead + heat * np.log(mass * prior[0] if even else mass)
 
 
 def level_joiners(regret: Floats, heat: Floats, prior: Floats, first: int) -> Floats:
@@ -85,8 +87,10 @@ class FixedRate(Rule[State]):
             return super().sweep(state, prior, batch, lesson)
         # With everyone awake, the pool's own loss adds the same to all regrets and can wait.
         losses = charges(lesson, lesson.losses)
-        behind = running(-state.regret, losses)
-        regret = np.negative(behind, out=behind)
+        regret = np.empty_like(losses, shape=(len(losses) + 1, len(prior)))
+        regret[0] = state.regret
+        np.negative(losses, out=regret[1:])
+        np.cumsum(regret, axis=0, out=regret)
         weights = tilt(regret[:-1], state.heat, prior)[0]
         prediction = self.predict(batch, weights)
         ours = charges(lesson, self.loss.values(prediction[:, None], lesson.outcomes)).sum()
