@@ -1,0 +1,104 @@
+"""Recognise a model from its content, and wrap it as an expert."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+
+from experts.protocol import Expert, ModelError
+
+Loader = Callable[[bytes, tuple[str, ...]], Expert]
+
+KINDS = {
+    "lightgbm": "experts.kinds.lightgbm:load",
+    "xgboost": "experts.kinds.xgboost:load",
+    "sklearn": "experts.kinds.sklearn:load",
+    "river": "experts.kinds.river:load",
+    "faces": "experts.kinds.faces:load",
+}
+ENTRY_POINTS = "onlinesvc.experts"
+MAX_BYTES = 512 << 20
+
+# For each optional module: our extra that brings it, and its own name at pip.
+LIBRARIES = {
+    "lightgbm": ("lightgbm", "lightgbm"),
+    "xgboost": ("xgboost", "xgboost"),
+    "sklearn": ("sklearn", "scikit-learn"),
+    "skops": ("sklearn", "skops"),
+    "pandas": ("sklearn", "pandas"),
+    "cv2": ("faces", "opencv-contrib-python-headless"),
+    "PIL": ("faces", "pillow"),
+}
+FORMATS = (
+    'a LightGBM text file, an XGBoost JSON or UBJSON file, a skops file or a JSON spec with a "kind"'
+)
+
+
+def load(data: bytes, classes: Sequence[str] = ()) -> Expert:
+    """The expert that `data` describes. Call `inspect` first on data that you do not trust.
+
+    `classes` name the columns of a model that knows its classes only by position, or not yet.
+    """
+    kind = recognise(data)
+    try:
+        return _loader(kind)(data, tuple(classes))
+    except ModelError:
+        raise
+    except ModuleNotFoundError as error:
+        raise missing_library(error) from error
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
+        raise ModelError(f"this {kind} model cannot be read ({cause})") from error
+
+
+def recognise(data: bytes) -> str:
+    """The name of the kind of model in `data`."""
+    if len(data) > MAX_BYTES:
+        raise ModelError(f"the model has {len(data):,} bytes; the limit is {MAX_BYTES:,}")
+    if re.match(rb"tree\r?\n", data):
+        return "lightgbm"
+    if re.match(rb'\{L\0|\s*\{\s*"learner"', data):
+        return "xgboost"
+    if data.startswith(b"PK\3\4"):
+        return "sklearn"
+    if re.match(rb"\x80[\2-\5]|c[\w.]+\n\w+\n|\([dl]p0\n", data):
+        raise ModelError(
+            "this is a pickle or joblib file, which could run any code when loaded. "
+            f"Push the fitted object itself, or {FORMATS}"
+        )
+    if not re.match(rb"\s*\{", data):
+        raise ModelError(f"the model's format is unknown; expected {FORMATS}")
+    try:
+        kind = json.loads(data).get("kind")
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"the spec is not valid JSON: {error}") from error
+    if not isinstance(kind, str):
+        raise ModelError(f'the spec needs a "kind", one of {_known()}')
+    return kind
+
+
+def missing_library(error: ModuleNotFoundError) -> ModelError:
+    module = (error.name or "").partition(".")[0]
+    if module not in LIBRARIES:
+        return ModelError(f'this model needs the module "{error.name}", which is not installed')
+    extra, package = LIBRARIES[module]
+    return ModelError(
+        f'this model needs {package}, which is not installed: run `pip install ".[{extra}]"` '
+        f"in the onlinesvc clone, or `pip install {package}`"
+    )
+
+
+def _loader(kind: str) -> Loader:
+    loader: Loader
+    if kind in KINDS:
+        loader = resolve_name(KINDS[kind])
+    elif kind in (installed := entry_points(group=ENTRY_POINTS)).names:
+        loader = installed[kind].load()
+    else:
+        raise ModelError(f'no kind of model is named "{kind[:80]}"; the kinds are {_known()}')
+    return loader
+
+
+def _known() -> str:
+    return ", ".join(sorted({*KINDS, *entry_points(group=ENTRY_POINTS).names}))

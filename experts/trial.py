@@ -1,0 +1,76 @@
+"""The process that `inspect` starts: a model on standard input, a verdict on standard output."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from experts.loading import load
+from experts.protocol import Expert, FeatureError, Features, Floats, Learning, ModelError
+
+ROWS = 40
+CLASSES = ("first", "second")
+
+
+def examine(data: bytes) -> dict[str, Any]:
+    expert = load(data)
+    learns = isinstance(expert, Learning)
+    found = {
+        "features": expert.features,
+        "output": expert.output,
+        "classes": expert.classes,
+        "learns": learns,
+    }
+    if learns and expert.output == "probabilities" and not expert.classes:
+        expert = load(data, CLASSES)
+    if hasattr(expert, "example"):
+        exercise(expert, expert.example(ROWS))
+    else:
+        random = np.random.default_rng(0)
+        with suppress(FeatureError):  # it wants something other than numbers
+            exercise(expert, {name: random.random(ROWS) for name in expert.features or ("x0",)})
+    return found
+
+
+def exercise(expert: Expert, features: Features) -> None:
+    check_advice(expert, expert.advise(features))
+    if isinstance(expert, Learning):
+        names = np.array(expert.classes, object)
+        expert.see(features)
+        expert.learn(features, np.resize(names if len(names) else [0.0, 1.0], ROWS))
+        expert.restore(expert.snapshot())
+        check_advice(expert, expert.see(features))
+
+
+def check_advice(expert: Expert, advice: Floats) -> None:
+    shape: tuple[int, ...] = (ROWS,)
+    if expert.output == "probabilities":
+        shape = (ROWS, len(expert.classes) or advice.shape[-1])
+    if advice.shape != shape:
+        raise ModelError(f"the model's advice has the shape {advice.shape}; expected {shape}")
+
+
+def main() -> None:
+    memory = int(sys.argv[1])
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(ValueError):  # a lower limit is already in force
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    with os.fdopen(os.dup(1), "w") as verdict:
+        os.dup2(2, 1)  # libraries print
+        try:
+            found = examine(sys.stdin.buffer.read())
+        except ModelError as error:
+            found = {"error": str(error)}
+        except Exception as error:
+            found = {"error": f"the model fails on trial rows ({type(error).__name__}: {error})"}
+        json.dump(found, verdict)
+
+
+if __name__ == "__main__":
+    main()
