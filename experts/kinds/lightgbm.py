@@ -52,9 +52,9 @@ class LightGBM:
             features = _underscored(features)
         return self.predict(self._matrix(features).T)
 
-    def predict(self, rows: Floats) -> Floats:
-        """Advice from a matrix of (rows, features)."""
-        threads = int(len(rows) < THREADED_ROWS)
+    def predict(self, rows: Any) -> Floats:
+        """Advice from a dense or sparse matrix of (rows, features)."""
+        threads = int(rows.shape[0] < THREADED_ROWS)
         found = np.asarray(self._booster.predict(rows, num_threads=threads))
         if self.output != "probabilities":
             return found

@@ -67,17 +67,17 @@ class XGBoost:
         self._booster.set_param("nthread", 1)
 
     def advise(self, features: Features) -> Floats:
-        return self.predict(self._matrix(features).T)
-
-    def predict(self, rows: Floats) -> Floats:
-        """Advice from a matrix of (rows, features)."""
+        rows = self._matrix(features).T
         if not len(rows):
             return self.predict(np.zeros((1, len(self.features))))[:0]
+        return self.predict(np.ascontiguousarray(rows.clip(-LARGEST, LARGEST), np.float32))
+
+    def predict(self, rows: Any) -> Floats:
+        """Advice from a dense or sparse matrix of (rows, features)."""
+        if rows.shape[1] != len(self.features):
+            raise ModelError(f"XGBoost needs {len(self.features)} columns, not {rows.shape[1]}")
         found = self._booster.inplace_predict(
-            np.ascontiguousarray(rows.clip(-LARGEST, LARGEST), np.float32),
-            iteration_range=self._rounds,
-            missing=self._missing,
-            validate_features=False,
+            rows, iteration_range=self._rounds, missing=self._missing, validate_features=False
         )
         advice = np.asarray(found, np.float64)
         return both_classes(advice) if self.output == "probabilities" and found.ndim == 1 else advice

@@ -1,0 +1,91 @@
+"""River models from a spec: here its regressors and classifiers, which learn from outcomes."""
+
+from typing import Any
+
+import numpy as np
+from river import base, compose
+
+from experts import specs
+from experts.kinds import river_snapshot, river_spec
+from experts.kinds.river_detector import Detector
+from experts.kinds.river_rows import LARGEST, Rows
+from experts.protocol import Column, FeatureError, Features, Floats, Learning, ModelError, Output
+
+FIELDS = {"model": None, "features": [], "text": [], "classes": []}
+
+
+class Learner:
+    changes_on_see = False
+
+    def __init__(self, steps: list[Any], rows: Rows, classes: tuple[str, ...]) -> None:
+        self._model: Any = compose.Pipeline(*steps) if len(steps) > 1 else steps[0]
+        self._rows = rows
+        self.features, self.example = rows.names, rows.example
+        classifies = isinstance(steps[-1], base.Classifier)
+        self.output: Output = "probabilities" if classifies else "number"
+        self.classes = classes if classifies else ()
+        if len(self.classes) > 2 and not steps[-1]._multiclass:
+            raise ModelError(
+                f"{type(steps[-1]).__name__} knows two classes, not {len(classes)}: use "
+                "linear_model.SoftmaxRegression, or wrap it in multiclass.OneVsRestClassifier"
+            )
+        # River's binary models want booleans. Unlike names, these and integers also hash alike
+        # in every process, which keeps the order of river's sets.
+        label = bool if len(self.classes) == 2 else int
+        self._labels = {name: label(index) for index, name in enumerate(self.classes)}
+
+    def advise(self, features: Features) -> Floats:
+        rows = self._rows(features)
+        if self.output == "number":
+            numbers = np.array([self._model.predict_one(row) for row in rows], np.float64)
+            return np.where(np.isfinite(numbers), numbers, np.nan)
+        labels = self._known_labels().values()
+        answers = map(self._model.predict_proba_one, rows)
+        shares = np.array([[answer.get(label, 0.0) for label in labels] for answer in answers])
+        shares = shares.reshape(len(rows), len(labels))
+        shares[~shares.any(axis=1)] = 1  # it has learned nothing yet
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    see = advise
+
+    def learn(self, features: Features, outcomes: Column) -> None:
+        rows = self._rows(features)
+        if len(rows) != len(outcomes):
+            raise FeatureError(f"there are {len(rows)} rows, but {len(outcomes)} outcomes")
+        targets = np.asarray(outcomes, np.float64 if self.output == "number" else object).tolist()
+        if self.output == "probabilities":
+            labels = self._known_labels()
+            for name in set(targets):
+                specs.require_known(str(name), labels, "one of the model's classes")
+            targets = [labels[str(name)] for name in targets]
+        for row, target in zip(rows, targets, strict=True):
+            if abs(target) <= LARGEST:
+                self._model.learn_one(row, target)
+
+    def snapshot(self) -> bytes:
+        return river_snapshot.save(self._model)
+
+    def restore(self, snapshot: bytes) -> None:
+        self._model = river_snapshot.read(snapshot)
+
+    def _known_labels(self) -> dict[str, Any]:
+        if not self._labels:
+            raise ModelError('a river classifier needs "classes", from its spec or its pool')
+        return self._labels
+
+
+def load(data: bytes, classes: tuple[str, ...]) -> Learning:
+    spec = specs.read(data, FIELDS)
+    steps = river_spec.build(spec["model"])
+    rows = Rows(spec["features"], spec["text"])
+    *transformers, last = steps
+    for step in transformers:
+        if not hasattr(step, "transform_one"):
+            raise ModelError(f"{type(step).__name__} is no transformer, so it can only come last")
+    if isinstance(last, base.Classifier | base.Regressor):
+        return Learner(steps, rows, tuple(spec["classes"]) or classes)
+    if isinstance(last, base.AnomalyDetector | base.SupervisedAnomalyDetector):
+        return Detector(transformers, last, rows)
+    raise ModelError(
+        f"the last step must be a regressor, a classifier or a detector, not {type(last).__name__}"
+    )
