@@ -30,9 +30,7 @@ LIBRARIES = {
     "cv2": ("faces", "opencv-contrib-python-headless"),
     "PIL": ("faces", "pillow"),
 }
-FORMATS = (
-    'a LightGBM text file, an XGBoost JSON or UBJSON file, a skops file or a JSON spec with a "kind"'
-)
+FORMATS = 'a LightGBM text file, an XGBoost JSON or UBJSON file, a skops file or a JSON spec with a "kind"'
 
 
 def load(data: bytes, classes: Sequence[str] = ()) -> Expert:

@@ -80,7 +80,9 @@ class XGBoost:
             rows, iteration_range=self._rounds, missing=self._missing, validate_features=False
         )
         advice = np.asarray(found, np.float64)
-        return both_classes(advice) if self.output == "probabilities" and found.ndim == 1 else advice
+        return (
+            both_classes(advice) if self.output == "probabilities" and found.ndim == 1 else advice
+        )
 
 
 def load(data: bytes, classes: tuple[str, ...]) -> XGBoost:
