@@ -86,7 +86,7 @@ def learn(state: Floats, inputs: Floats, labels: Floats) -> Floats:
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    return 1 / (1 + np.exp(-logits.clip(-20, 20)))
+    return np.asarray(1 / (1 + np.exp(-logits.clip(-20, 20))))
 
 
 def _tame(state: Floats, scores: Floats) -> Floats:

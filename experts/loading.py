@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
+from typing import Any
 
 from experts.protocol import Expert, ModelError
 
@@ -30,7 +31,7 @@ LIBRARIES = {
     "cv2": ("faces", "opencv-contrib-python-headless"),
     "PIL": ("faces", "pillow"),
 }
-FORMATS = 'a LightGBM text file, an XGBoost JSON or UBJSON file, a skops file or a JSON spec with a "kind"'
+FORMATS = 'LightGBM text, XGBoost JSON or UBJSON, a skops file, or a JSON spec with a "kind"'
 
 
 def load(data: bytes, classes: Sequence[str] = ()) -> Expert:
@@ -40,7 +41,8 @@ def load(data: bytes, classes: Sequence[str] = ()) -> Expert:
     """
     kind = recognise(data)
     try:
-        return _loader(kind)(data, tuple(classes))
+        loader: Loader = _loader(kind)
+        return loader(data, tuple(classes))
     except ModelError:
         raise
     except ModuleNotFoundError as error:
@@ -87,15 +89,12 @@ def missing_library(error: ModuleNotFoundError) -> ModelError:
     )
 
 
-def _loader(kind: str) -> Loader:
-    loader: Loader
+def _loader(kind: str) -> Any:
     if kind in KINDS:
-        loader = resolve_name(KINDS[kind])
-    elif kind in (installed := entry_points(group=ENTRY_POINTS)).names:
-        loader = installed[kind].load()
-    else:
-        raise ModelError(f'no kind of model is named "{kind[:80]}"; the kinds are {_known()}')
-    return loader
+        return resolve_name(KINDS[kind])
+    if kind in (installed := entry_points(group=ENTRY_POINTS)).names:
+        return installed[kind].load()
+    raise ModelError(f'no kind of model is named "{kind:.80}"; the kinds are {_known()}')
 
 
 def _known() -> str:

@@ -97,7 +97,7 @@ def _categories(text: Text, names: Sequence[str]) -> dict[str, list[Any]]:
     categorical = {*map(int, declared), *(i for i, info in enumerate(seen) if info[0] not in "[n")}
 
     def fits(column: int, count: int) -> bool:
-        values = [float(value) for value in re.findall(r"[^][:]+", seen[column].strip("none"))]
+        values = [float(value) for value in re.findall(r"-?(?:\d[^]:]*|inf)", seen[column])]
         return all(value.is_integer() and -1 <= value < count for value in values)
 
     def first_fit(columns: Sequence[int], ordered: Sequence[list[Any]]) -> list[int | None]:

@@ -11,7 +11,7 @@ from experts.kinds.river_detector import Detector
 from experts.kinds.river_rows import LARGEST, Rows
 from experts.protocol import Column, FeatureError, Features, Floats, Learning, ModelError, Output
 
-FIELDS = {"model": None, "features": [], "text": [], "classes": []}
+FIELDS: dict[str, Any] = {"model": None, "features": [], "text": [], "classes": []}
 
 
 class Learner:
@@ -19,6 +19,7 @@ class Learner:
 
     def __init__(self, steps: list[Any], rows: Rows, classes: tuple[str, ...]) -> None:
         self._model: Any = compose.Pipeline(*steps) if len(steps) > 1 else steps[0]
+        self._learned: set[str] = set()  # the features it has met
         self._rows = rows
         self.features, self.example = rows.names, rows.example
         classifies = isinstance(steps[-1], base.Classifier)
@@ -36,11 +37,14 @@ class Learner:
 
     def advise(self, features: Features) -> Floats:
         rows = self._rows(features)
+        model = self._model
+        if not self._learned or not all(map(self._learned.issuperset, rows)):
+            model = river_snapshot.copy(model)  # river sets itself up even while predicting
         if self.output == "number":
-            numbers = np.array([self._model.predict_one(row) for row in rows], np.float64)
+            numbers = np.array([model.predict_one(row) for row in rows], np.float64)
             return np.where(np.isfinite(numbers), numbers, np.nan)
         labels = self._known_labels().values()
-        answers = map(self._model.predict_proba_one, rows)
+        answers = map(model.predict_proba_one, rows)
         shares = np.array([[answer.get(label, 0.0) for label in labels] for answer in answers])
         shares = shares.reshape(len(rows), len(labels))
         shares[~shares.any(axis=1)] = 1  # it has learned nothing yet
@@ -59,14 +63,16 @@ class Learner:
                 specs.require_known(str(name), labels, "one of the model's classes")
             targets = [labels[str(name)] for name in targets]
         for row, target in zip(rows, targets, strict=True):
-            if abs(target) <= LARGEST:
+            if row and abs(target) <= LARGEST:
+                self._learned.update(row)
                 self._model.learn_one(row, target)
 
     def snapshot(self) -> bytes:
-        return river_snapshot.save(self._model)
+        return river_snapshot.save((self._model, sorted(self._learned)))
 
     def restore(self, snapshot: bytes) -> None:
-        self._model = river_snapshot.read(snapshot)
+        self._model, learned = river_snapshot.read(snapshot)
+        self._learned = set(learned)
 
     def _known_labels(self) -> dict[str, Any]:
         if not self._labels:
@@ -77,7 +83,7 @@ class Learner:
 def load(data: bytes, classes: tuple[str, ...]) -> Learning:
     spec = specs.read(data, FIELDS)
     steps = river_spec.build(spec["model"])
-    rows = Rows(spec["features"], spec["text"])
+    rows = Rows(spec["features"], spec["text"], river_spec.selected(steps[0]))
     *transformers, last = steps
     for step in transformers:
         if not hasattr(step, "transform_one"):

@@ -41,13 +41,16 @@ class Detector:
         self._state = State(transformers, detector)
 
     def advise(self, features: Features) -> Floats:
-        return np.array([self._score(row) for row in self._rows(features)], np.float64)
+        state = State(
+            **river_snapshot.copy(vars(self._state))
+        )  # river notes new features it scores
+        return np.array([self._score(state, row) for row in self._rows(features)], np.float64)
 
     def see(self, features: Features) -> Floats:
         rows = self._rows(features)
         scores = np.empty(len(rows))
         for index, row in enumerate(rows):
-            scores[index] = self._score(row)
+            scores[index] = self._score(self._state, row)
             if self._whole(row):
                 self._take(row)
         return scores
@@ -67,8 +70,8 @@ class Detector:
     def _arguments(self, row: Row) -> tuple[Any, ...]:
         return (None, *row.values()) if self._univariate else (row,)
 
-    def _score(self, raw: Row) -> float:
-        state, detector = self._state, self._state.detector
+    def _score(self, state: State, raw: Row) -> float:
+        detector: Any = state.detector
         if state.seen < self._warm_up or not self._whole(raw):
             return math.nan
         row = raw

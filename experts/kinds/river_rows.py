@@ -1,6 +1,6 @@
 """Columns as the dictionaries that river reads."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,15 @@ class Rows:
     A gap in a number is left out of its row, and a gap in text is the empty string.
     """
 
-    def __init__(self, names: Sequence[str], text: Sequence[str]) -> None:
-        if names and (unlisted := set(text) - set(names)):
-            raise ModelError(f'"{min(unlisted)}" is in "text", so it must be in "features" too')
+    def __init__(self, names: Sequence[str], text: Sequence[str], needed: Set[str]) -> None:
+        self._needed = {*names, *text, *needed}
+        if names and (unlisted := self._needed - set(names)):
+            raise ModelError(f'the spec uses "{min(unlisted)}", so it must be in "features" too')
         self.names, self._text = tuple(names), frozenset(text)
 
     def __call__(self, features: Features) -> list[Row]:
         # Sorted, since river's sums and random choices follow the order of the keys.
-        names = sorted(self.names or {*features, *self._text})
+        names = sorted(self.names or {*features, *self._needed})
         if not names:
             raise FeatureError("the model needs at least one feature")
         columns = map(self._values, names, select(features, names))
@@ -39,7 +40,7 @@ class Rows:
         words = np.array(["one word", "another", None], object)
         return {
             name: random.choice(words, rows) if name in self._text else random.random(rows)
-            for name in self.names or ("x0", "x1", *self._text)
+            for name in self.names or ("x0", "x1", *sorted(self._needed))
         }
 
     def _values(self, name: str, column: Column) -> list[Any]:
@@ -47,8 +48,8 @@ class Rows:
             return ["" if is_gap(value) else str(value) for value in column.tolist()]
         if column.dtype.kind in "OUS":
             text = [isinstance(value, str | bytes) for value in column]
-            if self.names and any(text):
+            if name in self._needed and any(text):
                 raise FeatureError(f'feature "{name}" must be a number, or be listed in "text"')
-            column = np.where(text, None, column)
+            column = np.where(text, np.nan, column.astype(object))
         values = numbers(name, column).tolist()
         return [value if -LARGEST <= value <= LARGEST else np.nan for value in values]

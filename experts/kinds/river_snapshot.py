@@ -1,10 +1,9 @@
 """Save river's state by pickle, its only format, and read it back without running foreign code."""
 
+import inspect
 import io
 import pickle
 from typing import Any
-
-import river
 
 from experts.protocol import ModelError
 
@@ -17,8 +16,18 @@ PACKAGES = frozenset({
 })  # fmt: skip
 OTHERS = frozenset({
     "builtins.dict", "builtins.float", "builtins.int", "builtins.list", "builtins.set",
-    "collections.Counter", "collections.OrderedDict", "collections.defaultdict",
-    "collections.deque", "functools.partial", "random.Random",
+    "builtins.str", "collections.Counter", "collections.OrderedDict", "collections.defaultdict",
+    "collections.deque", "copy.deepcopy", "functools.partial", "operator.itemgetter",
+    "random.Random", "statistics.NormalDist",
+    "numpy.dtype", "numpy.ndarray", "numpy._core.multiarray._reconstruct",
+    "numpy._core.multiarray.scalar", "numpy._core.numeric._frombuffer",
+    "experts.kinds.river_spec.Select",
+    "river.anomaly.hst._default_limits",
+    "river.feature_extraction.vectorize.remove_stop_words",
+    "river.feature_extraction.vectorize.find_all_ngrams",
+    "river.feature_extraction.vectorize.strip_accents_unicode",
+    "river.feature_extraction.vectorize.tokenize_using_regex_pattern",
+    "river.naive_bayes.gaussian.GaussianNB._make_gaussian",
 })  # fmt: skip
 
 
@@ -33,11 +42,27 @@ def read(snapshot: bytes) -> Any:
     try:
         return _Unpickler(stream).load()
     except Exception as error:
-        raise ModelError(f"river {river.__version__} cannot read the snapshot: {error}") from error
+        raise ModelError(f"the snapshot cannot be read: {error}") from error
+
+
+def copy(state: Any) -> Any:
+    return read(save(state))
+
+
+def _method(owner: object, name: str) -> Any:
+    """Stands in for getattr, by which pickle saves a bound method."""
+    if owner is str and name == "lower":
+        return str.lower
+    ours = type(owner).__module__.startswith(("river.", "experts.kinds.river_spec"))
+    if ours and not name.startswith("__") and inspect.ismethod(found := getattr(owner, name)):
+        return found
+    raise pickle.UnpicklingError(f"the attribute {name} of {type(owner).__name__} is not allowed")
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("builtins", "getattr"):
+            return _method
         if f"{module}.{name}" in OTHERS:
             return super().find_class(module, name)
         root, package, *_ = f"{module}.".split(".")

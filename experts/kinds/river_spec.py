@@ -5,6 +5,8 @@ import math
 from pkgutil import resolve_name
 from typing import Any
 
+from river import compose
+
 from experts.protocol import ModelError
 from experts.specs import require_known
 
@@ -15,7 +17,7 @@ _BY_PACKAGE = {
     "drift": "ADWIN NoDrift PageHinkley",
     "dummy": "NoChangeClassifier PriorClassifier StatisticRegressor",
     "ensemble": "ADWINBaggingClassifier AdaBoostClassifier BaggingClassifier BaggingRegressor",
-    "feature_extraction": "BagOfWords PolynomialExtender RBFSampler TFIDF",
+    "feature_extraction": "BagOfWords PolynomialExtender TFIDF",
     "forest": "ARFClassifier ARFRegressor",
     "linear_model": "BayesianLinearRegression LinearRegression LogisticRegression PAClassifier "
     "PARegressor SoftmaxRegression",
@@ -54,6 +56,22 @@ MAX_OBJECTS = 100
 MAX_MEMBERS = 200  # of ensembles within ensembles
 
 
+class Select(compose.Select):
+    """River's own fails on a row with a gap."""
+
+    def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
+        return {name: value for name, value in x.items() if name in self.keys}
+
+
+def selected(step: Any) -> set[str]:
+    """The columns that a first step picks by name."""
+    if isinstance(step, compose.TransformerUnion):
+        return set().union(*map(selected, step.transformers.values()))
+    if isinstance(step, compose.Pipeline):
+        return selected(next(iter(step.steps.values())))
+    return set(map(str, step.keys)) if isinstance(step, Select) else set()
+
+
 def build(spec: Any) -> list[Any]:
     """The steps of a pipeline, from one description or a list of them."""
     made: list[Any] = []
@@ -78,7 +96,7 @@ def _object(spec: Any, made: list[Any], copies: int = 1) -> Any:
     if len(made) > MAX_OBJECTS:
         raise ModelError(f"a spec may hold at most {MAX_OBJECTS} objects")
     package, _, attribute = name.rpartition(".")
-    factory = resolve_name(f"river.{package}:{attribute}")
+    factory = Select if attribute == "Select" else resolve_name(f"river.{package}:{attribute}")
 
     if package == "compose":
         if not isinstance(given, list):

@@ -64,7 +64,7 @@ class XGBoost:
 
         learner.update(attributes={}, feature_names=[], feature_types=[])
         self._booster = xgboost.Booster(model_file=bytearray(json.dumps(document).encode()))
-        self._booster.set_param("nthread", 1)
+        self._booster.set_param({"nthread": 1})
 
     def advise(self, features: Features) -> Floats:
         rows = self._matrix(features).T
