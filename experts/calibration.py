@@ -25,6 +25,7 @@ _PRECISION = slice(12, 21)  # 3 x 3
 WIDTH = 21
 
 _PRIOR = 10 * np.eye(3)
+_LASTING = np.diag([1.0, 1, 50])  # what it fades to: neighbouring rows repeat the second input
 _HUGE = 1e150  # its square is finite
 _SEE_ROWS = 256  # over these, the product of decays cannot underflow
 _LEARN_ROWS = 32  # in one Newton step
@@ -75,7 +76,7 @@ def learn(state: Floats, inputs: Floats, labels: Floats) -> Floats:
         # Early curvature was measured far from the fit, and would slow it for good: let it fade.
         new = x[..., 0].sum(axis=1)
         count += new
-        precision += (_PRIOR - precision) * (new / (count + 1000))[:, None, None]
+        precision += (_LASTING - precision) * (new / (count + 1000))[:, None, None]
         p = _sigmoid(np.vecdot(x, weights[:, None]))
         # A confident mistake has almost no curvature, and would cause a wild step.
         curvature = np.maximum(p * (1 - p), np.abs(y - p) / 4)
@@ -90,7 +91,7 @@ def _sigmoid(logits: Floats) -> Floats:
 
 
 def _tame(state: Floats, scores: Floats) -> Floats:
-    """Scores cut to 100 times the largest before, so that a wild one cannot ruin the variance.
+    """Scores cut to ten times the largest before, so that a wild one cannot ruin the variance.
 
     The first that is not zero has nothing to be held against, and becomes NaN.
     """
@@ -98,11 +99,11 @@ def _tame(state: Floats, scores: Floats) -> Floats:
         sizes = np.abs(scores)
         largest = np.fmax.accumulate(np.concatenate([state[None, :, _LARGEST], sizes]))
         before = largest[:-1]
-        wild = (sizes > 100 * before) & (before > 0)
+        wild = (sizes > 10 * before) & (before > 0)
         if not wild.any():
             state[:, _LARGEST] = largest[-1]
             return np.where((before == 0) & (sizes > 0), np.nan, scores)
-        scores = np.where(wild, np.copysign(100 * before, scores), scores)
+        scores = np.where(wild, np.copysign(10 * before, scores), scores)
 
 
 def _standardise(moments: Floats, values: Floats, taken: Floats) -> Floats:

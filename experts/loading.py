@@ -62,7 +62,7 @@ def recognise(data: bytes) -> str:
         return "xgboost"
     if data.startswith(b"PK\3\4"):
         return "sklearn"
-    if re.match(rb"\x80[\2-\5]|c[\w.]+\n\w+\n|\([dl]p0\n", data):
+    if re.match(rb"\x80[\2-\5]|c[\w.]+\n\w+\n|\([dl]p0\n|[]}]q\0", data):
         raise ModelError(
             "this is a pickle or joblib file, which could run any code when loaded. "
             f"Push the fitted object itself, or {FORMATS}"

@@ -36,7 +36,7 @@ class Learning(Expert, Protocol):
     """An expert with state.
 
     The same rows in the same order give the same state, however they are cut into batches and
-    whether or not `snapshot` and `restore` come between them.
+    whether or not `snapshot` and `restore` come between them. One thread at a time may use it.
     """
 
     changes_on_see: bool

@@ -27,11 +27,12 @@ def examine(data: bytes) -> dict[str, Any]:
     if learns and expert.output == "probabilities" and not expert.classes:
         expert = load(data, CLASSES)
     if hasattr(expert, "example"):
-        exercise(expert, expert.example(ROWS))
+        rows = expert.example(ROWS)
     else:
         random = np.random.default_rng(0)
-        with suppress(FeatureError):  # it wants something other than numbers
-            exercise(expert, {name: random.random(ROWS) for name in expert.features or ("x0",)})
+        rows = {name: random.random(ROWS) for name in expert.features or ("x0",)}
+    with suppress(FeatureError):  # the fault is in our guess at its features
+        exercise(expert, rows)
     return found
 
 

@@ -9,6 +9,7 @@ import lightgbm
 import numpy as np
 
 from experts.columns import Matrix, both_classes, class_names, positions
+from experts.kinds.lightgbm_tables import tabulate
 from experts.kinds.lightgbm_text import Text, parse
 from experts.protocol import Features, Floats, ModelError, Output
 
@@ -31,12 +32,10 @@ class LightGBM:
         unnamed = names == [f"Column_{index}" for index in range(len(names))]
         self.features = positions(len(names)) if unnamed else tuple(names)
         self._needed = frozenset(self.features)
-        if "categories" in notes:
-            categories = _underscored(notes["categories"])
-        else:
-            categories = _categories(text, self.features)
+        categories = _categories(text, self.features, notes.get("categories", {}))
         self._matrix = Matrix(self.features, categories)
         self._booster = lightgbm.Booster(model_str=text.checked())
+        self._tables = tabulate(text)
 
         self.output: Output = OUTPUTS.get(text.objective, "number")
         self.classes: tuple[str, ...] = ()
@@ -50,18 +49,24 @@ class LightGBM:
     def advise(self, features: Features) -> Floats:
         if not self._needed.issubset(features.keys()):
             features = _underscored(features)
-        return self.predict(self._matrix(features).T)
+        matrix = self._matrix(features)
+        # Tables cost a call for each feature, which a few rows of many features do not repay.
+        if self._tables and len(self._tables.columns) <= 10 + 2 * matrix.shape[1]:
+            return self._shape(self._tables.predict(matrix))
+        return self.predict(matrix.T)
 
     def predict(self, rows: Any) -> Floats:
         """Advice from a dense or sparse matrix of (rows, features)."""
         threads = int(rows.shape[0] < THREADED_ROWS)
         found = np.asarray(self._booster.predict(rows, num_threads=threads))
+        return self._shape(found.reshape(-1, self._width))
+
+    def _shape(self, found: Floats) -> Floats:
         if self.output != "probabilities":
-            return found
+            return found[:, 0]
         if self._width == 1:
-            return both_classes(found)
-        found = found.reshape(-1, self._width)
-        shares: Floats = found / found.sum(axis=1, keepdims=True)  # one-against-all needs it
+            return both_classes(found[:, 0])
+        shares: Floats = found / found.sum(axis=1, keepdims=True)
         return shares
 
 
@@ -87,11 +92,11 @@ def _underscored(named: Mapping[str, Any]) -> dict[str, Any]:
     return {str(name).replace(" ", "_"): named[name] for name in sorted(named, key=str)}
 
 
-def _categories(text: Text, names: Sequence[str]) -> dict[str, list[Any]]:
+def _categories(text: Text, names: Sequence[str], given: dict[str, Any]) -> dict[str, list[Any]]:
     """The file lists the categories of pandas columns in order, but not which columns they are."""
     lists = json.loads(_line(text.footer, "pandas_categorical:") or "null") or []
-    if not lists:
-        return {}
+    if len(given) >= len(lists):
+        return _underscored(given)
     seen = text.header["feature_infos"].split(" ")
     declared = re.findall(r"\d+", _line(text.footer, "[categorical_feature:"))
     categorical = {*map(int, declared), *(i for i, info in enumerate(seen) if info[0] not in "[n")}
@@ -110,5 +115,6 @@ def _categories(text: Text, names: Sequence[str]) -> dict[str, list[Any]]:
             return {names[i]: lists[at] for at, i in enumerate(earliest) if i is not None}
     raise ModelError(
         "this LightGBM model does not record which of its columns were pandas categories. "
-        'Save it with experts.dump(model, categories={"column": [its categories], ...})'
+        'Save it with experts.dump(model, categories={"column": [its categories], ...}), '
+        "naming all of them"
     )

@@ -82,7 +82,7 @@ class Learner:
 
 def load(data: bytes, classes: tuple[str, ...]) -> Learning:
     spec = specs.read(data, FIELDS)
-    steps = river_spec.build(spec["model"])
+    steps = river_spec.build(spec["model"], spec["text"])
     rows = Rows(spec["features"], spec["text"], river_spec.selected(steps[0]))
     *transformers, last = steps
     for step in transformers:

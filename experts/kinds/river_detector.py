@@ -33,8 +33,11 @@ class Detector:
         self._univariate = isinstance(detector, base.SupervisedAnomalyDetector)
         if self._univariate and len(rows.names) != 1:
             raise ModelError(f'{type(detector).__name__} needs exactly one name in "features"')
-        self._warm_up = getattr(detector, "grace_period", WARM_UP)
-        if isinstance(detector, anomaly.HalfSpaceTrees):
+        self._warm_up = WARM_UP
+        if isinstance(detector, anomaly.GaussianScorer):
+            # River counts only the rows in the window, so a short window would never wake.
+            self._warm_up, detector.grace_period = detector.grace_period, 0
+        elif isinstance(detector, anomaly.HalfSpaceTrees):
             self._warm_up = detector.window_size
             if not transformers and not detector.limits:  # it assumes features in [0, 1]
                 transformers = [preprocessing.MinMaxScaler()]

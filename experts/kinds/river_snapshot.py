@@ -16,7 +16,8 @@ PACKAGES = frozenset({
 })  # fmt: skip
 OTHERS = frozenset({
     "builtins.dict", "builtins.float", "builtins.int", "builtins.list", "builtins.set",
-    "builtins.str", "collections.Counter", "collections.OrderedDict", "collections.defaultdict",
+    "builtins.range", "builtins.str",
+    "collections.Counter", "collections.OrderedDict", "collections.defaultdict",
     "collections.deque", "copy.deepcopy", "functools.partial", "operator.itemgetter",
     "random.Random", "statistics.NormalDist",
     "numpy.dtype", "numpy.ndarray", "numpy._core.multiarray._reconstruct",
@@ -28,6 +29,7 @@ OTHERS = frozenset({
     "river.feature_extraction.vectorize.strip_accents_unicode",
     "river.feature_extraction.vectorize.tokenize_using_regex_pattern",
     "river.naive_bayes.gaussian.GaussianNB._make_gaussian",
+    "river.tree.splitter.nominal_splitter_reg.NominalSplitterReg._update_estimator_univariate",
 })  # fmt: skip
 
 

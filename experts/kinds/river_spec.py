@@ -42,7 +42,6 @@ LIMITS = {
     "height": 14,
     "max_size": 100,  # MB, for one tree
     "n_bins": 1000,
-    "n_components": 1000,
     "n_models": 100,
     "n_random_cuts": 1000,
     "n_trees": 200,
@@ -72,16 +71,18 @@ def selected(step: Any) -> set[str]:
     return set(map(str, step.keys)) if isinstance(step, Select) else set()
 
 
-def build(spec: Any) -> list[Any]:
-    """The steps of a pipeline, from one description or a list of them."""
-    made: list[Any] = []
-    steps = [_object(step, made) for step in (spec if isinstance(spec, list) else [spec])]
+def build(spec: Any, text: list[str]) -> list[Any]:
+    """The steps of a pipeline, from one description or a list. `text` names text columns."""
+    made: list[str] = []
+    steps = [_object(step, made, text) for step in (spec if isinstance(spec, list) else [spec])]
     if not steps:
         raise ModelError('"model" needs at least one step')
+    if made.count("feature_extraction.PolynomialExtender") > 1:  # their degrees would multiply
+        raise ModelError("a spec may hold only one PolynomialExtender")
     return steps
 
 
-def _object(spec: Any, made: list[Any], copies: int = 1) -> Any:
+def _object(spec: Any, made: list[str], text: list[str], copies: int = 1) -> Any:
     """From "package.Class", {"package.Class": {parameters}} or {"package.Class": [arguments]}."""
     if isinstance(spec, str):
         spec = {spec: {}}
@@ -102,7 +103,7 @@ def _object(spec: Any, made: list[Any], copies: int = 1) -> Any:
         if not isinstance(given, list):
             raise ModelError(f"{name} takes a list")
         names = attribute in ("Select", "Discard")
-        return factory(*(item if names else _object(item, made, copies) for item in given))
+        return factory(*(item if names else _object(item, made, text, copies) for item in given))
     if not isinstance(given, dict):
         raise ModelError(f"{name} takes its parameters by name")
     accepted = inspect.signature(factory).parameters
@@ -113,17 +114,19 @@ def _object(spec: Any, made: list[Any], copies: int = 1) -> Any:
         copies *= given.get("n_models", accepted["n_models"].default)
     if copies > MAX_MEMBERS:
         raise ModelError(f"nested ensembles may have at most {MAX_MEMBERS} members in all")
-    parameters = {key: _parameter(key, value, made, copies) for key, value in given.items()}
+    parameters = {key: _parameter(key, value, made, text, copies) for key, value in given.items()}
     if "seed" in accepted and parameters.get("seed") is None:
         parameters["seed"] = 0  # every server must build the same model
+    if "nominal_attributes" in accepted and text:
+        parameters["nominal_attributes"] = [*text, *(given.get("nominal_attributes") or ())]
     return factory(**parameters)
 
 
-def _parameter(key: str, value: Any, made: list[Any], copies: int) -> Any:
+def _parameter(key: str, value: Any, made: list[str], text: list[str], copies: int) -> Any:
     if key == "limits":
         return value
     if isinstance(value, dict) or (isinstance(value, str) and value in ALLOWED):
-        return _object(value, made, copies)
+        return _object(value, made, text, copies)
     return tuple(value) if key == "ngram_range" else value
 
 

@@ -11,12 +11,14 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from experts import loading, saving
 from experts.columns import class_names, is_gap, positions, select
 from experts.kinds import sklearn_audit
 from experts.protocol import Column, FeatureError, Features, Floats, ModelError, Output
 
+THREADS = ThreadpoolController().select(user_api="openmp")
 BOOSTERS = ("lightgbm", "xgboost")
 # How scikit-learn says that it has no answer for the values in a row.
 GAP = re.compile(r"contains NaN|np\.nan is an invalid document")
@@ -77,23 +79,31 @@ class Sklearn:
             self.features = tuple(map(str, first.feature_names_in_))
         else:
             self.features = ("text",) if self._documents else positions(first.n_features_in_)
-        self._text = set(self.features) if self._documents else _text_columns(parts)
-        self._reads_text = any(_learned_text(part) for part in parts)
+        self._text = {"text": "some words"} if self._documents else _text_columns(parts)
+        self._reads_text = any(any(_samples(part)) for part in parts)
 
     def advise(self, features: Features) -> Floats:
         columns = list(map(self._column, self.features, select(features, self.features)))
         advice = np.full((len(columns[0]), *self._shape), np.nan)
         if len(advice):
-            self._answer(columns, np.arange(len(advice)), advice)
+            with THREADS.limit(limits=1):  # a server has better uses for its other cores
+                self._answer(columns, np.arange(len(advice)), advice)
         return advice
+
+    def example(self, rows: int) -> Features:
+        random = np.random.default_rng(0)
+        text = {name: np.full(rows, sample, object) for name, sample in self._text.items()}
+        return {name: text.get(name, random.random(rows)) for name in self.features}
 
     def _column(self, name: str, column: Column) -> Column:
         """With NaN for a gap, as pandas had it in training."""
         if column.dtype.kind not in "OU" and name not in self._text:
             return column
         values = np.array([np.nan if is_gap(value) else value for value in column], object)
-        text = name in self._text or any(isinstance(value, str | bytes) for value in values)
-        return values if text else values.astype(np.float64)
+        text = [isinstance(value, str | bytes) for value in values if not is_gap(value)]
+        if name in self._text and not all(text):
+            raise FeatureError(f'feature "{name}" must be text, such as "{self._text[name]}"')
+        return values if name in self._text or any(text) else values.astype(np.float64)
 
     def _answer(self, columns: list[Column], rows: Column, advice: Floats) -> None:
         """Fill in `rows` of the advice, leaving asleep just those that the model refuses."""
@@ -123,11 +133,8 @@ class Sklearn:
     def _explain(self, error: Exception, columns: list[Column]) -> ModelError:
         cause = str(error).partition("\n")[0][:200]
         for name, column in zip(self.features, columns, strict=True):
-            text = any(isinstance(value, str | bytes) for value in column)
-            if text and name not in self._text:
+            if column.dtype == object and name not in self._text:
                 return FeatureError(f'feature "{name}" is text, and the model fails: {cause}')
-            if not text and name in self._text:
-                return FeatureError(f'feature "{name}" is a number, and the model fails: {cause}')
         return (FeatureError if self._reads_text else ModelError)(f"the model fails: {cause}")
 
 
@@ -161,21 +168,21 @@ def _split(columns: list[Column], error: Exception) -> list[Column]:
     return np.array_split(np.arange(count), 2) if count > 1 else []
 
 
-def _learned_text(part: Any) -> list[bool]:
-    """For an encoder, an imputer or a vectoriser, whether each of its columns is text."""
+def _samples(part: Any) -> list[str | None]:
+    """For each column of an encoder, an imputer or a vectoriser, some text that it knows."""
     if hasattr(part, "build_analyzer"):
-        return [True]
+        return ["some words"]
     learned = getattr(part, "__dict__", {})
-    samples = [values[0] for values in learned.get("categories_", ())]
-    text = [isinstance(value, str) for value in samples or learned.get("statistics_", ())]
-    return text if any(text) else []
+    categories = learned.get("categories_", ())
+    known = [values[0] for values in categories if len(values)] or learned.get("statistics_", ())
+    return [value if isinstance(value, str) else None for value in known]
 
 
-def _text_columns(parts: list[Any]) -> set[str]:
+def _text_columns(parts: list[Any]) -> dict[str, str]:
     return {
-        name
+        name: sample
         for part in parts
-        if (text := _learned_text(part))
-        for name, is_text in zip(getattr(part, "feature_names_in_", ()), text, strict=False)
-        if is_text
+        if (samples := _samples(part))
+        for name, sample in zip(getattr(part, "feature_names_in_", ()), samples, strict=False)
+        if sample is not None
     }

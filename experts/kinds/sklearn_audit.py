@@ -4,6 +4,7 @@ This is stricter than skops, which trusts every estimator: some of those read fi
 hand arrays to native code unchecked.
 """
 
+import inspect
 import io
 import json
 import zipfile
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn._loss import _loss, link, loss
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble._gb import BaseGradientBoosting
 from sklearn.ensemble._hist_gradient_boosting.gradient_boosting import BaseHistGradientBoosting
 from sklearn.linear_model import _sgd_fast
@@ -88,6 +90,8 @@ def checked_parts(model: Any) -> list[Any]:
     parts = list(_walk(model))
     for part in parts:
         fields = getattr(part, "__dict__", {})
+        methods = (inspect.getattr_static(type(part), name, None) for name in fields)
+        require(not any(map(inspect.isfunction, methods)), "an attribute hides a method")
         if sparse.issparse(part):
             part.check_format(full_check=True)
         elif isinstance(part, BaseHistGradientBoosting):
@@ -160,6 +164,8 @@ def _check_tree(tree: Any, features: int) -> None:
 
 
 def _check_stages(model: Any) -> None:
+    if model.init_ != "zero" and not isinstance(model.init_, DummyClassifier | DummyRegressor):
+        raise ModelError("gradient boosting that starts from another estimator is not supported")
     start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
     require(model.estimators_.shape[1:] == start.shape[1:], "the numbers of classes disagree")
     for stage in model.estimators_.flat:
@@ -167,6 +173,15 @@ def _check_stages(model: Any) -> None:
 
 
 def _check_histogram_trees(model: Any) -> None:
+    prepare = model._preprocess_X
+
+    def prepare_all_columns(rows: Any, **options: Any) -> Any:
+        rows = prepare(rows, **options)
+        require(rows.shape[1] == model.n_features_in_, "the numbers of features disagree")
+        return rows
+
+    model._preprocess_X = prepare_all_columns
+    require(not getattr(model, "_in_fit", False), "it was saved while being fitted")
     categorical = np.asarray(model._bin_mapper.is_categorical_, bool)
     require(len(categorical) == model.n_features_in_, "the numbers of features disagree")
     for index in np.flatnonzero(categorical):

@@ -44,7 +44,7 @@ class XGBoost:
         self.features = tuple(learner.get("feature_names", ())) or positions(count)
         require(len(self.features) == count, "feature names are missing")
         stored = forest.pop("cats", {}).get("enc", [])
-        categories = notes.get("categories") or _categories(stored, self.features)
+        categories = _categories(stored, self.features, notes.get("categories", {}))
         self._matrix = Matrix(self.features, categories)
         self._missing = notes.get("missing", np.nan)
         # After early stopping, the scikit-learn interface predicts with the best round.
@@ -102,10 +102,12 @@ def dump(model: Any, **notes: Any) -> bytes:
     return bytes(booster.save_raw("ubj"))
 
 
-def _categories(stored: list[dict[str, Any]], names: tuple[str, ...]) -> dict[str, list[Any]]:
-    categories = {}
+def _categories(
+    stored: list[dict[str, Any]], names: tuple[str, ...], given: dict[str, Any]
+) -> dict[str, list[Any]]:
+    categories = dict(given)
     for name, column in zip(names, stored, strict=False):
-        values = column["values"]
+        values = [] if name in given else column["values"]
         if "offsets" in column and values:
             if not all(0 <= byte < 128 for byte in values):
                 raise ModelError(
