@@ -96,7 +96,7 @@ def _walk(index: int, tree: Tree, node: int, values: list[float]) -> Iterator[tu
     first = len(values)
     yield from _walk(index, tree, tree["left_child"][node], values)
     decision, threshold = int(tree["decision_type"][node]), tree["threshold"][node]
-    categories = np.empty(0)
+    categories = np.empty(0, np.intp)
     if decision & 1:
         start, stop = tree["cat_boundaries"][int(threshold) :][:2]
         bits = tree["cat_threshold"][start:stop].astype("<u4").view(np.uint8)

@@ -60,7 +60,9 @@ class Text(NamedTuple):
 
 def parse(content: str) -> Text:
     body, end, footer = content.replace("\r\n", "\n").partition("\nend of trees")
-    require(end, "the LightGBM file is cut short")
+    # The categories come last, after the parameters.
+    whole = ("\nparameters:" in footer) == ("\nend of parameters" in footer)
+    require(end and whole, "the LightGBM file is cut short")
     header, *blocks = map(_fields, body.split("\nTree="))
     text = Text(header, [_tree(block) for block in blocks], footer)
     if header.get("version") not in ("v2", "v3", "v4"):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from river import anomaly, base, preprocessing
@@ -88,7 +88,8 @@ class Detector:
                 if not low - (high - low) <= raw[name] <= high + (high - low):
                     return 1.0
         elif isinstance(detector, anomaly.GaussianScorer) and not detector.gaussian.sigma:
-            return float(not math.isclose(detector.gaussian.mu, *row.values()))
+            (value,) = row.values()
+            return float(not math.isclose(cast(float, detector.gaussian.mu), value))
         score = detector.score_one(*self._arguments(row))
         return score if math.isfinite(score) else math.nan
 

@@ -5,7 +5,7 @@ import math
 from pkgutil import resolve_name
 from typing import Any
 
-from river import compose
+from river import base, compose
 
 from experts.protocol import ModelError
 from experts.specs import require_known
@@ -24,7 +24,7 @@ _BY_PACKAGE = {
     "multiclass": "OneVsRestClassifier",
     "naive_bayes": "BernoulliNB ComplementNB GaussianNB MultinomialNB",
     "optim": "AMSGrad AdaDelta AdaGrad Adam FTRLProximal Momentum RMSProp SGD",
-    "optim.losses": "Absolute Huber Log Poisson Quantile Squared",
+    "optim.losses": "Absolute Huber Log Quantile Squared",
     "optim.schedulers": "Constant InverseScaling",
     "preprocessing": "AdaptiveStandardScaler FeatureHasher MaxAbsScaler MinMaxScaler "
     "OneHotEncoder StandardScaler TargetStandardScaler",
@@ -119,6 +119,8 @@ def _object(spec: Any, made: list[str], text: list[str], copies: int = 1) -> Any
         parameters["seed"] = 0  # every server must build the same model
     if "nominal_attributes" in accepted and text:
         parameters["nominal_attributes"] = [*text, *(given.get("nominal_attributes") or ())]
+        if issubclass(factory, base.Regressor):  # the default leaves are linear: numbers only
+            parameters.setdefault("leaf_prediction", "mean")
     return factory(**parameters)
 
 

@@ -50,7 +50,7 @@ ON_NUMBERS = [
     *({LINEAR: {"optimizer": optimizer}} for optimizer in (DECAYING, STEADY)),
     *(
         {LINEAR: {"loss": name}}
-        for name in named("optim.losses", "Absolute Huber Poisson Quantile Squared")
+        for name in named("optim.losses", "Absolute Huber Quantile Squared")
     ),
     *(
         [f"{name}Scaler", LINEAR]

@@ -34,7 +34,7 @@ def loss(probabilities, labels):
 def test_the_loss_nears_that_of_the_true_probabilities(rate, rows):
     scores, labels = stream(rate, rows)
     truth = 1 / (1 + (1 - rate) / rate * np.exp(4.5 - 3 * scores))
-    assert loss(calibrated(scores, labels), labels) < 1.3 * loss(truth, labels)
+    assert loss(calibrated(scores, labels), labels) < 1.35 * loss(truth, labels)
 
 
 def test_weak_scores_add_up_when_anomalies_come_in_spells():

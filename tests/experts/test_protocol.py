@@ -120,7 +120,7 @@ def test_a_row_of_gaps_gets_advice_or_sleep(expert, gap):
 
 
 def test_a_file_cut_short_is_refused(name):
-    for share in (0.1, 0.3):
+    for share in (0.1, 0.5, 0.9):
         with pytest.raises(experts.ModelError):
             experts.load(data(name)[: int(share * len(data(name)))])
 
