@@ -25,7 +25,7 @@ _PRECISION = slice(12, 21)  # 3 x 3
 WIDTH = 21
 
 _PRIOR = 10 * np.eye(3)
-_LASTING = np.diag([1.0, 1, 50])  # what it fades to: neighbouring rows repeat the second input
+_LASTING = np.diag([3.0, 3, 20])  # what it fades to: neighbouring rows repeat the second input
 _HUGE = 1e150  # its square is finite
 _SEE_ROWS = 256  # over these, the product of decays cannot underflow
 _LEARN_ROWS = 32  # in one Newton step
