@@ -57,8 +57,13 @@ def see(state: Floats, scores: Floats, span: float = SPAN) -> tuple[Floats, Floa
         lately = _standardise(state[:, _LEVELS], level, level)
         inputs[rows, :, 0] = now
         inputs[rows, :, 1] = np.where(np.isnan(lately), 0 * now, lately)
+    return state, inputs, probabilities(state, inputs)
+
+
+def probabilities(state: Floats, inputs: Floats) -> Floats:
+    """Of an anomaly, (rows, detectors). Inputs of 0 stand for an ordinary score."""
     weights = state[:, _WEIGHTS]
-    return state, inputs, _sigmoid(weights[:, 0] + np.vecdot(inputs, weights[:, 1:]))
+    return _sigmoid(weights[:, 0] + np.vecdot(inputs, weights[:, 1:]))
 
 
 def learn(state: Floats, inputs: Floats, labels: Floats) -> Floats:

@@ -23,7 +23,7 @@ from onlinesvc.errors import (
 if TYPE_CHECKING:
     from onlinesvc.backtest import replay
     from onlinesvc.client.pool import AsyncPool, Pool
-    from onlinesvc.client.reports import Event, Stats
+    from onlinesvc.client.reports import Event, Model, Stats
     from onlinesvc.client.results import (
         Choice,
         Choices,
@@ -48,6 +48,7 @@ __all__ = [
     "Event",
     "Exhausted",
     "InvalidInput",
+    "Model",
     "NotFound",
     "Overloaded",
     "PermissionDenied",

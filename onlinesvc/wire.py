@@ -21,7 +21,9 @@ SIZE_OPTIONS = [
 ]
 
 # Fields that describe a batch. All others hold the same number of entries for each event.
-_HEADINGS = frozenset({"pool", "experts", "options", "eligible", "classes"})
+_HEADINGS = frozenset({"pool", "experts", "options", "eligible", "classes", "failed"}) | {
+    f"{kind}_names" for kind in ("number", "text", "blob")
+}
 _PACKED = {
     FieldDescriptor.TYPE_DOUBLE: "<f8",
     FieldDescriptor.TYPE_FLOAT: "<f4",

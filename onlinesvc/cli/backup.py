@@ -47,8 +47,8 @@ def restore(file: Path, url: str, replace: bool) -> None:
 
 
 def _summary(spaces: list[str]) -> str:
-    from onlinesvc.store.archive import LIBRARY
+    from onlinesvc.store.contract import MODELS
 
-    pools = len(spaces) - (LIBRARY in spaces)
-    models = " and the model library" if LIBRARY in spaces else ""
-    return f"{pools:,} pool{'' if pools == 1 else 's'}{models}"
+    models = sum(space.startswith(MODELS) for space in spaces)
+    pools = len(spaces) - models
+    return f"{pools:,} pool{'s' * (pools != 1)} and {models:,} model{'s' * (models != 1)}"

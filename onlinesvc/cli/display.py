@@ -1,7 +1,9 @@
 """Showing what the client returns, as tables or as JSON."""
 
+import base64
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import is_dataclass
 from typing import Any
@@ -14,8 +16,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from onlinesvc.client.reports import Stats
+from onlinesvc.client.reports import Event, Stats
 from onlinesvc.v1 import service_pb2 as pb
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f]")  # a feature may hold a terminal's commands
 
 
 def print_json(value: Any, **more: Any) -> None:
@@ -27,6 +31,8 @@ def _plain(value: Any) -> Any:
         return MessageToDict(value, preserving_proto_field_name=True)
     if is_dataclass(value) or hasattr(value, "_asdict"):
         value = vars(value) if is_dataclass(value) else value._asdict()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -50,7 +56,7 @@ def _cell(value: Any) -> str:
         if not math.isfinite(value):
             return "-"
         return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    return f"{value:,}" if isinstance(value, int) else _UNPRINTABLE.sub(" ", str(value or ""))
 
 
 def print_stats(pool: pb.Pool, stats: Stats) -> None:
@@ -83,6 +89,13 @@ def print_stats(pool: pb.Pool, stats: Stats) -> None:
         )
     regret = "estimated regret" if stats.arms else "regret"
     click.echo(f"Mean loss {_cell(stats.loss)}, {regret} {_cell(stats.regret)}.")
+    if math.isfinite(stats.accuracy):
+        click.echo(f"Right on {stats.accuracy:.1%} of its answers; answers {stats.coverage:.1%}.")
+    for name, expert in stats.experts.items():
+        if expert.failures:
+            click.echo(
+                f"{name} failed on {expert.failures:,} batches: {_cell(expert.last_failure)}"
+            )
     if stats.correction:
         click.echo(f"Correction {_cell(stats.correction)}, added to the weighted advice.")
     for label, guarantee in (("Proven bound", stats.bound), ("Certificate", stats.certificate)):
@@ -95,3 +108,22 @@ def print_stats(pool: pb.Pool, stats: Stats) -> None:
         click.echo(f"Stream: {stats.backlog:,} unread, the oldest {stats.lag:.1f} s old.")
     for note in stats.notes:
         click.echo(note)
+
+
+def review_columns(events: Sequence[Event], classes: Sequence[str]) -> dict[str, list[Any]]:
+    """A row for each event, with an empty outcome for a person to fill in."""
+    rows = []
+    for event in events:
+        row: dict[str, Any] = {"id": event.id, "outcome": None}
+        for name, value in event.features.items():
+            shown = f"{len(value):,} bytes" if isinstance(value, bytes) else value
+            row[f"{name} (feature)" if name in row else name] = shown
+        for name, advice in event.advice.items():
+            if isinstance(advice, list):
+                chance, label = max(zip(advice, classes, strict=True))
+                row[f"{name} says"] = f"{label} {chance:.0%}"
+            else:
+                row[f"{name} says"] = advice
+        rows.append(row)
+    headings = dict.fromkeys(["id", "outcome", *(name for row in rows for name in row)])
+    return {name: [row.get(name) for row in rows] for name in headings}

@@ -7,6 +7,7 @@ import click
 from onlinesvc.cli.backup import backup, restore
 from onlinesvc.cli.evaluate import evaluate
 from onlinesvc.cli.ingest import ingest
+from onlinesvc.cli.models import models
 from onlinesvc.cli.pools import pools
 from onlinesvc.cli.replay import replay
 from onlinesvc.cli.serve import serve
@@ -29,5 +30,5 @@ def main() -> None:
     """Blend models, or choose among them, and learn from outcomes as they arrive."""
 
 
-for command in (serve, pools, replay, ingest, evaluate, backup, restore):
+for command in (serve, pools, models, replay, ingest, evaluate, backup, restore):
     main.add_command(command)

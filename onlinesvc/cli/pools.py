@@ -25,6 +25,9 @@ def _numbers(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 
 def _changeable(command: Any) -> Any:
     for option in (
+        click.option("--label-budget", type=float, help="The share of events to ask about."),
+        click.option("--confidence", type=float, help='Below this, the answer is "unsure".'),
+        click.option("--deadline", type=float, help="Seconds that a hosted expert may take."),
         click.option("--memory", type=int, help="Resolved events to remember."),
         click.option("--max-pending", type=int, help="Refuse predictions past this many."),
         click.option("--wait", type=float, help="Seconds until an event expires; 0 is never."),
@@ -55,6 +58,8 @@ def list_(client: "Client", as_json: bool) -> None:
 @pools.command()
 @click.argument("name")
 @click.option("--experts", metavar="A,B", callback=_listed)
+@click.option("--host", "hosted", metavar="EXPERT=MODEL", multiple=True, help="A hosted expert.")
+@click.option("--detectors", metavar="A,B", callback=_listed, help="Experts that send raw scores.")
 @click.option("--classes", metavar="A,B", callback=_listed, help="Makes a pool that classifies.")
 @click.option("--arms", metavar="A,B", callback=_listed, help="Makes a bandit pool.")
 @click.option("--rule", default="auto", show_default=True)
@@ -66,9 +71,18 @@ def list_(client: "Client", as_json: bool) -> None:
 @click.option("--seed", type=int)
 @_changeable
 @with_client
-def create(client: "Client", name: str, prior: dict[str, float], **settings: Any) -> None:
+def create(
+    client: "Client",
+    name: str,
+    experts: list[str],
+    hosted: tuple[str, ...],
+    prior: dict[str, float],
+    **settings: Any,
+) -> None:
     """Create a pool. Doing it again with the same settings is fine."""
-    pool = client.create_pool(name, prior=prior or None, **settings)
+    models = {pair.partition("=")[0]: pair.partition("=")[2] or pair for pair in hosted}
+    members = dict.fromkeys(experts) | models if models else experts
+    pool = client.create_pool(name, experts=members, prior=prior or None, **settings)
     click.echo(f"Pool {pool.name} is ready.")
 
 
@@ -102,10 +116,12 @@ def event(client: "Client", name: str, event_id: str) -> None:
 @pools.command()
 @click.argument("name")
 @click.argument("member")
+@click.option("--model", help="Host this model as the expert.")
+@click.option("--detector", is_flag=True, help="The expert sends raw scores.")
 @with_client
-def add(client: "Client", name: str, member: str) -> None:
+def add(client: "Client", name: str, member: str, model: str | None, detector: bool) -> None:
     """Add an expert; in a bandit pool, an arm."""
-    client.pool(name).add(member)
+    client.pool(name).add(member, model, detector=detector)
 
 
 @pools.command()
@@ -122,7 +138,7 @@ def retire(client: "Client", name: str, member: str) -> None:
 @_changeable
 @with_client
 def update(client: "Client", name: str, **settings: Any) -> None:
-    """Change a live pool's wait and limits."""
+    """Change a live pool's wait, limits and thresholds."""
     client.pool(name).update(**settings)
 
 
@@ -137,6 +153,42 @@ def export(client: "Client", name: str, file: str) -> None:
     columns = client.pool(name).export()
     write_table(file, columns)
     click.echo(f"Wrote {len(columns['id']):,} events.", err=True)
+
+
+@pools.command()
+@click.argument("name")
+@click.option("--limit", default=20, show_default=True, help="How many events.")
+@click.option("--out", metavar="FILE", help="Write a table to fill in and pass to `ingest`.")
+@_as_json
+@with_client
+def review(client: "Client", name: str, limit: int, out: str | None, as_json: bool) -> None:
+    """List the events whose outcomes the pool asks for, with their features and advice."""
+    from onlinesvc.cli import display
+
+    pool = client.pool(name)
+    events = pool.review(limit)
+    if as_json:
+        display.print_json(events)
+    elif out:
+        from onlinesvc.tables import write_table
+
+        write_table(out, display.review_columns(events, pool.classes))
+    elif events:
+        columns = display.review_columns(events, pool.classes)
+        del columns["outcome"]
+        display.print_table(list(columns), zip(*columns.values(), strict=True))
+    else:
+        click.echo("Nothing to review.")
+
+
+@pools.command()
+@click.argument("name")
+@click.argument("event_id", metavar="ID")
+@click.argument("outcome")
+@with_client
+def answer(client: "Client", name: str, event_id: str, outcome: str) -> None:
+    """Give one event's outcome, and print the receipt. Put -- before a negative one."""
+    click.echo(client.pool(name).feedback(event_id, outcome).status.name)
 
 
 @pools.command()

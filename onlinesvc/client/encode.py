@@ -1,5 +1,6 @@
-"""Putting advice, outcomes and eligible arms into the fields that the proto has for them."""
+"""Putting advice, features, outcomes and eligible arms into the proto's fields."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import chain
 from numbers import Integral
@@ -16,8 +17,9 @@ from onlinesvc.v1 import service_pb2 as pb
 
 def advisers(pool: pb.Pool, width: int) -> list[str] | None:
     """Whose columns an array this wide holds. A retired expert's column may stay or go."""
-    active = [expert.name for expert in pool.experts if not expert.retired]
-    ever = list(dict.fromkeys(expert.name for expert in pool.experts))
+    outside = [expert for expert in pool.experts if not expert.model]
+    active = [expert.name for expert in outside if not expert.retired]
+    ever = list(dict.fromkeys(expert.name for expert in outside))
     return next((experts for experts in (active, ever) if len(experts) == width), None)
 
 
@@ -38,7 +40,7 @@ def add_advice(rows: Rows, pool: pb.Pool, advice: Any) -> None:
             array = np.asarray(advice) if options else numbers("advice", advice)
         experts = advisers(pool, array.shape[1]) if array.ndim > 1 else None
         if experts is None:
-            active = [expert.name for expert in pool.experts if not expert.retired]
+            active = [e.name for e in pool.experts if not e.retired and not e.model]
             raise InvalidInput(
                 f"advice: an array of shape {array.shape} does not have a row for each event and "
                 f"a column for each expert ({', '.join(active[:20])})"
@@ -49,7 +51,8 @@ def add_advice(rows: Rows, pool: pb.Pool, advice: Any) -> None:
             return
         columns = dict(zip(experts, array.T, strict=True))
     if options:
-        _add_distributions(rows, _by_expert(pool, columns, options), options)
+        detectors = {expert.name for expert in pool.experts if expert.detector}
+        _add_distributions(rows, _by_expert(pool, columns, options), options, detectors)
     elif columns:
         rows.headings["experts"] = list(columns)
         stacked = [_column(rows, name, values) for name, values in columns.items()]
@@ -73,13 +76,17 @@ def _by_expert(pool: pb.Pool, columns: dict[str, Any], options: list[str]) -> di
     return joined
 
 
-def _add_distributions(rows: Rows, columns: dict[str, Any], options: list[str]) -> None:
+def _add_distributions(
+    rows: Rows, columns: dict[str, Any], options: list[str], detectors: set[str]
+) -> None:
     shape = (len(rows.ids), len(columns))
     advice, scores = np.full((*shape, len(options)), np.nan), np.full(shape, np.nan)
     votes = np.full(shape, "", object)
     for at, (name, values) in enumerate(columns.items()):
         values = values.to_numpy() if hasattr(values, "to_numpy") else values
-        if isinstance(values, np.ndarray) and values.ndim == 2:
+        if name in detectors:
+            scores[:, at] = _column(rows, name, values)
+        elif isinstance(values, np.ndarray) and values.ndim == 2:
             advice[:, at] = _column(rows, name, values, len(options))
         elif isinstance(values, np.ndarray) and values.dtype.kind == "f" and len(options) == 2:
             scores[:, at] = _column(rows, name, values)
@@ -119,6 +126,39 @@ def _probabilities(where: str, cell: Any, options: list[str]) -> NDArray[np.floa
     if given.shape != (len(options),):
         raise InvalidInput(f"{where}: give {len(options)} probabilities, not {given.size}")
     return given
+
+
+def add_features(rows: Rows, features: Any) -> None:
+    """The columns of a bare array are x0, x1 and so on, as in a model trained on one."""
+    columns = columns_of(features)
+    if columns is None:
+        array = numbers("features", features)
+        if array.ndim != 2:
+            raise InvalidInput(f"features: give a row for each event, not shape {array.shape}")
+        rows.headings["number_names"] = [f"x{column}" for column in range(array.shape[1])]
+        rows.add("numbers", array)
+        return
+    kinds: dict[str, dict[str, NDArray[Any]]] = defaultdict(dict)
+    for name, values in columns.items():
+        kind, column = _feature(f"feature {names.quoted(name)}", values)
+        if column.shape != (len(rows.ids),):
+            raise InvalidInput(f"feature {names.quoted(name)}: give one for each of the ids")
+        kinds[kind][name] = column
+    for kind, named in kinds.items():
+        rows.headings[f"{kind}_names"] = list(named)
+        rows.add(f"{kind}s", np.array(list(named.values())).T)
+
+
+def _feature(what: str, values: Any) -> tuple[str, NDArray[Any]]:
+    # As objects, or NumPy would cut the zeros from the end of an image.
+    column = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
+    if column.dtype.kind in "OUS" and column.ndim == 1:
+        cells = column.tolist()
+        if any(isinstance(cell, bytes | bytearray) for cell in cells):
+            return "blob", np.array([b"" if is_absent(c) else bytes(c) for c in cells], object)
+        if any(isinstance(cell, str) for cell in cells):
+            return "text", np.array(texts(what, cells), object)
+    return "number", numbers(what, column)
 
 
 def add_outcomes(rows: Rows, pool: pb.Pool, outcomes: Any) -> None:

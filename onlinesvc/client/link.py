@@ -19,6 +19,7 @@ from onlinesvc.client.writer import BaseWriter
 from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
 
 _ERRORS = {kind.status: kind for kind in errors.Error.__subclasses__()}
+_STREAMED = {method.name for method in wire.SERVICE.methods if method.server_streaming}
 
 
 class _Process:
@@ -58,9 +59,11 @@ class Link:
             send = getattr(self._here().stub, method)
             try:
                 left = deadline - time.monotonic()
-                return await self.mode.finish(
-                    send(request, timeout=left, metadata=self.target.metadata)
-                )
+                sent = iter(request) if isinstance(request, list) else request
+                call = send(sent, timeout=left, metadata=self.target.metadata)
+                if method in _STREAMED:
+                    return [one async for one in call] if hasattr(call, "read") else list(call)
+                return await self.mode.finish(call)
             except grpc.RpcError as failure:
                 error = self._translate(failure)
             if not wire.failure_of(error).retry or time.monotonic() + pause >= deadline:

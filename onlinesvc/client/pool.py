@@ -11,7 +11,7 @@ from onlinesvc import limits, names
 from onlinesvc.client import encode
 from onlinesvc.client.link import Link
 from onlinesvc.client.modes import Awaiting, Blocking, operation
-from onlinesvc.client.reports import Event, Stats, read_event, read_log, read_stats
+from onlinesvc.client.reports import Event, Model, Stats, read_event, read_log, read_stats
 from onlinesvc.client.results import (
     Choice,
     Choices,
@@ -22,7 +22,17 @@ from onlinesvc.client.results import (
     Receipts,
     Status,
 )
-from onlinesvc.client.rows import Id, Outcome, Rows, columns_of, message, new_ids, text, texts
+from onlinesvc.client.rows import (
+    Id,
+    Outcome,
+    Rows,
+    columns_of,
+    message,
+    new_ids,
+    one_row,
+    text,
+    texts,
+)
 from onlinesvc.client.writer import AsyncWriter, BaseWriter, Writer
 from onlinesvc.errors import InvalidInput, Refused
 from onlinesvc.v1 import service_pb2 as pb
@@ -64,22 +74,29 @@ class BasePool(Generic[W]):
         id: Id | None = None,
         advice: Mapping[str, Any] | Iterable[Any] | None = None,
         *,
+        features: Mapping[str, Any] | None = None,
         key: Id | None = None,
         timeout: float | None = None,
     ) -> Prediction:
         """Blend one event's advice. With no id, one is made; it is in the result."""
         self._expect(bandit=False)
-        request = await self._one(id, advice, key)
+        request = await self._one(id, advice, key, features=features)
         result: Prediction = await self._link.gathered("Predict", request, Predictions, timeout)
         return result
 
     @operation
     async def predict_many(
-        self, ids: Any, advice: Any = None, *, keys: Any = None, timeout: float | None = None
+        self,
+        ids: Any,
+        advice: Any = None,
+        *,
+        features: Any = None,
+        keys: Any = None,
+        timeout: float | None = None,
     ) -> Predictions:
-        """Advice is an array in the pool's order, a dict of columns, or a data frame."""
+        """Advice and features are each an array, a data frame, or a dict of columns."""
         self._expect(bandit=False)
-        rows = await self._rows(ids, advice, keys)
+        rows = await self._rows(ids, advice, keys, features=features)
         return Predictions(rows.ids, await self._serve(rows, timeout))
 
     @operation
@@ -150,6 +167,7 @@ class BasePool(Generic[W]):
         advice: Any,
         outcomes: Any,
         *,
+        features: Any = None,
         keys: Any = None,
         rounds: Any = None,
         source: str = "",
@@ -162,7 +180,7 @@ class BasePool(Generic[W]):
         With a `source`, the pool remembers how many of its rows it has had, and skips those.
         """
         answers = self._outcomes(new_ids(len(outcomes)) if ids is None else ids, outcomes)
-        rows = await self._rows(answers.ids, advice, keys)
+        rows = await self._rows(answers.ids, advice, keys, features=features)
         if rounds is not None:
             labels = np.array(texts("rounds", rounds), object)
             answers.add("rounds", np.cumsum(np.r_[False, labels[1:] != labels[:-1]][: len(labels)]))
@@ -185,16 +203,19 @@ class BasePool(Generic[W]):
         return reply.rows, reply.mark
 
     @operation
-    async def add(self, name: str) -> None:
-        """Add an expert; in a bandit pool, an arm."""
-        if self.arms:
+    async def add(
+        self, name: str, model: Model | str | None = None, *, detector: bool = False
+    ) -> None:
+        """Add an expert, which is hosted if it has a model; in a bandit pool, an arm."""
+        if self.arms and not model and not detector:
             await self._update(add_arms=[name])
         else:
-            await self._update(add_experts=[pb.Expert(name=name)])
+            expert = message(pb.Expert, name=name, model=str(model or ""), detector=detector)
+            await self._update(add_experts=[expert])
 
     @operation
     async def add_expert(self, name: str) -> None:
-        """Add an expert, also to a bandit pool with the rule `exp4`."""
+        """Add an expert to a bandit pool with the rule `exp4`."""
         await self._update(add_experts=[pb.Expert(name=name)])
 
     @operation
@@ -209,9 +230,19 @@ class BasePool(Generic[W]):
         wait: Seconds | None = None,
         max_pending: int | None = None,
         memory: int | None = None,
+        deadline: Seconds | None = None,
+        confidence: float | None = None,
+        label_budget: float | None = None,
     ) -> None:
         """Change the settings that may change. A wait of 0 is for ever."""
-        await self._update(wait=seconds(wait), max_pending=max_pending, memory=memory)
+        await self._update(
+            wait=seconds(wait),
+            max_pending=max_pending,
+            memory=memory,
+            deadline=seconds(deadline),
+            confidence=confidence,
+            label_budget=label_budget,
+        )
 
     @operation
     async def stats(self, key: Id | None = None, *, timeout: float | None = None) -> Stats:
@@ -233,6 +264,20 @@ class BasePool(Generic[W]):
             pages.append(await self._link.call("ListEvents", request))
         return read_log(self.settings, [page for page in pages if page.ids])
 
+    @operation
+    async def review(self, limit: int = 100) -> list[Event]:
+        """The oldest pending events whose outcomes the pool asks for. Answer with `feedback`."""
+        found: list[Event] = []
+        request = pb.ReviewRequest(pool=self.name)
+        while len(found) < limit:
+            request.limit = min(limit - len(found), limits.REVIEW)
+            page = await self._link.call("Review", request)
+            found += map(read_event, page.events)
+            if not page.next:
+                break
+            request.cursor = page.next
+        return found
+
     async def _update(self, **changes: Any) -> None:
         request = message(pb.UpdatePoolRequest, pool=self.name, **changes)
         self._adopt(await self._link.call("UpdatePool", request))
@@ -242,26 +287,39 @@ class BasePool(Generic[W]):
             verb = "choose" if self.arms else "predict"
             raise Refused(f"pool {names.quoted(self.name)} answers `{verb}`")
 
-    async def _one(self, id_: Id | None, advice: Any, key: Id | None, eligible: Any = None) -> Any:
+    async def _one(
+        self,
+        id_: Id | None,
+        advice: Any,
+        key: Id | None,
+        eligible: Any = None,
+        features: Any = None,
+    ) -> pb.PredictRequest:
         ids = new_ids(1) if id_ is None else [text(id_)]
         keys = None if key is None else [text(key)]
-        if type(advice) is dict and not self.classes and not self.arms:
-            with suppress(TypeError):  # anything but plain numbers takes the long way
-                return pb.PredictRequest(
-                    pool=self.name, ids=ids, keys=keys, experts=advice, advice=advice.values()
-                )
-        if hasattr(advice, "items"):
-            advice = {name: [value] for name, value in advice.items()}
-        elif advice is not None:
-            advice = [advice]
-        rows = await self._rows(ids, advice, keys, eligible)
+        if eligible is None and (advice is None or not (self.classes or self.arms)):
+            with suppress(TypeError, AttributeError):  # all but dicts of numbers go the long way
+                request = pb.PredictRequest(pool=self.name, ids=ids, keys=keys)
+                if advice is not None:
+                    request.experts.extend(advice.keys())
+                    request.advice.extend(advice.values())
+                if features is not None:
+                    request.number_names.extend(features.keys())
+                    request.numbers.extend(features.values())
+                return request
+        rows = await self._rows(ids, one_row(advice), keys, eligible, one_row(features))
         return rows.write(pb.PredictRequest(pool=self.name), slice(None))
 
-    async def _rows(self, ids: Any, advice: Any, keys: Any, eligible: Any = None) -> Rows:
+    async def _rows(
+        self, ids: Any, advice: Any, keys: Any, eligible: Any = None, features: Any = None
+    ) -> Rows:
         if ids is None:
-            columns = columns_of(advice)
-            ids = new_ids(len(next(iter(columns.values())) if columns else advice))
+            table = features if advice is None else advice
+            columns = columns_of(table)
+            ids = new_ids(len(next(iter(columns.values())) if columns else table))
         rows = Rows(new_ids(ids) if self.arms and isinstance(ids, int) else texts("ids", ids))
+        if features is not None and rows.ids:
+            encode.add_features(rows, features)
         if advice is not None and rows.ids:
             try:
                 encode.add_advice(rows, self.settings, advice)

@@ -61,6 +61,10 @@ class Stats:
     waiting: int
     dropped: int
     keys: int
+    unsure: int
+    asked: int
+    coverage: float
+    accuracy: float
     backlog: int
     lag: float
 
@@ -75,6 +79,22 @@ class Event:
     advice: dict[str, float | list[float]]  # of the experts that were awake
     weights: dict[str, float]  # as they were then
     outcome: float | str | None
+    features: dict[str, float | str | bytes]  # while a learner or the review queue needs them
+
+
+@dataclass(frozen=True)
+class Model:
+    reference: str  # NAME@HASH
+    kind: str
+    features: list[str]
+    output: str
+    classes: list[str]
+    learns: bool
+    size: int
+    time: float
+
+    def __str__(self) -> str:
+        return self.reference
 
 
 def read(kind: type[Report], *messages: Any, **given: Any) -> Report:
@@ -82,7 +102,8 @@ def read(kind: type[Report], *messages: Any, **given: Any) -> Report:
     for field in fields(kind):  # type: ignore[arg-type]
         if field.name not in given:
             source = next(message for message in messages if hasattr(message, field.name))
-            given[field.name] = getattr(source, field.name)
+            value = getattr(source, field.name)
+            given[field.name] = value[:] if hasattr(value, "extend") else value
     return kind(**given)
 
 
@@ -97,7 +118,6 @@ def read_stats(stats: pb.Stats) -> Stats:
         arms={arm.name: read(ArmStats, arm) for arm in stats.arms},
         bound=read(Guarantee, stats.bound) if stats.HasField("bound") else None,
         certificate=read(Guarantee, stats.certificate) if stats.HasField("certificate") else None,
-        notes=stats.notes[:],
     )
 
 
@@ -114,6 +134,15 @@ def read_event(event: pb.Event) -> Event:
         advice=dict(zip(event.experts, event.advice if reply.values else advice, strict=True)),
         weights=dict(zip(event.experts, event.weights, strict=True)),
         outcome=getattr(event, outcome) if outcome else None,
+        features={
+            name: value
+            for kind in ("number", "text", "blob")
+            for name, value in zip(
+                getattr(event.features, f"{kind}_names"),
+                getattr(event.features, f"{kind}s"),
+                strict=True,
+            )
+        },
     )
 
 

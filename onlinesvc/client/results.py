@@ -35,6 +35,9 @@ class Prediction(NamedTuple):
     label: str  # the likeliest class; empty in a pool of numbers
     probabilities: dict[str, float]
     asleep: tuple[str, ...]  # the experts that gave no advice
+    failed: tuple[str, ...]  # those of them that are hosted, and raised or were too slow
+    unsure: bool  # the pool will not say, and the label is "unsure"
+    review: bool  # the pool asks for this outcome
 
 
 class Choice(NamedTuple):
@@ -104,17 +107,38 @@ class Predictions(_Batch[Prediction]):
         return self._array("probabilities").reshape(len(self), len(self.classes))
 
     def _make_items(self) -> list[Prediction]:
-        asleep = chain.from_iterable(map(_asleep, self._replies))
-        if not self.classes:
-            rows = zip(self.ids, self._list("values"), asleep, strict=True)
-            return [Prediction(id_, value, "", {}, absent) for id_, value, absent in rows]
-        chances = (dict(zip(self.classes, p, strict=True)) for p in self.probabilities.tolist())
-        return list(map(Prediction, self.ids, repeat(np.nan), self.labels, chances, asleep))
+        rows = chain.from_iterable(map(_fields, self._replies))
+        return [Prediction(id_, *row) for id_, row in zip(self.ids, rows, strict=True)]
+
+    @cached_property
+    def unsure(self) -> NDArray[np.bool_]:
+        return self._flags("unsure")
+
+    @cached_property
+    def review(self) -> NDArray[np.bool_]:
+        return self._flags("review")
+
+    def _flags(self, field: str) -> NDArray[np.bool_]:
+        parts = (getattr(r, field) or [False] * len(r.values or r.labels) for r in self._replies)
+        return np.fromiter(chain.from_iterable(parts), np.bool_)
+
+
+def _fields(reply: pb.PredictResponse) -> Iterator[tuple[Any, ...]]:
+    classes, chances = reply.classes[:], iter(reply.probabilities)
+    events = range(len(reply.values or reply.labels))
+    return zip(
+        reply.values or repeat(np.nan),
+        reply.labels or repeat(""),
+        [dict(zip(classes, chances, strict=False)) for _ in events],
+        _asleep(reply) if reply.asleep else repeat(()),
+        repeat(tuple(reply.failed)),
+        reply.unsure or repeat(False),
+        reply.review or repeat(False),
+        strict=False,
+    )
 
 
 def _asleep(reply: pb.PredictResponse) -> list[tuple[str, ...]]:
-    if not reply.asleep:
-        return [()] * (len(reply.values) or len(reply.labels))
     experts, flags = reply.experts[:], reply.asleep[:]
     starts = range(0, len(flags), len(experts))
     return [tuple(compress(experts, flags[at : at + len(experts)])) for at in starts]

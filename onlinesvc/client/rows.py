@@ -72,6 +72,13 @@ def columns_of(table: Any) -> dict[str, Any] | None:
     return None
 
 
+def one_row(row: Any) -> Any:
+    """One event's values as a table."""
+    if hasattr(row, "items"):
+        return {name: [value] for name, value in row.items()}
+    return None if row is None else [row]
+
+
 @dataclass
 class Rows:
     ids: list[str]

@@ -1,13 +1,15 @@
 """Connecting to the service, and the calls that are not about one pool's events."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from onlinesvc import addresses, names
+from onlinesvc import addresses, limits, names
 from onlinesvc.client.channel import Target, Tls
 from onlinesvc.client.link import Link
 from onlinesvc.client.modes import Awaiting, Blocking, Mode, Tasks, Threads, operation
 from onlinesvc.client.pool import AsyncPool, BasePool, Pool, Seconds, seconds
+from onlinesvc.client.reports import Model, read
 from onlinesvc.client.rows import message, text, texts
 from onlinesvc.errors import InvalidInput
 from onlinesvc.v1 import service_pb2 as pb
@@ -40,7 +42,8 @@ class BaseClient(Generic[P]):
         self,
         name: str,
         *,
-        experts: Iterable[str] = (),
+        experts: Iterable[str] | Mapping[str, Model | str | None] = (),
+        detectors: Iterable[str] = (),
         classes: Iterable[str | int] = (),
         arms: Iterable[str] = (),
         rule: str = "auto",
@@ -53,13 +56,20 @@ class BaseClient(Generic[P]):
         max_pending: int | None = None,
         memory: int | None = None,
         seed: int | None = None,
+        deadline: Seconds | None = None,
+        confidence: float | None = None,
+        label_budget: float | None = None,
     ) -> P:
-        """Create a pool, or get it if it exists with the same settings."""
+        """Create a pool, or get it if it exists with the same settings.
+
+        As a dict, `experts` gives the model of each that is hosted, and None for the others.
+        `detectors` are experts whose advice you send as scores on any scale.
+        """
         labels = texts("classes", classes)
         request = message(
             pb.Pool,
             name=name,
-            experts=_experts(texts("experts", experts), prior),
+            experts=_weighed(_experts(experts, texts("detectors", detectors)), prior),
             classes=labels,
             arms=[pb.Arm(name=arm) for arm in texts("arms", arms)],
             rule=rule,
@@ -70,6 +80,9 @@ class BaseClient(Generic[P]):
             max_pending=max_pending,
             memory=memory,
             seed=seed,
+            deadline=seconds(deadline),
+            confidence=confidence,
+            label_budget=label_budget,
             **_silence(unanswered, labels),
         )
         pool: P = self._pool(self._link, await self._link.call("CreatePool", request))
@@ -90,23 +103,75 @@ class BaseClient(Generic[P]):
         await self._link.call("DeletePool", message(pb.PoolName, pool=name))
 
     @operation
+    async def push_model(
+        self, model: Any, name: str | None = None, *, timeout: float = 300.0
+    ) -> Model:
+        """Store a file, a spec, or a fitted LightGBM, XGBoost or scikit-learn object."""
+        import experts
+
+        try:
+            data = experts.dump(model)
+        except experts.ModelError as error:
+            raise InvalidInput(str(error)) from None
+        starts = range(0, len(data) or 1, limits.CHUNK)
+        chunks = [pb.ModelChunk(data=data[at : at + limits.CHUNK]) for at in starts]
+        chunks[0].name = name or _name_of(model)
+        return read(Model, await self._link.call("PushModel", chunks, timeout))
+
+    @operation
+    async def list_models(self) -> list[Model]:
+        return [
+            read(Model, one) for one in (await self._link.call("ListModels", pb.Empty())).models
+        ]
+
+    @operation
+    async def download_model(self, model: Model | str, *, timeout: float = 300.0) -> bytes:
+        chunks = await self._link.call("DownloadModel", pb.ModelName(model=str(model)), timeout)
+        return b"".join(chunk.data for chunk in chunks)
+
+    @operation
+    async def delete_model(self, model: Model | str) -> None:
+        await self._link.call("DeleteModel", pb.ModelName(model=str(model)))
+
+    @operation
     async def close(self) -> None:
         """Flush any writers, and hang up."""
         await self._link.close()
 
 
-def _experts(
-    experts: list[str], prior: Mapping[str, float] | Sequence[float] | None
+def _name_of(model: Any) -> str:
+    if isinstance(model, str | Path):
+        return Path(model).stem.replace("@", "-")
+    return str(model.get("kind", "spec") if isinstance(model, Mapping) else type(model).__name__)
+
+
+def _experts(experts: Any, detectors: list[str]) -> list[pb.Expert]:
+    listed = texts("experts", experts)
+    models = (
+        dict(zip(listed, experts.values(), strict=True)) if isinstance(experts, Mapping) else {}
+    )
+    listed += [name for name in detectors if name not in listed]
+    return [
+        pb.Expert(name=name, model=str(models.get(name) or ""), detector=name in detectors)
+        for name in listed
+    ]
+
+
+def _weighed(
+    experts: list[pb.Expert], prior: Mapping[str, float] | Sequence[float] | None
 ) -> list[pb.Expert]:
     if prior is None:
-        return [pb.Expert(name=name) for name in experts]
+        return experts
+    listed = [expert.name for expert in experts]
     if not isinstance(prior, Mapping):
         if len(prior) != len(experts):
             raise InvalidInput(f"prior: {len(prior)} weights for {len(experts)} experts")
-        prior = dict(zip(experts, prior, strict=True))
-    for name in prior.keys() - set(experts):
+        prior = dict(zip(listed, prior, strict=True))
+    for name in prior.keys() - set(listed):
         raise InvalidInput(f"prior: {names.quoted(text(name))} is not one of the experts")
-    return [message(pb.Expert, name=name, prior=prior.get(name, 0)) for name in experts]
+    for expert in experts:
+        expert.MergeFrom(message(pb.Expert, prior=prior.get(expert.name, 0)))
+    return experts
 
 
 def _silence(unanswered: str | float | None, classes: list[str]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from onlinesvc import limits, names
 from onlinesvc.core.learner import Bools, Events, Floats, Ints
 from onlinesvc.errors import InvalidEvent, InvalidInput
+from onlinesvc.pool.features import KINDS, Block, Features
 from onlinesvc.pool.plan import Plan
 from onlinesvc.pool.scramble import Words, fingerprints
 from onlinesvc.v1 import service_pb2 as pb
@@ -19,6 +20,7 @@ class Batch(NamedTuple):
     ids: list[str]
     keys: list[str]  # empty if no event has one
     events: Events
+    features: Features
     fingerprints: Words
 
     def take(self, rows: Ints) -> "Batch":
@@ -29,6 +31,7 @@ class Batch(NamedTuple):
             pick(self.ids, rows),
             self.keys and pick(self.keys, rows),
             Events(advice[rows], None if eligible is None else eligible[rows]),
+            self.features.take(rows),
             self.fingerprints[rows],
         )
 
@@ -62,8 +65,8 @@ def read_batch(plan: Plan, request: pb.PredictRequest) -> Batch:
     names.check("ids", ids, limits.ID)
     reader = _Reader(plan, request)
     with naming(plan, ids):
-        keys = reader.keys()
-        return Batch(ids, keys, Events(reader.advice(), reader.eligible()), reader.fingerprints)
+        keys, events = reader.keys(), Events(reader.advice(), reader.eligible())
+        return Batch(ids, keys, events, reader.features(), reader.fingerprints)
 
 
 class _Reader:
@@ -116,7 +119,7 @@ class _Reader:
                     raise InvalidEvent(
                         0, f"{field}: this pool predicts numbers, and has no classes"
                     )
-            given = self.matrix("advice", float, experts)
+            given = self.matrix("advice", float, experts) if experts or request.advice else np.nan
         else:
             given = self.distributions(experts, columns)
         advice = np.full((self.count, *plan.advice_shape(plan.shape)), np.nan)
@@ -175,6 +178,21 @@ class _Reader:
             raise InvalidEvent(0, reason)
         second = self.matrix("scores", float, experts)
         return np.stack([1 - second, second], axis=2)
+
+    def features(self) -> Features:
+        request, blocks, named = self.request, [], list[str]()
+        for field, heading, dtype in KINDS:
+            if (columns := getattr(request, heading)[:]) or getattr(request, field):
+                if len(named := named + columns) > limits.FEATURES:
+                    raise InvalidInput(f"features: the limit is {limits.FEATURES:,}")
+                values = self.matrix(field, dtype, columns)
+                if dtype is float and np.isinf(values).any():
+                    row, column = np.argwhere(np.isinf(values))[0]
+                    raise InvalidEvent(row, f"feature {names.quoted(columns[column])} is infinite")
+                blocks.append(Block(field, heading, columns, values))
+        if named:
+            names.check("features", named)
+        return Features(blocks)
 
     def eligible(self) -> Bools | None:
         plan, request = self.plan, self.request

@@ -1,16 +1,20 @@
 """Reading a pool: its statistics and its events."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from onlinesvc import limits, names, wire
 from onlinesvc.core.learner import Floats, Guarantee, Ints, Summary
-from onlinesvc.errors import NotFound
+from onlinesvc.errors import InvalidInput, NotFound
 from onlinesvc.pool.pages import IDS, KEYS, SLOTS, Stage
 from onlinesvc.pool.plan import Plan
 from onlinesvc.pool.pool import Pool
 from onlinesvc.pool.tickets import answer, asleep
 from onlinesvc.v1 import service_pb2 as pb
+from onlinesvc.v1.stored_pb2 import Failures
 
+_REVIEW_BYTES = 2 << 20  # a reply ends after this; gRPC's usual limit is twice as much
 _PAGES = 256  # in one reply of `list_events`
 
 
@@ -24,9 +28,13 @@ def stats(pool: Pool, key: str = "") -> pb.Stats:
         bound=_guarantee(summary.bound),
         certificate=_guarantee(summary.certificate),
         correction=summary.correction,
-        experts=_experts(plan, summary),
+        experts=_experts(pool, summary),
         arms=_arms(plan, summary),
         notes=summary.notes,
+        coverage=_share(
+            counts.predicted - counts.unsure, counts.predicted * bool(plan.pool.classes)
+        ),
+        accuracy=_share(pool.head.right, pool.head.answered),
     )
     if (used := pool.delays.outstanding / plan.pool.max_pending) >= 0.8:
         reply.notes.append(
@@ -34,6 +42,10 @@ def stats(pool: Pool, key: str = "") -> pb.Stats:
             "Raise it, or set a wait."
         )
     return reply
+
+
+def _share(part: float, whole: float) -> float:
+    return part / whole if whole else np.nan
 
 
 def _key_row(pool: Pool, key: str) -> Floats:
@@ -49,8 +61,9 @@ def _guarantee(guarantee: Guarantee | None) -> pb.Guarantee | None:
     return pb.Guarantee(**guarantee._asdict()) if guarantee else None
 
 
-def _experts(plan: Plan, summary: Summary) -> list[pb.ExpertStats]:
-    learned = summary.counts.any()
+def _experts(pool: Pool, summary: Summary) -> list[pb.ExpertStats]:
+    plan, learned = pool.plan, summary.counts.any()
+    failures = defaultdict(Failures, pool.head.failures)
     return [
         pb.ExpertStats(
             name=name,
@@ -60,6 +73,8 @@ def _experts(plan: Plan, summary: Summary) -> list[pb.ExpertStats]:
             regret=summary.regrets[number],
             retired=not plan.serving[number],
             asleep=bool(learned and not summary.counts[number]),
+            failures=failures[number].count,
+            last_failure=failures[number].last,
         )
         for name, number in plan.experts.items()
     ]
@@ -114,7 +129,30 @@ def events(pool: Pool, places: Ints) -> list[pb.Event]:
             else:
                 one.value = outcome
         found.append(one)
+    for rows, features in pages.features(places) if pool.head.has_features else ():
+        for at, row in enumerate(rows.tolist()):
+            found[row].features.CopyFrom(features.take(slice(at, at + 1)).message())
     return found
+
+
+def review(pool: Pool, request: pb.ReviewRequest) -> pb.ReviewPage:
+    limit, span = request.limit or 100, pool.asked.span
+    if limit > limits.REVIEW:
+        raise InvalidInput(f"limit: at most {limits.REVIEW:,}")
+    start = max(request.cursor, span.first)
+    places = pool.asked.peek(start, 4 * limits.REVIEW)
+    rows = np.flatnonzero(pool.pages.pending(places))[:limit] if len(places) else places
+    page, size, end = pb.ReviewPage(), 0, start + len(places)
+    for row, found in zip(
+        rows.tolist(), events(pool, places[rows]) if len(rows) else (), strict=True
+    ):
+        page.events.append(found)
+        size += found.ByteSize()
+        if len(page.events) == limit or size > _REVIEW_BYTES:
+            end = start + row + 1
+            break
+    page.next = end if end < span.next else 0
+    return page
 
 
 def list_events(pool: Pool, cursor: int) -> pb.EventPage:

@@ -1,17 +1,20 @@
 """Learning from history, where advice and outcomes come together."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.core.learner import Floats, Ints
 from onlinesvc.core.replay import replay
 from onlinesvc.errors import AlreadyExists, InvalidEvent, InvalidInput, Refused
+from onlinesvc.pool import review
+from onlinesvc.pool.advising import advise
 from onlinesvc.pool.batch import Batch, naming, pick, read_batch
 from onlinesvc.pool.feedback import check_outcomes, resolve
 from onlinesvc.pool.pages import Stage, entries
 from onlinesvc.pool.pool import Pool
-from onlinesvc.pool.predict import file, prepare, sort_out
-from onlinesvc.pool.tickets import issue
+from onlinesvc.pool.predict import file, prepare, sort_out, tickets_for
 from onlinesvc.v1 import service_pb2 as pb
 
 
@@ -89,11 +92,16 @@ def _refuse_conflicts(ids: list[str], rows: Ints) -> None:
 def _replay(pool: Pool, batch: Batch, outcomes: Floats, rounds: Ints) -> None:
     known = ~np.isnan(outcomes)
     learned = int(known.sum())
-    batch, series, draws = prepare(pool, batch, len(known) - learned)
+    series, draws = prepare(pool, batch, len(known) - learned)
+    lessons = []
+    if pool.plan.hosted or pool.plan.detectors:
+        edges = [0, *(np.flatnonzero(np.diff(rounds)) + 1).tolist(), len(rounds)]
+        lessons = [(slice(*ends), outcomes[slice(*ends)]) for ends in pairwise(edges)]
+    advised = advise(pool, batch, lessons)
     result = replay(
         pool.plan.learner,
         pool.state,
-        batch.events,
+        advised.batch.events,
         outcomes,
         keys=series.keys if series else None,
         rounds=rounds,
@@ -106,7 +114,10 @@ def _replay(pool: Pool, batch: Batch, outcomes: Floats, rounds: Ints) -> None:
         series.save(result.key_rows)
     ledger = entries(len(known), Stage.PENDING, pool.now, outcomes)
     ledger["stage"][known] = Stage.RESOLVED
-    places = file(pool, batch, issue(pool.plan, batch, result.served), ledger)
+    tickets = tickets_for(pool, advised, result.served)
+    if pool.plan.pool.classes:
+        review.judge(pool.head, tickets[known], outcomes[known], None)
+    places = file(pool, batch, tickets, ledger)
     pool.remember(places[known])
     pool.counts.resolved += learned
     pool.counts.pending += len(known) - learned

@@ -8,20 +8,21 @@ a few kilobytes and rewrites only the page's small ledger.
 import struct
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from itertools import accumulate, chain
+from itertools import accumulate, chain, groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onlinesvc.core.learner import Floats, Ints, Shape
+from onlinesvc.core.learner import Bools, Floats, Ints, Shape
+from onlinesvc.pool.features import Features
 from onlinesvc.pool.plan import Plan
 from onlinesvc.pool.records import Records
 from onlinesvc.pool.tickets import Tickets, ticket_type, widen
 
 SLOTS = 64
 _PAGE_BYTES = 12_000
-LEDGER, TICKETS, IDS, KEYS = "l", "t", "i", "k"
+LEDGER, TICKETS, IDS, KEYS, FEATURES = "l", "t", "i", "k", "f"
 _COLUMNS = (LEDGER, TICKETS, IDS, KEYS)
 _ENTRY = np.dtype([("stage", "u1"), ("time", "<f8"), ("outcome", "<f8")])
 # Before a page's tickets: a bit for each slot that still has its row, and the pool's shape then.
@@ -85,9 +86,13 @@ class Pages:
         entries: Entries,
         tickets: Tickets | None = None,
         keys: Sequence[str] = (),
+        features: Features | None = None,
     ) -> tuple[Ints, int]:
         """Write new pages from number `first`, away from zero. Returns places, and pages used."""
-        size = SLOTS if tickets is None else max(1, min(SLOTS, _PAGE_BYTES // tickets.itemsize))
+        row = (1 if tickets is None else tickets.itemsize) + (
+            features.row_bytes() if features else 0
+        )
+        size = max(1, min(SLOTS, _PAGE_BYTES // row))
         step = 1 if first > 0 else -1
         header = _HEADER.pack(2**SLOTS - 1, *self._plan.shape)
         written = {}
@@ -100,6 +105,8 @@ class Pages:
                 written[f"{TICKETS}{page}"] = header + tickets[rows].tobytes()
             if keys:
                 written[f"{KEYS}{page}"] = _pack(keys[rows])
+            if features:
+                written[f"{FEATURES}{page}"] = features.take(rows).message().SerializeToString()
         offsets, slots = np.divmod(np.arange(len(ids)), size)
         places = (first + step * offsets) * SLOTS + slots
         self._records.put(written)
@@ -109,7 +116,7 @@ class Pages:
     def ledger(self, places: Ints) -> Ledger:
         return Ledger(self._records, places)
 
-    def scan(self, pages: range) -> tuple[Ints, Entries]:
+    def scan(self, pages: Sequence[int]) -> tuple[Ints, Entries]:
         """Every event of these pages, in order."""
         stored = self._records.get(_names(LEDGER, pages))
         counts = np.array(list(map(len, stored)), np.int64) // _ENTRY.itemsize
@@ -143,6 +150,30 @@ class Pages:
         starts = np.array([0, *accumulate(map(len, stored))])
         flat = list(chain.from_iterable(stored))
         return list(map(flat.__getitem__, (starts[page_of] + places % SLOTS).tolist()))
+
+    def features(self, places: Ints) -> list[tuple[Ints, Features]]:
+        """Runs of rows whose features have one layout, for places in rising order."""
+        pages, page_of = _pages_of(places)
+        by_page = np.split(np.arange(len(places)), np.flatnonzero(np.diff(page_of)) + 1)
+        stored = zip(by_page, self._records.get(_names(FEATURES, pages)), strict=True)
+        found = [
+            (rows, Features.load(data).take(places[rows] % SLOTS)) for rows, data in stored if data
+        ]
+        runs = (list(run) for _, run in groupby(found, lambda part: part[1].layout()))
+        return [
+            (np.concatenate([p[0] for p in run]), Features.stack([p[1] for p in run]))
+            for run in runs
+        ]
+
+    def release(self, places: Ints) -> None:
+        """Drop the features of those of their pages that have nothing left to learn."""
+        done = self.ledger(places).pages_without(lambda stage: stage <= Stage.HELD)
+        self._records.put({f"{FEATURES}{page}": b"" for page in done})
+
+    def pending(self, places: Ints) -> Bools:
+        """Which of these still lack an outcome. Their pages may be gone."""
+        known, found = self.scan(_pages_of(places)[0])
+        return np.isin(places, known[found["stage"] == Stage.PENDING])
 
     def forget(self, places: Ints) -> None:
         """Remove events. A page goes with its last event, and shrinks if only pending ones stay."""

@@ -47,6 +47,11 @@ class Plan:
         )
         self.low, self.high = pool.reward_range or (0.0, 1.0)
         self.silence = self._silence()
+        members = list(enumerate(pool.experts))
+        self.hosted = [number for number, e in members if e.model and not e.retired]
+        self.learners = [number for number in self.hosted if pool.experts[number].learns]
+        self.models = {pool.experts[number].model for number in self.hosted}
+        self.detectors = [number for number, expert in members if expert.detector]
 
     def advice_shape(self, shape: Shape) -> tuple[int, ...]:
         return shape if shape.options else (shape.experts,)
@@ -60,6 +65,12 @@ class Plan:
         advice = np.full((1, *self.advice_shape(self.shape)), 1 / max(self.shape.options, 1))
         advice[:, ~self.serving] = np.nan
         return Events(advice, self.offered[None] if self.arms else None)
+
+    def check_alone(self, advice: Floats) -> None:
+        """Raise if one expert's advice, where it is awake, could not be served."""
+        awake = ~np.isnan(advice.reshape(len(advice), -1)[:, 0])
+        if awake.any():
+            self.learner.clean(Events(advice[awake, None]))
 
     def outcomes(
         self, values: Sequence[float], labels: Sequence[str]

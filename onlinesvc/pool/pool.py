@@ -7,10 +7,13 @@ import numpy as np
 from onlinesvc import names
 from onlinesvc.core.learner import Delays, Floats, Ints, Summary
 from onlinesvc.errors import NotFound
-from onlinesvc.pool import memory, settings
+from onlinesvc.pool import detectors, review, settings
+from onlinesvc.pool.hosted import Hosted
 from onlinesvc.pool.pages import KEYS, Pages
 from onlinesvc.pool.plan import Plan, plan_of
+from onlinesvc.pool.queues import Queue
 from onlinesvc.pool.records import Records
+from onlinesvc.pool.runner import Runner
 from onlinesvc.pool.series import Series
 from onlinesvc.pool.tickets import unpack
 from onlinesvc.store.contract import Changes
@@ -36,13 +39,16 @@ def creation(config: Config) -> Changes:
 
 
 class Pool:
-    def __init__(self, name: str, records: Records) -> None:
+    def __init__(self, name: str, records: Records, runner: Runner) -> None:
         config, self._stored = records.get(["config", "state"])
         if not config:
             raise NoPool(name)
-        self.records = records
-        self._adopt(config)
+        self.records, self._runner = records, runner
+        self.plan = plan_of(config)  # refuses another format before anything else is read
         self.head = Head.FromString(self._stored)
+        self._adopt(config)
+        self.remembered = Queue(records, "r", self.head.remembered)
+        self.asked = Queue(records, "q", self.head.asked)
         self.counts = self.head.counts
         saved = np.frombuffer(self.head.learner, "<f8")
         self.state = self._loaded = self.plan.learner.load(saved, self.plan.shape)
@@ -51,6 +57,7 @@ class Pool:
     def _adopt(self, config: bytes) -> None:
         self.plan = plan_of(config)
         self.pages = Pages(self.plan, self.records)
+        self.hosted = Hosted(self.plan, self.records, self.head, self._runner)
 
     @property
     def delays(self) -> Delays:
@@ -83,25 +90,43 @@ class Pool:
             order = np.argsort(places, kind="stable")
             places, outcomes = places[order], outcomes[order]
         plan = self.plan
-        events, served = unpack(plan, self.pages.tickets(places))
+        tickets = self.pages.tickets(places)
+        (events, served), importance = unpack(plan, tickets), review.importance_of(plan, tickets)
         series = self.series(self.pages.texts(KEYS, places)) if self.counts.keys else None
         self.state, key_rows = plan.learner.learn(
-            self.state, events, series.keys if series else None, served, plan.scaled(outcomes)
+            self.state,
+            events,
+            series.keys if series else None,
+            served,
+            plan.scaled(outcomes),
+            importance,
         )
         if series and key_rows is not None:
             series.save(key_rows)
+        if plan.pool.classes:
+            review.judge(self.head, tickets, outcomes, importance)
+        if plan.detectors:
+            detectors.learn(plan, self.records, tickets["inputs"], outcomes)
+        if plan.learners:
+            self.hosted.teach(self.pages.features(places), outcomes, tickets["experts"])
         self.counts.resolved += len(places)
         self.remember(places)
 
     def remember(self, places: Ints) -> None:
-        memory.remember(self.records, self.head.remembered, places)
+        """These events have had their last word."""
+        if len(places):
+            self.remembered.append(places)
+            if self.head.has_features:
+                self.pages.release(places)
 
     def update(self, request: pb.UpdatePoolRequest) -> pb.Pool:
         config = settings.amend(self.plan, request)
         if config != self.plan.config:
             shape, stored = self.plan.shape, config.SerializeToString()
             self.records.put({"config": stored})
+            retired = set(self.plan.learners)
             self._adopt(stored)
+            self.records.put({f"e{number}": b"" for number in retired - set(self.plan.learners)})
             if shape != self.plan.shape:
                 self.state = self.plan.learner.grow(self.state, self.plan.shape)
         return config.pool

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc import names
-from onlinesvc.core.learner import Floats, Ints
+from onlinesvc.core.learner import Floats, Ints, Served
 from onlinesvc.errors import AlreadyExists, Exhausted
-from onlinesvc.pool import scramble
-from onlinesvc.pool.batch import Batch, naming, read_batch
+from onlinesvc.pool import review, scramble
+from onlinesvc.pool.advising import Advised, advise
+from onlinesvc.pool.batch import Batch, read_batch
 from onlinesvc.pool.feedback import resolve
 from onlinesvc.pool.pages import Entries, Stage, entries
 from onlinesvc.pool.pool import Pool
@@ -31,12 +32,16 @@ def predict(pool: Pool, request: pb.PredictRequest) -> pb.PredictResponse:
     batch = read_batch(plan, request)
     rows = sort_out(pool, batch)
     if rows.tickets is None:
-        return answer(plan, _serve(pool, batch, rows.early))
-    tickets = np.empty(len(batch.ids), ticket_type(plan, plan.shape))
-    tickets[rows.repeated] = rows.tickets
-    if len(rows.new):
-        tickets[rows.new] = _serve(pool, batch.take(rows.new), rows.early)
-    return answer(plan, tickets)
+        tickets = _serve(pool, batch, rows.early)
+    else:
+        tickets = np.empty(len(batch.ids), ticket_type(plan, plan.shape))
+        tickets[rows.repeated] = rows.tickets
+        if len(rows.new):
+            tickets[rows.new] = _serve(pool, batch.take(rows.new), rows.early)
+    reply = answer(plan, tickets)
+    if len(rows.new) and pool.hosted.failed:
+        reply.failed.extend(plan.expert_names[list(pool.hosted.failed)])
+    return reply
 
 
 def sort_out(pool: Pool, batch: Batch) -> Sorted:
@@ -61,8 +66,8 @@ def sort_out(pool: Pool, batch: Batch) -> Sorted:
     return Sorted(new, early, repeated, tickets)
 
 
-def prepare(pool: Pool, batch: Batch, staying: int) -> tuple[Batch, Series | None, Floats]:
-    """Check new events, of which so many will stay pending. Returns their keys and draws too."""
+def prepare(pool: Pool, batch: Batch, staying: int) -> tuple[Series | None, Floats]:
+    """Make room for new events, of which so many will stay pending. Returns keys and draws."""
     plan = pool.plan
     unlearned, limit = int(pool.delays.outstanding), plan.pool.max_pending
     if staying and unlearned + staying > limit:
@@ -70,21 +75,33 @@ def prepare(pool: Pool, batch: Batch, staying: int) -> tuple[Batch, Series | Non
             f"pool {names.quoted(plan.name)} has {unlearned:,} events pending, and max_pending is "
             f"{limit:,}. Send their outcomes, raise max_pending, or set a wait so that they expire"
         )
-    with naming(plan, batch.ids):
-        batch = batch._replace(events=plan.learner.clean(batch.events))
     series = pool.series(batch.keys)
     if series:
         series.admit(pool.counts)
-    draws = scramble.draws(plan.config.entropy, "serve", pool.counts.predicted, len(batch.ids))
-    return batch, series, draws
+    return series, scramble.draws(
+        plan.config.entropy, "serve", pool.counts.predicted, len(batch.ids)
+    )
+
+
+def tickets_for(pool: Pool, advised: Advised, served: Served) -> Tickets:
+    tickets = issue(pool.plan, advised.batch, served)
+    if advised.inputs is not None:
+        tickets["inputs"] = advised.inputs
+    if advised.clueless is not None:
+        tickets["unsure"] = advised.clueless
+    if pool.plan.pool.classes:
+        review.mark_unsure(pool.plan, pool.head, tickets)
+    return tickets
 
 
 def file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
-    """Store new events, and return their places."""
-    span = pool.head.tickets
+    """Store new events, and return their places. Features are kept only if they will be used."""
+    span, features = pool.head.tickets, None
+    if batch.features.blocks and (pool.plan.learners or tickets["asked"].any()):
+        features, pool.head.has_features = batch.features, True
     if span.first == span.next:
         span.time = pool.now
-    places, used = pool.pages.append(span.next, batch.ids, ledger, tickets, batch.keys)
+    places, used = pool.pages.append(span.next, batch.ids, ledger, tickets, batch.keys, features)
     span.next += used
     pool.head.clock = pool.now
     pool.counts.predicted += len(places)
@@ -92,13 +109,17 @@ def file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
 
 
 def _serve(pool: Pool, batch: Batch, early: Floats | None) -> Tickets:
-    count, delays = len(batch.ids), pool.delays
-    batch, series, draws = prepare(pool, batch, count)
-    served = pool.plan.learner.serve(
-        pool.state, batch.events, series.keys if series else None, draws, delays
-    )
-    tickets = issue(pool.plan, batch, served)
+    plan, count, delays = pool.plan, len(batch.ids), pool.delays
+    series, draws = prepare(pool, batch, count)
+    advised = advise(pool, batch)
+    keys = series.keys if series else None
+    served = plan.learner.serve(pool.state, advised.batch.events, keys, draws, delays)
+    tickets = tickets_for(pool, advised, served)
+    if plan.pool.label_budget:
+        review.ask(plan, pool.head, tickets)
     places = file(pool, batch, tickets, entries(count, Stage.PENDING, pool.now))
+    if plan.pool.label_budget:
+        pool.asked.append(places[tickets["asked"] > 0])
     pool.counts.pending += count
     pool.head.total_delay += count * delays.outstanding + count * (count - 1) / 2
     pool.head.longest_delay = max(delays.longest, delays.outstanding + count - 1)

@@ -42,6 +42,8 @@ def configure(asked: pb.Pool) -> Config:
         pool.max_pending = 10_000_000
     if not pool.HasField("memory"):
         pool.memory = 1_000_000
+    if not pool.HasField("deadline"):
+        pool.deadline = 1.0
     _check_changeable(pool)
     silence = Plan(config).silence  # refuses one that is no outcome of this pool
     if silence is not None and pool.classes:
@@ -93,7 +95,7 @@ def amend(plan: Plan, request: pb.UpdatePoolRequest) -> Config:
         raise InvalidInput(f"add_arms: pool {names.quoted(pool.name)} is not a bandit")
     present = {arm.name for arm in pool.arms if not arm.retired}
     pool.arms.extend(pb.Arm(name=name) for name in request.add_arms if name not in present)
-    for setting in ("wait", "max_pending", "memory"):
+    for setting in ("wait", "max_pending", "memory", "deadline", "confidence", "label_budget"):
         if request.HasField(setting):
             setattr(pool, setting, getattr(request, setting))
     _check_changeable(pool)
@@ -103,12 +105,33 @@ def amend(plan: Plan, request: pb.UpdatePoolRequest) -> Config:
 def _add_experts(pool: pb.Pool, request: pb.UpdatePoolRequest) -> None:
     if request.add_experts and not pool.experts:
         raise InvalidInput("add_experts: only a bandit with the rule exp4 has experts")
-    present = {expert.name for expert in pool.experts if not expert.retired}
+    present = {expert.name: expert for expert in pool.experts if not expert.retired}
     for expert in request.add_experts:
         if expert.HasField("prior") or expert.retired:
             raise InvalidInput("add_experts: an expert that joins later has no prior or retired")
-        if expert.name not in present:
+        if (there := present.get(expert.name)) is None:
             pool.experts.append(expert)
+        elif (there.model, there.detector) != (expert.model, expert.detector):
+            raise AlreadyExists(
+                f"expert {names.quoted(expert.name)} exists, and is another model or kind. Add the "
+                "new one under a new name, so that it earns its weight beside the old"
+            )
+
+
+def host(expert: pb.Expert, model: pb.Model, pool: pb.Pool) -> None:
+    """Pin an expert to a version of its model, if that fits the pool."""
+    expert.model, expert.learns = model.reference, model.learns
+    expert.detector = model.output == "score"
+    where = f"expert {names.quoted(expert.name)}: model {names.quoted(model.reference)}"
+    if pool.arms:
+        raise InvalidInput(f"{where} cannot be hosted in a bandit pool; send its advice")
+    if (model.output == "number") == bool(pool.classes):
+        kind = "has classes" if pool.classes else "predicts numbers"
+        raise InvalidInput(f"{where} gives {model.output!r}, and the pool {kind}")
+    if not expert.detector and set(model.classes) - set(pool.classes):
+        raise InvalidInput(
+            f"{where} has the classes {model.classes[:20]}, and the pool {pool.classes[:20]}"
+        )
 
 
 def _check_prior(pool: pb.Pool) -> None:
@@ -146,6 +169,22 @@ def _check_changeable(pool: pb.Pool) -> None:
         names.check(field, active)
         if not active and (members or (field == "experts" and not pool.arms)):
             raise InvalidInput(f"{field}: a pool needs at least one that is not retired")
+    for expert in pool.experts:
+        if expert.detector and len(pool.classes) != 2:
+            raise InvalidInput(
+                f"expert {names.quoted(expert.name)} is a detector, which needs a pool of two "
+                "classes, with the one that it detects second"
+            )
+        if expert.learns and not expert.model:
+            raise InvalidInput(f"learns: expert {names.quoted(expert.name)} is not hosted")
+    if not 0 < pool.deadline <= 3600:
+        raise InvalidInput("deadline: give a number of seconds above 0, and at most 3,600")
+    if not 0 <= pool.confidence <= 1 or (pool.confidence and not pool.classes):
+        raise InvalidInput("confidence: give a probability, in a pool of classes")
+    if not (pool.label_budget == 0 or 1e-6 <= pool.label_budget <= 1) or (
+        pool.label_budget and pool.arms
+    ):
+        raise InvalidInput("label_budget: give a share from 0 to 1, in a pool that is no bandit")
     if not 0 <= pool.wait <= 1e10:
         raise InvalidInput(f"wait: give a number of seconds from 0 to 1e10, not {pool.wait}")
     if not pool.unanswered_ignore and not pool.wait:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from experts.calibration import INPUTS
 from onlinesvc import wire
 from onlinesvc.core.learner import Bools, Events, Served, Shape
 from onlinesvc.pool.batch import Batch
@@ -25,7 +26,11 @@ def ticket_type(plan: Plan, shape: Shape) -> np.dtype[Any]:
             ("prediction", "<f8", (predicted,)),
             ("memo", "<f8", (plan.learner.memo_width,)),
             ("advice", "<f8", plan.advice_shape(shape)),
+            ("inputs", "<f8", (sum(n < shape.experts for n in plan.detectors), INPUTS)),
+            ("asked", "<f8"),  # the probability with which its label was asked for, or 0
             ("weights", "<f4", (shape.experts,)),
+            ("experts", "<u2"),  # how many there were
+            ("unsure", "?"),
             ("eligible", "u1", ((shape.options + 7) // 8 if plan.arms else 0,)),
         ],
         align=True,
@@ -36,7 +41,7 @@ def issue(plan: Plan, batch: Batch, served: Served) -> Tickets:
     tickets = np.zeros(len(batch.ids), ticket_type(plan, plan.shape))
     tickets["fingerprint"] = batch.fingerprints
     tickets["prediction"], tickets["weights"], tickets["memo"] = served
-    tickets["advice"] = batch.events.advice
+    tickets["advice"], tickets["experts"] = batch.events.advice, plan.shape.experts
     if batch.events.eligible is not None:
         tickets["eligible"] = np.packbits(batch.events.eligible, axis=1)
     return tickets
@@ -49,7 +54,7 @@ def widen(plan: Plan, old: Tickets) -> Tickets:
         tickets[field][tuple(map(slice, old[field].shape))] = old[field]
     advice = tickets["advice"]
     advice[:, old["advice"].shape[1] :] = np.nan
-    advice[asleep(tickets)] = np.nan
+    advice[asleep(tickets)] = tickets["inputs"][:, old["inputs"].shape[1] :] = np.nan
     return tickets
 
 
@@ -76,10 +81,16 @@ def answer(plan: Plan, tickets: Tickets) -> pb.PredictResponse:
     elif plan.task == "classification":
         reply.classes.extend(plan.pool.classes)
         wire.fill(reply, "probabilities", prediction)
-        wire.fill(reply, "labels", plan.option_names[prediction.argmax(axis=1)])
+        labels = plan.option_names[prediction.argmax(axis=1)]
+        if (unsure := tickets["unsure"]).any():
+            labels[unsure] = "unsure"
+            wire.fill(reply, "unsure", unsure)
+        wire.fill(reply, "labels", labels)
     else:
         wire.fill(reply, "probabilities", prediction[:, 1])
         wire.fill(reply, "labels", plan.option_names[prediction[:, 0].astype(np.intp)])
+    if np.count_nonzero(tickets["asked"]):
+        wire.fill(reply, "review", tickets["asked"] > 0)
     absent = asleep(tickets)[:, plan.serving]
     if absent.any():
         wire.fill(reply, "experts", plan.expert_names[plan.serving])

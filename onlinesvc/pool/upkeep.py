@@ -4,7 +4,7 @@ import numpy as np
 
 from onlinesvc import limits
 from onlinesvc.core.learner import Ints
-from onlinesvc.pool import history, memory
+from onlinesvc.pool import history
 from onlinesvc.pool.pages import SLOTS, Entries, Stage
 from onlinesvc.pool.pool import Pool
 from onlinesvc.store.contract import Changes
@@ -44,8 +44,9 @@ def close(pool: Pool) -> tuple[Changes | None, float | None]:
     while counts.waiting > limits.WAITING:
         _drop_waiting(pool, np.inf, 1 + (counts.waiting - limits.WAITING) // SLOTS)
     if surplus := _surplus(pool):
-        oldest = memory.take_oldest(pool.records, head.remembered, min(surplus, _FORGET))
-        pool.pages.forget(oldest)
+        pool.pages.forget(pool.remembered.take(min(surplus, _FORGET)))
+    if len(pool.asked):
+        _trim_asked(pool)
     if not counts.pending and not counts.held:
         head.tickets.first = head.tickets.next
     if not counts.waiting:
@@ -68,9 +69,18 @@ def _due(pool: Pool) -> float | None:
 
 def _surplus(pool: Pool) -> int:
     """How many events to forget. A little slack lets that be done in bulk."""
-    log, keep = pool.head.remembered, pool.plan.pool.memory
-    surplus = log.next - log.first - keep
+    keep = pool.plan.pool.memory
+    surplus = len(pool.remembered) - keep
     return surplus if surplus > min(keep // 100, 4096) else 0
+
+
+def _trim_asked(pool: Pool) -> None:
+    """Take answered events off the front of the review queue, and keep it within bounds."""
+    queue = pool.asked
+    queue.take(max(0, len(queue) - pool.plan.pool.max_pending - pool.plan.pool.memory))
+    if not pool.pages.pending(queue.peek(queue.span.first, 1))[0]:
+        pending = pool.pages.pending(queue.peek(queue.span.first, _PAGES))
+        queue.take(int(pending.argmax()) if pending.any() else len(pending))
 
 
 def _drop_waiting(pool: Pool, until: float, pages: int) -> None:

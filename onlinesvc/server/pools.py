@@ -14,7 +14,9 @@ from onlinesvc.pool import settings, upkeep
 from onlinesvc.pool.plan import plan_of
 from onlinesvc.pool.pool import SPACE, NoPool, Pool, creation
 from onlinesvc.pool.records import Cache
+from onlinesvc.pool.runner import Runner
 from onlinesvc.server.lane import Batch, Budget, Job, Lane, Work
+from onlinesvc.server.library import Library
 from onlinesvc.server.transactions import Transactions
 from onlinesvc.store.contract import Conflict, Store
 from onlinesvc.v1 import service_pb2 as pb
@@ -33,6 +35,8 @@ class Pools:
         self.store, self.inbox = store, store.inbox()
         self.known: set[str] = set()  # as of the last survey, with this server's changes since
         self.stopping = asyncio.Event()  # streams then answer what they have read, and end
+        self.library = Library(store)
+        self._runner = Runner(self.library.fetch)
         self._budget = Budget()
         self._workers = ThreadPoolExecutor(_WORKERS, "commit")
         self._lanes: dict[str, Lane] = {}
@@ -59,7 +63,8 @@ class Pools:
     def _lane(self, name: str) -> Lane:
         if name not in self._lanes:
             names.check("pool", [name])
-            transactions, stepped = Transactions(self.store, name), partial(self._stepped, name)
+            transactions = Transactions(self.store, name, self._runner)
+            stepped = partial(self._stepped, name)
             self._lanes[name] = Lane(transactions, self._workers, self._budget, stepped)
         return self._lanes[name]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 
 from onlinesvc.pool import lookup, observe
 from onlinesvc.pool.pool import SPACE
@@ -12,10 +13,11 @@ from onlinesvc.v1 import service_pb2 as pb
 
 class Service:
     def __init__(self, pools: Pools) -> None:
-        self.pools = pools
+        self.pools, self._library = pools, pools.library
 
     async def CreatePool(self, request: pb.Pool) -> pb.Pool:
-        return await self.pools.create(request)
+        create = partial(self.pools.create, request)
+        return await self._library.enlist(request.experts, request, create)
 
     async def GetPool(self, request: pb.PoolName) -> pb.Pool:
         return await self.pools.read(request.pool, lambda pool: pool.plan.pool)
@@ -24,7 +26,9 @@ class Service:
         return pb.PoolNames(pools=sorted(await self.pools.list()))
 
     async def UpdatePool(self, request: pb.UpdatePoolRequest) -> pb.Pool:
-        return await self.pools.write(request.pool, lambda pool: pool.update(request))
+        settings = await self.GetPool(pb.PoolName(pool=request.pool))
+        update = partial(self.pools.write, request.pool, lambda pool: pool.update(request))
+        return await self._library.enlist(request.add_experts, settings, update)
 
     async def DeletePool(self, request: pb.PoolName) -> pb.Empty:
         await self.pools.delete(request.pool)
@@ -68,3 +72,21 @@ class Service:
 
     async def ListEvents(self, request: pb.ListEventsRequest) -> pb.EventPage:
         return await self.pools.read(request.pool, lambda p: lookup.list_events(p, request.cursor))
+
+    async def Review(self, request: pb.ReviewRequest) -> pb.ReviewPage:
+        return await self.pools.read(request.pool, lambda pool: lookup.review(pool, request))
+
+    async def PushModel(self, chunks: AsyncIterator[pb.ModelChunk]) -> pb.Model:
+        return await self._library.push(chunks)
+
+    async def ListModels(self, _: pb.Empty) -> pb.Models:
+        return pb.Models(models=await asyncio.to_thread(self._library.models))
+
+    async def DownloadModel(self, request: pb.ModelName) -> AsyncIterator[pb.ModelChunk]:
+        chunks = self._library.chunks(request.model)
+        while data := await asyncio.to_thread(next, chunks, b""):
+            yield pb.ModelChunk(data=data)
+
+    async def DeleteModel(self, request: pb.ModelName) -> pb.Empty:
+        await asyncio.to_thread(self._library.delete, request.model)
+        return pb.Empty()

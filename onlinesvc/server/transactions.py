@@ -10,6 +10,7 @@ from onlinesvc.errors import Error, Unavailable
 from onlinesvc.pool import upkeep
 from onlinesvc.pool.pool import SPACE, NoPool, Pool
 from onlinesvc.pool.records import Cache, Records
+from onlinesvc.pool.runner import Runner
 from onlinesvc.store.contract import Conflict, Store, Taken
 
 T = TypeVar("T")
@@ -21,8 +22,9 @@ _ATTEMPTS = 20
 class Transactions:
     """One at a time. A lone server needs one round trip, the commit; others take turns."""
 
-    def __init__(self, store: Store, name: str) -> None:
+    def __init__(self, store: Store, name: str, runner: Runner) -> None:
         self._store, self._name, self._space = store, name, SPACE + name
+        self._runner = runner
         self._read = partial(store.read, self._space)
         self._shared_until = 0.0
         self.cache = Cache()
@@ -57,7 +59,7 @@ class Transactions:
         cache, changes = self.cache, None
         records = Records(self._read, cache, hopeful)
         try:
-            pool = Pool(self._name, records)
+            pool = Pool(self._name, records, self._runner)
             result = work(pool)
             if writes:
                 changes, due = upkeep.close(pool)

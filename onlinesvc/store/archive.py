@@ -11,17 +11,13 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import orjson
 
 from onlinesvc.errors import AlreadyExists, Error, InvalidInput, NotFound, Refused
-from onlinesvc.store.contract import Changes, Store
-
-# Pools refer to the models in this space, so it is dumped after them and restored before them.
-LIBRARY = "library"
+from onlinesvc.store.contract import MODELS, Changes, Store
 
 _MAGIC, _FORMAT = b"onlinesvc backup ", b"1"
 _OFFSET, _DIGEST = 8, 32  # bytes
@@ -65,9 +61,15 @@ def _check_target(path: Path) -> None:
     raise AlreadyExists(f"{path} exists and is not an earlier backup; name another file")
 
 
+def _pools_then_models(store: Store) -> Iterator[str]:
+    """Models are listed afresh, so that none that a dumped pool refers to is missed."""
+    yield from sorted(space for space in store.spaces() if not space.startswith(MODELS))
+    yield from sorted(space for space in store.spaces() if space.startswith(MODELS))
+
+
 def _blocks(store: Store, file: BinaryIO, starts: dict[str, int]) -> Iterator[bytes]:
     yield _MAGIC + _FORMAT + b"\n"
-    for space in [*sorted(store.spaces().keys() - {LIBRARY}), LIBRARY]:
+    for space in _pools_then_models(store):
         for piece in store.dump(space):
             starts.setdefault(space, file.tell())
             sizes = {name: len(value) for name, value in piece.records.items()}
@@ -100,18 +102,18 @@ class Archive:
 
     def restore(self, store: Store, replace: bool = False) -> list[str]:
         """Load each space at once, and return their names. Other spaces are left alone."""
-        spaces = sorted(self._starts, key=lambda space: space != LIBRARY)
-        if not replace and (clashes := sorted(store.spaces().keys() & spaces)):
+        present = store.spaces().keys()
+        spaces = sorted(self._starts, key=lambda space: not space.startswith(MODELS))
+        spaces = [s for s in spaces if not (s.startswith(MODELS) and s in present)]
+        if not replace and (clashes := sorted(present & spaces)):
             more = f" and {len(clashes) - 5} more" if len(clashes) > 5 else ""
             raise AlreadyExists(
                 f"the store already has {', '.join(clashes[:5])}{more}; nothing was restored"
                 " (pass --replace to overwrite)"
             )
         for done, space in enumerate(spaces):
-            # Pools that are not in the backup may need models that are not in it either.
-            kept = store.dump(space) if space == LIBRARY else ()
             try:
-                store.load(space, chain(kept, self._pieces(space)), replace)
+                store.load(space, self._pieces(space), replace)
             except Error as error:
                 raise type(error)(
                     f"{error}; {done} of {len(spaces)} were restored before {space}"

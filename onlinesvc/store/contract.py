@@ -13,6 +13,9 @@ from onlinesvc.store.inbox import Inbox
 
 FORMAT = 1  # of how a store lays out its spaces; a store in any other format is refused
 
+# Before the name of a space that never changes, is named by its content, and that others refer to.
+MODELS = "model:"
+
 
 class Conflict(Exception):
     """The version has moved on, or another writer has the turn. Nothing was written."""

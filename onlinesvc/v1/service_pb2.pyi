@@ -162,6 +162,9 @@ class Pool(_message.Message):
     MAX_PENDING_FIELD_NUMBER: _builtins.int
     MEMORY_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    DEADLINE_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    LABEL_BUDGET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     rule: _builtins.str
     """"auto" if empty."""
@@ -178,6 +181,12 @@ class Pool(_message.Message):
     """How many resolved events are remembered, to recognise duplicates. 1,000,000 if unset."""
     seed: _builtins.int
     """Makes random draws reproducible."""
+    deadline: _builtins.float
+    """Seconds that a hosted expert may take, for each 1,000 events or fewer. 1 if unset."""
+    confidence: _builtins.float
+    """For classes: the answer is "unsure" when no class has this much probability."""
+    label_budget: _builtins.float
+    """The share of events whose labels the pool asks for. See Review."""
     @_builtins.property
     def experts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expert]:
         """In a bandit pool, only the rule "exp4" has experts."""
@@ -210,11 +219,16 @@ class Pool(_message.Message):
         max_pending: _builtins.int | None = ...,
         memory: _builtins.int | None = ...,
         seed: _builtins.int | None = ...,
+        deadline: _builtins.float | None = ...,
+        confidence: _builtins.float = ...,
+        label_budget: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "max_pending", b"max_pending", "memory", b"memory", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "deadline", b"deadline", "max_pending", b"max_pending", "memory", b"memory", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "experts", b"experts", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "reward_range", b"reward_range", "rule", b"rule", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "confidence", b"confidence", "deadline", b"deadline", "experts", b"experts", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "reward_range", b"reward_range", "rule", b"rule", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
+    _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
     _WhichOneofReturnType__max_pending: _TypeAlias = _typing.Literal["max_pending"]  # noqa: Y015
     _WhichOneofArgType__max_pending: _TypeAlias = _typing.Literal["_max_pending", b"_max_pending"]  # noqa: Y015
     _WhichOneofReturnType__memory: _TypeAlias = _typing.Literal["memory"]  # noqa: Y015
@@ -223,6 +237,8 @@ class Pool(_message.Message):
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType_unanswered: _TypeAlias = _typing.Literal["unanswered_ignore", "unanswered_value", "unanswered_label"]  # noqa: Y015
     _WhichOneofArgType_unanswered: _TypeAlias = _typing.Literal["unanswered", b"unanswered"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline) -> _WhichOneofReturnType__deadline | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_pending) -> _WhichOneofReturnType__max_pending | None: ...
     @_typing.overload
@@ -241,21 +257,37 @@ class Expert(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     PRIOR_FIELD_NUMBER: _builtins.int
     RETIRED_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    DETECTOR_FIELD_NUMBER: _builtins.int
+    LEARNS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     prior: _builtins.float
     """Relative weight at the start. Set it for all experts or for none."""
     retired: _builtins.bool
     """Set by the server. Advice from a retired expert is ignored."""
+    model: _builtins.str
+    """Makes it hosted: the server runs this model on the features. A bare name is replaced with the
+    NAME@HASH of its newest version.
+    """
+    detector: _builtins.bool
+    """Its advice is a score on any scale, higher for the second of two classes, which the pool
+    calibrates. Set by the server for a hosted expert.
+    """
+    learns: _builtins.bool
+    """Set by the server: it is hosted, and has state."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         prior: _builtins.float | None = ...,
         retired: _builtins.bool = ...,
+        model: _builtins.str = ...,
+        detector: _builtins.bool = ...,
+        learns: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_prior", b"_prior", "prior", b"prior"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prior", b"_prior", "name", b"name", "prior", b"prior", "retired", b"retired"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prior", b"_prior", "detector", b"detector", "learns", b"learns", "model", b"model", "name", b"name", "prior", b"prior", "retired", b"retired"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__prior: _TypeAlias = _typing.Literal["prior"]  # noqa: Y015
     _WhichOneofArgType__prior: _TypeAlias = _typing.Literal["_prior", b"_prior"]  # noqa: Y015
@@ -299,11 +331,17 @@ class UpdatePoolRequest(_message.Message):
     WAIT_FIELD_NUMBER: _builtins.int
     MAX_PENDING_FIELD_NUMBER: _builtins.int
     MEMORY_FIELD_NUMBER: _builtins.int
+    DEADLINE_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    LABEL_BUDGET_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     wait: _builtins.float
     """Also applies to the events now pending."""
     max_pending: _builtins.int
     memory: _builtins.int
+    deadline: _builtins.float
+    confidence: _builtins.float
+    label_budget: _builtins.float
     @_builtins.property
     def add_experts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expert]: ...
     @_builtins.property
@@ -322,17 +360,32 @@ class UpdatePoolRequest(_message.Message):
         wait: _builtins.float | None = ...,
         max_pending: _builtins.int | None = ...,
         memory: _builtins.int | None = ...,
+        deadline: _builtins.float | None = ...,
+        confidence: _builtins.float | None = ...,
+        label_budget: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "max_pending", b"max_pending", "memory", b"memory", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "confidence", b"confidence", "deadline", b"deadline", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "max_pending", b"max_pending", "memory", b"memory", "pool", b"pool", "retire", b"retire", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "confidence", b"confidence", "deadline", b"deadline", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "pool", b"pool", "retire", b"retire", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
+    _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
+    _WhichOneofReturnType__label_budget: _TypeAlias = _typing.Literal["label_budget"]  # noqa: Y015
+    _WhichOneofArgType__label_budget: _TypeAlias = _typing.Literal["_label_budget", b"_label_budget"]  # noqa: Y015
     _WhichOneofReturnType__max_pending: _TypeAlias = _typing.Literal["max_pending"]  # noqa: Y015
     _WhichOneofArgType__max_pending: _TypeAlias = _typing.Literal["_max_pending", b"_max_pending"]  # noqa: Y015
     _WhichOneofReturnType__memory: _TypeAlias = _typing.Literal["memory"]  # noqa: Y015
     _WhichOneofArgType__memory: _TypeAlias = _typing.Literal["_memory", b"_memory"]  # noqa: Y015
     _WhichOneofReturnType__wait: _TypeAlias = _typing.Literal["wait"]  # noqa: Y015
     _WhichOneofArgType__wait: _TypeAlias = _typing.Literal["_wait", b"_wait"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline) -> _WhichOneofReturnType__deadline | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__label_budget) -> _WhichOneofReturnType__label_budget | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_pending) -> _WhichOneofReturnType__max_pending | None: ...
     @_typing.overload
@@ -356,6 +409,12 @@ class PredictRequest(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     ELIGIBLE_FIELD_NUMBER: _builtins.int
     ELIGIBLE_MASK_FIELD_NUMBER: _builtins.int
+    NUMBER_NAMES_FIELD_NUMBER: _builtins.int
+    NUMBERS_FIELD_NUMBER: _builtins.int
+    TEXT_NAMES_FIELD_NUMBER: _builtins.int
+    TEXTS_FIELD_NUMBER: _builtins.int
+    BLOB_NAMES_FIELD_NUMBER: _builtins.int
+    BLOBS_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -384,7 +443,7 @@ class PredictRequest(_message.Message):
     @_builtins.property
     def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """In place of probabilities, with two classes: events x experts, the probability of the pool's
-        second class, or NaN.
+        second class, a detector's score, or NaN.
         """
 
     @_builtins.property
@@ -395,6 +454,24 @@ class PredictRequest(_message.Message):
     def eligible_mask(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """Where that differs by event: events x eligible."""
 
+    @_builtins.property
+    def number_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Features, for hosted experts and for review. Each kind is events x its names. NaN, "" and no
+        bytes are gaps.
+        """
+
+    @_builtins.property
+    def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def text_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def blob_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Encoded images."""
+
+    @_builtins.property
+    def blobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     def __init__(
         self,
         *,
@@ -408,10 +485,16 @@ class PredictRequest(_message.Message):
         scores: _abc.Iterable[_builtins.float] | None = ...,
         eligible: _abc.Iterable[_builtins.str] | None = ...,
         eligible_mask: _abc.Iterable[_builtins.bool] | None = ...,
+        number_names: _abc.Iterable[_builtins.str] | None = ...,
+        numbers: _abc.Iterable[_builtins.float] | None = ...,
+        text_names: _abc.Iterable[_builtins.str] | None = ...,
+        texts: _abc.Iterable[_builtins.str] | None = ...,
+        blob_names: _abc.Iterable[_builtins.str] | None = ...,
+        blobs: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "ids", b"ids", "keys", b"keys", "options", b"options", "pool", b"pool", "scores", b"scores", "votes", b"votes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "ids", b"ids", "keys", b"keys", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -428,6 +511,9 @@ class PredictResponse(_message.Message):
     EXPERTS_FIELD_NUMBER: _builtins.int
     ASLEEP_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    UNSURE_FIELD_NUMBER: _builtins.int
+    REVIEW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For numbers: one for each event."""
@@ -452,6 +538,18 @@ class PredictResponse(_message.Message):
     def failure(self) -> Global___Failure:
         """On streams only."""
 
+    @_builtins.property
+    def failed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Hosted experts that raised or missed the deadline on this batch, and so were asleep."""
+
+    @_builtins.property
+    def unsure(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """If any is true, one for each event: the pool will not say, and the label is "unsure"."""
+
+    @_builtins.property
+    def review(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """If any is true, one for each event: the pool asks for its outcome."""
+
     def __init__(
         self,
         *,
@@ -462,10 +560,13 @@ class PredictResponse(_message.Message):
         experts: _abc.Iterable[_builtins.str] | None = ...,
         asleep: _abc.Iterable[_builtins.bool] | None = ...,
         failure: Global___Failure | None = ...,
+        failed: _abc.Iterable[_builtins.str] | None = ...,
+        unsure: _abc.Iterable[_builtins.bool] | None = ...,
+        review: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "classes", b"classes", "experts", b"experts", "failure", b"failure", "labels", b"labels", "probabilities", b"probabilities", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "classes", b"classes", "experts", b"experts", "failed", b"failed", "failure", b"failure", "labels", b"labels", "probabilities", b"probabilities", "review", b"review", "unsure", b"unsure", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -723,6 +824,8 @@ class Stats(_message.Message):
     NOTES_FIELD_NUMBER: _builtins.int
     BACKLOG_FIELD_NUMBER: _builtins.int
     LAG_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    ACCURACY_FIELD_NUMBER: _builtins.int
     loss: _builtins.float
     """The pool's mean loss. NaN until it has learned something."""
     regret: _builtins.float
@@ -732,6 +835,11 @@ class Stats(_message.Message):
     backlog: _builtins.int
     """Outcomes unread in the pool's Redis stream, and the age in seconds of the oldest."""
     lag: _builtins.float
+    coverage: _builtins.float
+    """For classes: the share of predictions that were not "unsure", and of those that have been
+    learned, the share that were right. Otherwise NaN.
+    """
+    accuracy: _builtins.float
     @_builtins.property
     def counts(self) -> Global___Counts: ...
     @_builtins.property
@@ -762,10 +870,12 @@ class Stats(_message.Message):
         notes: _abc.Iterable[_builtins.str] | None = ...,
         backlog: _builtins.int = ...,
         lag: _builtins.float = ...,
+        coverage: _builtins.float = ...,
+        accuracy: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate", "counts", b"counts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "correction", b"correction", "counts", b"counts", "experts", b"experts", "lag", b"lag", "loss", b"loss", "notes", b"notes", "regret", b"regret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "correction", b"correction", "counts", b"counts", "coverage", b"coverage", "experts", b"experts", "lag", b"lag", "loss", b"loss", "notes", b"notes", "regret", b"regret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -786,6 +896,8 @@ class Counts(_message.Message):
     WAITING_FIELD_NUMBER: _builtins.int
     DROPPED_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
+    UNSURE_FIELD_NUMBER: _builtins.int
+    ASKED_FIELD_NUMBER: _builtins.int
     predicted: _builtins.int
     pending: _builtins.int
     """With no outcome yet."""
@@ -802,6 +914,9 @@ class Counts(_message.Message):
     """Outcomes now waiting for a prediction, and those given up on."""
     dropped: _builtins.int
     keys: _builtins.int
+    unsure: _builtins.int
+    """Predictions that were "unsure", and that were marked for review."""
+    asked: _builtins.int
     def __init__(
         self,
         *,
@@ -816,10 +931,12 @@ class Counts(_message.Message):
         waiting: _builtins.int = ...,
         dropped: _builtins.int = ...,
         keys: _builtins.int = ...,
+        unsure: _builtins.int = ...,
+        asked: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "dropped", b"dropped", "duplicates", b"duplicates", "expired", b"expired", "held", b"held", "keys", b"keys", "late", b"late", "pending", b"pending", "predicted", b"predicted", "resolved", b"resolved", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "conflicts", b"conflicts", "dropped", b"dropped", "duplicates", b"duplicates", "expired", b"expired", "held", b"held", "keys", b"keys", "late", b"late", "pending", b"pending", "predicted", b"predicted", "resolved", b"resolved", "unsure", b"unsure", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -971,6 +1088,7 @@ class Event(_message.Message):
     WEIGHTS_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     time: _builtins.float
     """Of the prediction, in seconds since the epoch."""
@@ -989,6 +1107,10 @@ class Event(_message.Message):
     def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def features(self) -> Global___PredictRequest:
+        """Only the feature fields are set, and only while a learner or the review queue needs them."""
+
     def __init__(
         self,
         *,
@@ -1002,10 +1124,11 @@ class Event(_message.Message):
         weights: _abc.Iterable[_builtins.float] | None = ...,
         value: _builtins.float = ...,
         label: _builtins.str = ...,
+        features: Global___PredictRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "outcome", b"outcome", "prediction", b"prediction", "value", b"value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "experts", b"experts", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "experts", b"experts", "features", b"features", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["value", "label"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
@@ -1081,3 +1204,168 @@ class EventPage(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EventPage: _TypeAlias = EventPage  # noqa: Y015
+
+@_typing.final
+class ReviewRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POOL_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    pool: _builtins.str
+    cursor: _builtins.int
+    """0 at first, then the last page's `next`."""
+    limit: _builtins.int
+    """100 if 0, and at most 1,000."""
+    def __init__(
+        self,
+        *,
+        pool: _builtins.str = ...,
+        cursor: _builtins.int = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "limit", b"limit", "pool", b"pool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviewRequest: _TypeAlias = ReviewRequest  # noqa: Y015
+
+@_typing.final
+class ReviewPage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    NEXT_FIELD_NUMBER: _builtins.int
+    next: _builtins.int
+    """0 after the last page. A page before that may be short, or empty."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[Global___Event] | None = ...,
+        next: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "next", b"next"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviewPage: _TypeAlias = ReviewPage  # noqa: Y015
+
+@_typing.final
+class ModelChunk(_message.Message):
+    """Up to a megabyte of a model's file. The first chunk of an upload has the name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelChunk: _TypeAlias = ModelChunk  # noqa: Y015
+
+@_typing.final
+class ModelName(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """NAME@HASH, or NAME for the version pushed last."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelName: _TypeAlias = ModelName  # noqa: Y015
+
+@_typing.final
+class Model(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REFERENCE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
+    LEARNS_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    reference: _builtins.str
+    """NAME@HASH. The hash is the first 16 hexadecimal digits of the file's SHA-256."""
+    kind: _builtins.str
+    """Such as "lightgbm" or "river"."""
+    output: _builtins.str
+    """"number", "probabilities" or "score"."""
+    learns: _builtins.bool
+    size: _builtins.int
+    time: _builtins.float
+    """When it was first pushed, in seconds since the epoch."""
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The features that it needs; none if it takes whatever comes."""
+
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """None if it takes the pool's, in order."""
+
+    def __init__(
+        self,
+        *,
+        reference: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        features: _abc.Iterable[_builtins.str] | None = ...,
+        output: _builtins.str = ...,
+        classes: _abc.Iterable[_builtins.str] | None = ...,
+        learns: _builtins.bool = ...,
+        size: _builtins.int = ...,
+        time: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "features", b"features", "kind", b"kind", "learns", b"learns", "output", b"output", "reference", b"reference", "size", b"size", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class Models(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___Model]: ...
+    def __init__(
+        self,
+        *,
+        models: _abc.Iterable[Global___Model] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Models: _TypeAlias = Models  # noqa: Y015

@@ -104,6 +104,31 @@ class OnlineServiceStub:
                 request_serializer=onlinesvc_dot_v1_dot_service__pb2.ListEventsRequest.SerializeToString,
                 response_deserializer=onlinesvc_dot_v1_dot_service__pb2.EventPage.FromString,
                 _registered_method=True)
+        self.Review = channel.unary_unary(
+                '/onlinesvc.v1.OnlineService/Review',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.ReviewRequest.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.ReviewPage.FromString,
+                _registered_method=True)
+        self.PushModel = channel.stream_unary(
+                '/onlinesvc.v1.OnlineService/PushModel',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.ModelChunk.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.Model.FromString,
+                _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/onlinesvc.v1.OnlineService/ListModels',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.Empty.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.Models.FromString,
+                _registered_method=True)
+        self.DownloadModel = channel.unary_stream(
+                '/onlinesvc.v1.OnlineService/DownloadModel',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.ModelName.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.ModelChunk.FromString,
+                _registered_method=True)
+        self.DeleteModel = channel.unary_unary(
+                '/onlinesvc.v1.OnlineService/DeleteModel',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.ModelName.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.Empty.FromString,
+                _registered_method=True)
 
 
 class OnlineServiceServicer:
@@ -204,6 +229,39 @@ class OnlineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Review(self, request, context):
+        """The pending events whose labels the pool asks for, oldest first. Answer with Feedback.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PushModel(self, request_iterator, context):
+        """Stores a model, once it has been loaded and tried in a process of its own.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListModels(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadModel(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteModel(self, request, context):
+        """FAILED_PRECONDITION while an expert that is not retired uses it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OnlineServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -276,6 +334,31 @@ def add_OnlineServiceServicer_to_server(servicer, server):
                     servicer.ListEvents,
                     request_deserializer=onlinesvc_dot_v1_dot_service__pb2.ListEventsRequest.FromString,
                     response_serializer=onlinesvc_dot_v1_dot_service__pb2.EventPage.SerializeToString,
+            ),
+            'Review': grpc.unary_unary_rpc_method_handler(
+                    servicer.Review,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.ReviewRequest.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.ReviewPage.SerializeToString,
+            ),
+            'PushModel': grpc.stream_unary_rpc_method_handler(
+                    servicer.PushModel,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.ModelChunk.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.Model.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.Empty.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.Models.SerializeToString,
+            ),
+            'DownloadModel': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadModel,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.ModelName.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.ModelChunk.SerializeToString,
+            ),
+            'DeleteModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteModel,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.ModelName.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.Empty.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -656,6 +739,141 @@ class OnlineService:
             '/onlinesvc.v1.OnlineService/ListEvents',
             onlinesvc_dot_v1_dot_service__pb2.ListEventsRequest.SerializeToString,
             onlinesvc_dot_v1_dot_service__pb2.EventPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Review(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/Review',
+            onlinesvc_dot_v1_dot_service__pb2.ReviewRequest.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.ReviewPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PushModel(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/onlinesvc.v1.OnlineService/PushModel',
+            onlinesvc_dot_v1_dot_service__pb2.ModelChunk.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.Model.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/ListModels',
+            onlinesvc_dot_v1_dot_service__pb2.Empty.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.Models.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/DownloadModel',
+            onlinesvc_dot_v1_dot_service__pb2.ModelName.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.ModelChunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/DeleteModel',
+            onlinesvc_dot_v1_dot_service__pb2.ModelName.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

@@ -60,6 +60,27 @@ class Head(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FailuresEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___Failures: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___Failures | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     COUNTS_FIELD_NUMBER: _builtins.int
     LEARNER_FIELD_NUMBER: _builtins.int
     TOTAL_DELAY_FIELD_NUMBER: _builtins.int
@@ -70,6 +91,12 @@ class Head(_message.Message):
     REMEMBERED_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     RESOLVED_AT_LAST_POINT_FIELD_NUMBER: _builtins.int
+    ASKED_FIELD_NUMBER: _builtins.int
+    STEERING_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    ANSWERED_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    HAS_FEATURES_FIELD_NUMBER: _builtins.int
     learner: _builtins.bytes
     """The learner's state, as little-endian doubles."""
     total_delay: _builtins.float
@@ -77,6 +104,11 @@ class Head(_message.Message):
     clock: _builtins.float
     """The latest time written; times never go back, even if the store's clock does."""
     resolved_at_last_point: _builtins.int
+    answered: _builtins.float
+    """Learned events that were not "unsure", and those that were right, by importance."""
+    right: _builtins.float
+    has_features: _builtins.bool
+    """Whether any page has ever kept features."""
     @_builtins.property
     def counts(self) -> _service_pb2.Counts: ...
     @_builtins.property
@@ -87,11 +119,21 @@ class Head(_message.Message):
     def waiting(self) -> Global___Span: ...
     @_builtins.property
     def remembered(self) -> Global___Span:
-        """Positions in the log of resolved events."""
+        """Positions in the queue of resolved events."""
 
     @_builtins.property
     def history(self) -> Global___Span:
         """Points of history; `time` is that of the newest."""
+
+    @_builtins.property
+    def asked(self) -> Global___Span:
+        """Positions in the queue of events asked about."""
+
+    @_builtins.property
+    def steering(self) -> Global___Steering: ...
+    @_builtins.property
+    def failures(self) -> _containers.MessageMap[_builtins.int, Global___Failures]:
+        """Of hosted experts, by number."""
 
     def __init__(
         self,
@@ -106,14 +148,96 @@ class Head(_message.Message):
         remembered: Global___Span | None = ...,
         history: Global___Span | None = ...,
         resolved_at_last_point: _builtins.int = ...,
+        asked: Global___Span | None = ...,
+        steering: Global___Steering | None = ...,
+        failures: _abc.Mapping[_builtins.int, Global___Failures] | None = ...,
+        answered: _builtins.float = ...,
+        right: _builtins.float = ...,
+        has_features: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "history", b"history", "remembered", b"remembered", "tickets", b"tickets", "waiting", b"waiting"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "counts", b"counts", "history", b"history", "remembered", b"remembered", "steering", b"steering", "tickets", b"tickets", "waiting", b"waiting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock", b"clock", "counts", b"counts", "history", b"history", "learner", b"learner", "longest_delay", b"longest_delay", "remembered", b"remembered", "resolved_at_last_point", b"resolved_at_last_point", "tickets", b"tickets", "total_delay", b"total_delay", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "asked", b"asked", "clock", b"clock", "counts", b"counts", "failures", b"failures", "has_features", b"has_features", "history", b"history", "learner", b"learner", "longest_delay", b"longest_delay", "remembered", b"remembered", "resolved_at_last_point", b"resolved_at_last_point", "right", b"right", "steering", b"steering", "tickets", b"tickets", "total_delay", b"total_delay", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Head: _TypeAlias = Head  # noqa: Y015
+
+@_typing.final
+class Steering(_message.Message):
+    """What holds the review queue to its budget."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPREAD_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    CREDIT_FIELD_NUMBER: _builtins.int
+    spread: _builtins.float
+    """Discounted sums of the experts' disagreement, and of the events."""
+    events: _builtins.float
+    credit: _builtins.float
+    """Labels allowed and not asked for."""
+    def __init__(
+        self,
+        *,
+        spread: _builtins.float = ...,
+        events: _builtins.float = ...,
+        credit: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "events", b"events", "spread", b"spread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Steering: _TypeAlias = Steering  # noqa: Y015
+
+@_typing.final
+class Failures(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    last: _builtins.str
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        last: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "last", b"last"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Failures: _TypeAlias = Failures  # noqa: Y015
+
+@_typing.final
+class StoredModel(_message.Message):
+    """The record "model" of a model's space."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FORMAT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    format: _builtins.int
+    @_builtins.property
+    def model(self) -> _service_pb2.Model: ...
+    def __init__(
+        self,
+        *,
+        format: _builtins.int = ...,
+        model: _service_pb2.Model | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredModel: _TypeAlias = StoredModel  # noqa: Y015
 
 @_typing.final
 class Span(_message.Message):

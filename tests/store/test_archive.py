@@ -22,7 +22,7 @@ def source(source_url, opened):
     store = opened(source_url)
     write(store, "p", records={"state": b"\n\n\0", "é": b""}, ids={'"\\': -(2**51)}, due=1 / 3)
     write(store, "a pool with nothing")
-    write(store, "library", records={"model": b"trees"})
+    write(store, "model:trees", records={"model": b"trees"})
     return store
 
 
@@ -45,7 +45,7 @@ def run(command, *args, **options):
 def test_a_store_moves_to_any_other_and_back(source, source_url, store, url, tmp_path, opened):
     write(source, "big", new_ids=numbered(25_000))
     file, back = tmp_path / "backup", f"sqlite:///{tmp_path}/back.db"
-    assert "3 pools and the model library" in run(backup, file, "--store", source_url)
+    assert "3 pools and 1 model" in run(backup, file, "--store", source_url)
     assert "Restored 3 pools" in run(restore, file, env={"ONLINESVC_STORE": url})
     run(backup, file, "--store", url)
     run(restore, file, "--store", back)
@@ -64,18 +64,27 @@ def test_one_clash_stops_the_whole_restore(file, store, url):
 def test_replacing_keeps_other_pools_and_their_models(source, file, store, url):
     write(store, "p", records={"mine": b"1"})
     write(store, "other")
-    write(store, "library", records={"its model": b"stumps"})
+    write(store, "model:stumps", records={"model": b"stumps"})
     run(restore, file, "--store", url, "--replace")
     assert contents(store) == contents(source) | {
         "other": (None, ({}, {})),
-        "library": (None, ({"model": b"trees", "its model": b"stumps"}, {})),
+        "model:stumps": (None, ({"model": b"stumps"}, {})),
     }
 
 
-def test_the_library_is_dumped_last_and_restored_first(source, file, tmp_path, opened):
-    assert archive.backup(source, file)[-1] == "library"
+def test_a_model_that_is_there_already_is_no_clash(source, file, store, url):
+    write(store, "model:trees", records={"model": b"trees"})
+    assert "2 pools and 0 models" in run(restore, file, "--store", url)
+    assert contents(store) == contents(source)
+
+
+def test_models_are_dumped_last_and_restored_first(source, file, tmp_path, opened):
+    assert archive.backup(source, file)[-1] == "model:trees"
     with file.open("rb") as stream:
-        assert archive.Archive(stream).restore(opened(f"sqlite:///{tmp_path}/b.db"))[0] == "library"
+        assert (
+            archive.Archive(stream).restore(opened(f"sqlite:///{tmp_path}/b.db"))[0]
+            == "model:trees"
+        )
 
 
 def test_any_changed_missing_or_added_byte_is_noticed(file):

@@ -1,0 +1,142 @@
+"""The models that pools share. Each version is a space of its own, named by its content."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
+
+import experts
+from onlinesvc import limits, names
+from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound, Refused, hint
+from onlinesvc.pool import settings
+from onlinesvc.pool.plan import FORMAT, plan_of
+from onlinesvc.pool.pool import SPACE as POOLS
+from onlinesvc.store.contract import MODELS, Changes, Store
+from onlinesvc.v1 import service_pb2 as pb
+from onlinesvc.v1.stored_pb2 import StoredModel
+
+T = TypeVar("T")
+
+
+class Library:
+    """Its plain methods block."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._pushing = asyncio.Semaphore(2)  # each holds a whole model in memory
+        self._clerk = ThreadPoolExecutor(1, "library")
+
+    async def push(self, chunks: AsyncIterator[pb.ModelChunk]) -> pb.Model:
+        async with self._pushing:
+            name, data = "", bytearray()
+            async for chunk in chunks:
+                name = name or chunk.name
+                data += chunk.data
+                if len(data) > limits.MODEL:
+                    raise InvalidInput(f"the model is over the limit of {limits.MODEL >> 20} MB")
+            return await asyncio.to_thread(self._keep, name, bytes(data))
+
+    def _keep(self, name: str, data: bytes) -> pb.Model:
+        names.check("name", [name])
+        if "@" in name:
+            raise InvalidInput('name: "@" is kept for the hash that follows a name')
+        reference = f"{name}@{hashlib.sha256(data).hexdigest()[:16]}"
+        with suppress(NotFound):
+            return self.describe(reference)
+        try:
+            found = experts.inspect(data)
+        except experts.ModelError as error:
+            raise InvalidInput(f"model {names.quoted(name)}: {error}") from None
+        now = self._store.read(MODELS + reference).now
+        model = pb.Model(reference=reference, size=len(data), time=now, **found._asdict())
+        about = StoredModel(format=FORMAT, model=model).SerializeToString()
+        starts = range(0, len(data), limits.CHUNK)
+        pieces = (Changes({str(at): data[at : at + limits.CHUNK]}) for at in starts)
+        with suppress(AlreadyExists):  # another server has just stored the same bytes
+            self._store.load(MODELS + reference, [Changes({"model": about}), *pieces], False)
+        return model
+
+    def describe(self, reference: str) -> pb.Model:
+        """A bare name means the version pushed last."""
+        names.check("model", [reference], limits.ID)
+        if "@" not in reference:
+            if versions := self.models(reference):
+                return versions[-1]
+        elif about := self._store.read(MODELS + reference, ["model"]).records[0]:
+            stored = StoredModel.FromString(about)
+            if stored.format != FORMAT:
+                raise Refused(f"model {names.quoted(reference)} has format version {stored.format}")
+            return stored.model
+        known = [one.partition("@")[0] for one in self._references()]
+        raise NotFound(
+            f"model: there is no model {names.quoted(reference)}{hint(reference, known)}"
+        )
+
+    def models(self, name: str = "") -> list[pb.Model]:
+        """Oldest first."""
+        found = []
+        for reference in self._references():
+            if name in ("", reference.partition("@")[0]):
+                with suppress(NotFound):  # deleted meanwhile
+                    found.append(self.describe(reference))
+        return sorted(found, key=lambda model: model.time)
+
+    def _references(self) -> list[str]:
+        return [s.removeprefix(MODELS) for s in self._store.spaces() if s.startswith(MODELS)]
+
+    def chunks(self, reference: str) -> Iterator[bytes]:
+        model = self.describe(reference)
+        for at in range(0, model.size, limits.CHUNK):
+            if not (chunk := self._store.read(MODELS + model.reference, [str(at)]).records[0]):
+                raise NotFound(f"model {names.quoted(reference)} was deleted while it was read")
+            yield chunk
+
+    def fetch(self, reference: str) -> bytes:
+        """For a pool, where a model that has gone is one expert's failure."""
+        try:
+            return b"".join(self.chunks(reference))
+        except NotFound as error:
+            raise experts.ModelError(str(error)) from None
+
+    def delete(self, reference: str) -> None:
+        if "@" not in reference and len(versions := self.models(reference)) > 1:
+            listed = ", ".join(version.reference for version in versions)
+            raise InvalidInput(f"model: say which version to delete: {listed}")
+        reference = self.describe(reference).reference
+        with self._store.turn(MODELS + reference):
+            for space in filter(lambda space: space.startswith(POOLS), self._store.spaces()):
+                config = self._store.read(space, ["config"]).records[0]
+                if config and reference in plan_of(config).models:
+                    raise Refused(
+                        f"model {names.quoted(reference)} is in use in pool "
+                        f"{names.quoted(space.removeprefix(POOLS))}; retire that expert first"
+                    )
+            self._store.delete(MODELS + reference)
+
+    async def enlist(
+        self,
+        members: Sequence[pb.Expert],
+        pool: pb.Pool,
+        commit: Callable[[], Coroutine[Any, Any, T]],
+    ) -> T:
+        """Pin each hosted expert to a version that fits the pool, and commit while none can go."""
+        hosted, loop = [expert for expert in members if expert.model], asyncio.get_running_loop()
+        if not hosted:
+            return await commit()
+
+        def work() -> T:
+            for expert in hosted:
+                settings.host(expert, self.describe(expert.model), pool)
+                try:  # only the model knows how many classes it has by position
+                    experts.load(self.fetch(expert.model), pool.classes)
+                except experts.ModelError as error:
+                    raise InvalidInput(f"expert {names.quoted(expert.name)}: {error}") from None
+            with ExitStack() as turns:
+                for reference in sorted({expert.model for expert in hosted}):
+                    turns.enter_context(self._store.turn(MODELS + reference))
+                    self.describe(reference)
+                return asyncio.run_coroutine_threadsafe(commit(), loop).result()
+
+        return await loop.run_in_executor(self._clerk, work)
