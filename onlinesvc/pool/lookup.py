@@ -36,6 +36,10 @@ def stats(pool: Pool, key: str = "") -> pb.Stats:
         ),
         accuracy=_share(pool.head.right, pool.head.answered),
     )
+    if counts.asked and plan.silence is None:
+        reply.notes.append(
+            "Losses are over the labelled events, which review makes the harder ones."
+        )
     if (used := pool.delays.outstanding / plan.pool.max_pending) >= 0.8:
         reply.notes.append(
             f"Pending events are at {used:.0%} of max_pending, past which predictions are refused. "

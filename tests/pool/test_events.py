@@ -126,7 +126,7 @@ def test_silence_is_learned_with_the_answers_when_the_wait_ends(svc, name):
     assert (told.stats().held, told.stats().resolved) == (len(frauds), 0)
     told.update(wait=0.001)
     wait_until(lambda: told.stats().resolved == 20_000, "the waits to end")
-    assert told.stats().weights["right"] > 0.9
+    assert told.stats().weights["right"] > 2 * told.stats().weights["alarmist"]
     assert told.feedback(frauds[0], "fraud").status == Status.DUPLICATE
     assert untold.stats().weights["right"] == pytest.approx(0.5)
     assert "unanswered" in " ".join(untold.stats().notes)

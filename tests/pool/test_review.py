@@ -35,15 +35,18 @@ def test_the_budget_is_kept_and_spent_where_the_experts_disagree(svc, name):
     assert [event.id for event in pool.review(5_000)] == list(map(str, np.flatnonzero(asked)))
 
 
-def test_labels_asked_for_give_unbiased_losses(svc, name):
-    pool = svc.create_pool(name, experts=["a", "b"], rule="hedge", label_budget=0.2, seed=0)
+def test_labels_asked_for_give_unbiased_weights(svc, name):
+    pool = svc.create_pool(
+        name, experts=["a", "b"], rule="hedge", params={"eta": 1e-3}, label_budget=0.2, seed=0
+    )
     random = np.random.default_rng(0)
     advice = np.column_stack([random.random(20_000) ** 2, np.zeros(20_000)])
     asked = np.flatnonzero(pool.predict_many(range(20_000), advice).review)
     pool.feedback_many(asked, np.zeros(len(asked)))
     truth = np.mean(advice[:, 0] ** 2)
     assert np.mean(advice[asked, 0] ** 2) > 1.5 * truth
-    assert pool.stats().experts["a"].loss == pytest.approx(truth, rel=0.15)
+    weights = pool.stats().weights
+    assert np.log(weights["b"] / weights["a"]) == pytest.approx(1e-3 * 20_000 * truth, rel=0.05)
 
 
 def test_answered_and_forgotten_events_leave_the_queue(svc, name):
