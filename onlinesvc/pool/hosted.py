@@ -27,7 +27,7 @@ _LEARNING_PATIENCE = 30  # deadlines: a lesson that is missed is lost for good
 class Hosted:
     """The hosted experts of a pool, in one transaction."""
 
-    def __init__(self, plan: Plan, records: Records, head: Head, runner: Runner) -> None:
+    def __init__(self, plan: Plan, records: Records, head: Head, runner: Runner | None) -> None:
         self._plan, self._records, self._head, self._runner = plan, records, head, runner
         self.failed: dict[int, str] = {}  # in the latest batch, with the cause
 
@@ -72,6 +72,7 @@ class Hosted:
                 self._fail(number, result)
 
     def _run(self, calls: Mapping[int, Call], events: int, teaching: bool) -> dict[int, Any]:
+        assert self._runner
         pool = self._plan.pool
         learners = [number for number in calls if pool.experts[number].learns]
         snapshots = dict(zip(learners, self._records.get([f"e{n}" for n in learners]), strict=True))

@@ -39,7 +39,7 @@ def creation(config: Config) -> Changes:
 
 
 class Pool:
-    def __init__(self, name: str, records: Records, runner: Runner) -> None:
+    def __init__(self, name: str, records: Records, runner: Runner | None) -> None:
         config, self._stored = records.get(["config", "state"])
         if not config:
             raise NoPool(name)

@@ -36,7 +36,7 @@ class Pools:
         self.known: set[str] = set()  # as of the last survey, with this server's changes since
         self.stopping = asyncio.Event()  # streams then answer what they have read, and end
         self.library = Library(store)
-        self.runner = Runner(self.library.fetch)
+        self._runner = Runner(self.library.fetch)
         self._budget = Budget()
         self._workers = ThreadPoolExecutor(_WORKERS, "commit")
         self._lanes: dict[str, Lane] = {}
@@ -63,7 +63,7 @@ class Pools:
     def _lane(self, name: str) -> Lane:
         if name not in self._lanes:
             names.check("pool", [name])
-            transactions = Transactions(self.store, name, self.runner)
+            transactions = Transactions(self.store, name, self._runner)
             stepped = partial(self._stepped, name)
             self._lanes[name] = Lane(transactions, self._workers, self._budget, stepped)
         return self._lanes[name]

@@ -22,7 +22,8 @@ _ATTEMPTS = 20
 class Transactions:
     """One at a time. A lone server needs one round trip, the commit; others take turns."""
 
-    def __init__(self, store: Store, name: str, runner: Runner) -> None:
+    def __init__(self, store: Store, name: str, runner: Runner | None = None) -> None:
+        """Work that only reads needs no `runner`."""
         self._store, self._name, self._space = store, name, SPACE + name
         self._runner = runner
         self._read = partial(store.read, self._space)

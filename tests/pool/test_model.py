@@ -130,7 +130,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, store, name):
         super().__init__()
         self.store, self.name = Hurried(store), name
-        self.servers = [Transactions(self.store, name, None) for _ in range(2)]
+        self.servers = [Transactions(self.store, name) for _ in range(2)]
 
     @initialize(silence=st.sampled_from([None, 0.0]))
     def create(self, silence):
@@ -182,7 +182,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(server=SERVERS)
     def restart(self, server):
-        self.servers[server] = Transactions(self.store, self.name, None)
+        self.servers[server] = Transactions(self.store, self.name)
 
     @rule(server=SERVERS, memory=st.integers(1, 6), add=st.booleans(), retire=st.booleans())
     def change(self, server, memory, add, retire):
@@ -199,7 +199,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def agrees(self):
-        stats, log = Transactions(self.store, self.name, None).run(
+        stats, log = Transactions(self.store, self.name).run(
             lambda pool: (lookup.stats(pool), lookup.list_events(pool, 0)), writes=False
         )
         model, stages = self.model, Counter(e["stage"] for e in self.model.events.values())

@@ -91,8 +91,7 @@ class Census:
         backlog, oldest = inbox.backlog(SPACE + name) if inbox else (0, None)
         version, now, *_ = store.read(SPACE + name)
         if row is None or row.version != version:
-            reader = Transactions(store, name, self._pools.runner)
-            row = replace(reader.run(_describe, writes=False), version=version)
+            row = replace(Transactions(store, name).run(_describe, writes=False), version=version)
         lag = 0.0 if oldest is None else now - oldest
         return replace(row, stream_backlog=backlog, stream_lag_seconds=lag)
 
