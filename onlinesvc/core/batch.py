@@ -49,7 +49,7 @@ class Lesson(NamedTuple):
     outcomes: Floats  # (events,)
     losses: Floats  # (events, experts); meaningless where asleep
     importance: Floats | None = None  # (events,): multiplies the event's regrets
-    gauge: Floats | None = None  # (events, 3): readings of its series; see `gauge`
+    gauge: Floats | None = None  # (events, 4): readings of its series; see `gauge`
     fair: Floats | None = None  # (events,): the factor that evens out the sizes of keys
 
     def take(self, rows: Any) -> "Lesson":

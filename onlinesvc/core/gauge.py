@@ -13,19 +13,20 @@ from onlinesvc.core.learner import Floats, Ints
 
 GROWTH = 2.5
 SPAN = 1024.0  # events that a gauge remembers
-WIDTH = 4  # a gauge is a count and the squares of its three readings
+WIDTH = 4  # a gauge is a count and the squares of its first three readings
 
 
 def advance(gauges: Floats, series: Ints, errors: Floats, batch: Batch) -> tuple[Floats, Floats]:
-    """The gauges (series, WIDTH) after these events, and the readings (events, 3) at each.
+    """The gauges (series, WIDTH) after these events, and the readings (events, 4) at each.
 
-    They are the typical median error, and the recent peaks of the median and the largest error:
-    all 0 until the series has had an error. Each depends on the last, and for that plain floats
-    are quicker than arrays.
+    They are the typical median error, the recent peaks of the median and the largest error, and
+    the most that can be put down to bias: the first peak, or 0 if most experts were exactly right.
+    All are 0 until the series has had an error. Each depends on the last, and for that plain
+    floats are quicker than arrays.
     """
     middle, _, largest = batch.ranks(errors * errors)
-    gauges, readings = np.array(gauges.T, order="C"), np.empty((3, len(series)))
-    views: list[Any] = [row.data for row in (*gauges, *readings)]
+    gauges, readings = np.array(gauges.T, order="C"), np.empty((4, len(series)))
+    views: list[Any] = [row.data for row in (*gauges, *readings[:3])]
     counts, levels, nears, fars, seen_levels, seen_nears, seen_fars = views
     most, keep = GROWTH**2, (1 - 1 / SPAN) ** 2
     last, count, level, near, far = 0, counts[0], levels[0], nears[0], fars[0]
@@ -52,4 +53,5 @@ def advance(gauges: Floats, series: Ints, errors: Floats, batch: Batch) -> tuple
             level += (size - level) / count
         seen_levels[row], seen_nears[row], seen_fars[row] = level, near, far
     counts[last], levels[last], nears[last], fars[last] = count, level, near, far
+    readings[3] = readings[1] * (middle > 1e-200)
     return gauges.T, np.sqrt(readings).T

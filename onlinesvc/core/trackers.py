@@ -9,12 +9,15 @@ from onlinesvc.core.learner import Floats
 from onlinesvc.core.losses import NumberLoss, Percentage
 from onlinesvc.core.sums import TINY, running, total
 
+LIMIT = 10  # times the latest peak of errors
+
 
 class State(NamedTuple):
     counts: Floats  # (..., trackers)
     sums: Floats  # (..., trackers)
     gaps: Floats  # (..., trackers): summed distance from the residual; no entries for a mean
     negatives: Floats  # (..., 1): outcomes below zero
+    limit: Floats  # (..., 1): on the shifts, in case the first residual, which had no cap, was wild
 
 
 class Trackers:
@@ -29,11 +32,12 @@ class Trackers:
 
     def start(self) -> State:
         gaps = np.zeros(0 if self.quantile is None else self.count)
-        return State(np.zeros(self.count), np.zeros(self.count), gaps, np.zeros(1))
+        return State(np.zeros(self.count), np.zeros(self.count), gaps, *np.zeros((2, 1)))
 
     def shifts(self, state: State) -> Floats:
         """The corrections; under percentage loss, as shares of the prediction."""
-        return state.sums / (state.counts + self.doubt)
+        shifts = state.sums / (state.counts + self.doubt)
+        return np.maximum(np.minimum(shifts, state.limit), -state.limit)
 
     def correct(self, state: State, base: Floats) -> Floats:
         """Predictions (events, 1), corrected by each tracker: (events, trackers)."""
@@ -43,50 +47,62 @@ class Trackers:
     def terms(self, base: Floats, corrected: Floats, lesson: Lesson) -> Floats:
         """All that `update` needs of each event, as one row."""
         assert lesson.gauge is not None
-        outcomes, cap = lesson.outcomes[:, None], lesson.gauge[:, 1:2]
-        weight = (cap > 0) * (1.0 if lesson.importance is None else lesson.importance[:, None])
+        outcomes, cap = lesson.outcomes[:, None], lesson.gauge[:, 3:]
+        started = lesson.gauge[:, :1] > 0
+        weight = started * (1.0 if lesson.importance is None else lesson.importance[:, None])
         moves = np.concatenate((outcomes, corrected), axis=1) - base
         if self.relative:
             moves /= np.abs(base) + 1e-100
             cap = cap * outcomes / np.maximum(np.abs(base), outcomes / 100)
         residual = np.minimum(np.maximum(moves[:, :1], -cap), cap)
-        return np.concatenate((outcomes < 0, weight, residual, moves[:, 1:]), axis=1)
+        limit = np.where(started, LIMIT * lesson.gauge[:, 1:2], 1e100)
+        return np.concatenate((outcomes < 0, weight, residual, limit, moves[:, 1:]), axis=1)
 
     def update(self, state: State, terms: Floats) -> State:
         """Learn a block of `terms`: (events, ..., columns)."""
         negative, weight, target = terms[..., :1], terms[..., 1:2], terms[..., 2:3]
         counts, gaps = total(state.counts, weight, self.keep), state.gaps
         if self.quantile is not None:
-            miss = target - terms[..., 3:]
+            miss = target - terms[..., 4:]
             history = running(gaps, weight * np.abs(miss), self.keep)[1:]
             seen = running(state.counts, np.broadcast_to(weight, miss.shape), self.keep)[1:]
-            target, gaps = self._target(terms[..., 3:], miss, history, seen), history[-1]
+            target, gaps = self._target(terms[..., 4:], miss, history, seen), history[-1]
         sums = total(state.sums, weight * target, self.keep)
-        return State(counts, sums, gaps, total(state.negatives, negative))
+        return State(counts, sums, gaps, total(state.negatives, negative), terms[-1, ..., 3:4])
 
     def sweep(self, state: State, base: Floats, lesson: Lesson) -> tuple[State, Floats]:
         """`correct` and `update`, event by event."""
-        negative, weight, residual = self.terms(base, base[:, :0], lesson).T[..., None]
+        negative, weight, residual, limit = self.terms(base, base[:, :0], lesson).T[..., None]
         weight = np.broadcast_to(weight, (len(base), self.count))
         counts = running(state.counts, weight, self.keep)
         negatives, gaps = running(state.negatives, negative), state.gaps
+        limits = np.concatenate((state.limit[None], limit))
         if self.quantile is None:
             sums = running(state.sums, weight * residual, self.keep)
         else:  # each target depends on the shift that was served
-            lowest = (
-                floored(np.full_like(base, -np.inf), base, State(*state[:3], negatives[:-1])) - base
-            )
+            lowest = floored(base - np.inf, base, state._replace(negatives=negatives[:-1])) - base
             lowest /= np.abs(base) + 1e-100 if self.relative else 1
+            lowest = np.maximum(lowest, -limits[:-1])
             sums = np.empty_like(counts)
             sums[0] = state.sums
-            steps = sums, sums[1:], counts + self.doubt, counts[1:], weight, residual, lowest
-            for now, then, doubted, seen, counted, missed, least in zip(*steps, strict=False):
-                shift = np.maximum(now / doubted, least)
+            steps = (
+                sums,
+                sums[1:],
+                counts + self.doubt,
+                counts[1:],
+                weight,
+                residual,
+                lowest,
+                limits,
+            )
+            for now, then, doubted, seen, counted, missed, least, most in zip(*steps, strict=False):
+                shift = np.maximum(np.minimum(now / doubted, most), least)
                 miss = missed - shift
                 gaps = gaps * self.keep + counted * np.abs(miss)
                 then[:] = now * self.keep + counted * self._target(shift, miss, gaps, seen)
-        before = State(counts[:-1], sums[:-1], gaps, negatives[:-1])
-        return State(counts[-1], sums[-1], gaps, negatives[-1]), self.correct(before, base)
+        before = State(counts[:-1], sums[:-1], gaps, negatives[:-1], limits[:-1])
+        after = State(counts[-1], sums[-1], gaps, negatives[-1], limits[-1])
+        return after, self.correct(before, base)
 
     def _target(self, shift: Floats, miss: Floats, gaps: Floats, counts: Floats) -> Floats:
         """A Newton step toward the quantile, from the shift that was served.

@@ -77,3 +77,16 @@ def test_only_frauds_hold_the_prior_and_all_outcomes_favour_the_right_expert():
     pool = Pool(advice)
     pool.play(advice, fraud, rounds=np.arange(20_000) // 500)
     assert pool.summary().weights[1] > 0.8
+
+
+@pytest.mark.parametrize("huge", [1e9, 1e50])
+def test_huge_advice_in_the_first_event_leaves_no_correction(huge):
+    pool = Pool([[1, 1]])
+    pool.play([[1, huge]], [1])
+    assert pool.serve([[2, 2]]).prediction[0, 0] == pytest.approx(2)
+
+
+def test_a_huge_outcome_in_the_first_event_is_soon_forgotten():
+    advice, outcomes = stream(0, 300)
+    outcomes[0] = 1e9
+    assert error(Pool(advice).play(advice, outcomes), outcomes, slice(20, None)) < 0.3

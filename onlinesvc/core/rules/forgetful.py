@@ -115,7 +115,7 @@ class Forgetful(Rule[State]):
         scale = np.ones(len(lesson.outcomes)) if lesson.importance is None else lesson.importance
         if lesson.gauge is None:
             return scale, np.full_like(scale, 2.0), SURPRISE * scale
-        unit, near, far = np.maximum(lesson.gauge, 1e-100).T
+        unit, near, far = np.maximum(lesson.gauge[:, :3], 1e-100).T
         scale = scale * (lesson.gauge[:, 0] > 0) / unit**self._degree
         near = near * SLACK
         return scale, near, 2 * scale * far * near ** (self._degree - 1)
