@@ -16,7 +16,7 @@ from onlinesvc.store.redis.keys import keys
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
 from tests.pages import scrape
-from tests.redis_servers import RedisServer
+from tests.redis_servers import RedisServer, wait_until
 from tests.servers import ThreadServer
 
 
@@ -120,3 +120,18 @@ def test_an_unread_stream_shows_its_backlog_and_lag(tmp_path, monkeypatch):
         found = scrape(server.url)
     assert by_pool(found, "stream_backlog") == {"p": 2}
     assert by_pool(found, "stream_lag_seconds")["p"] >= 3600
+
+
+def test_a_call_whose_deadline_passes_is_counted(tmp_path):
+    with (
+        RedisServer(tmp_path) as redis,
+        ThreadServer(redis.url, http="127.0.0.1:0") as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        stub = OnlineServiceStub(channel)
+        stub.ListPools(pb.Empty())
+        redis.call("CLIENT", "PAUSE", 1500)
+        with pytest.raises(grpc.RpcError, match="DEADLINE_EXCEEDED"):
+            stub.ListPools(pb.Empty(), timeout=0.5)
+        counted = ("calls_total", "ListPools", "CANCELLED")
+        wait_until(lambda: scrape(server.url).get(counted) == 1, "the call to be counted")

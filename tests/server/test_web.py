@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import closing
 
 import grpc
 import numpy as np
@@ -10,8 +11,12 @@ from hypothesis import strategies as st
 
 import onlinesvc
 from onlinesvc.pool import history
+from onlinesvc.pool.pool import SPACE
 from onlinesvc.server.web.site import PAGE
 from onlinesvc.server.web.views import ROWS
+from onlinesvc.store.contract import Changes
+from onlinesvc.store.urls import open_store
+from onlinesvc.v1.stored_pb2 import Config
 from tests.pages import get, scrape
 from tests.redis_servers import RedisServer, wait_until
 from tests.servers import ProcessServer, ThreadServer
@@ -25,6 +30,7 @@ def server(tmp_path_factory):
         onlinesvc.connect(server.address) as server.client,
     ):
         server.client.create_pool("first", experts=["a"])
+        server.store = store
         yield server
 
 
@@ -107,6 +113,19 @@ def test_pools_are_listed_a_page_at_a_time(server):
     server.client.delete_pool(names[-2])
     rows = get(server.url, "/api/pools", find="paged", page=2).json()["rows"]
     assert [(row["name"], row["pending"]) for row in rows] == [(names[-3], 0), (names[-1], 1)]
+
+
+def test_a_pool_that_cannot_be_read_hides_no_other(server):
+    configs = {"odd-damaged": b"\xff", "odd-newer": Config(format=999).SerializeToString()}
+    with closing(open_store(server.store)) as store:
+        for name, config in configs.items():
+            store.commit(SPACE + name, None, Changes({"config": config}))
+    server.client.create_pool("odd-sound", experts=["a"])
+    server.client.list_pools()
+    faults = [row["fault"] for row in get(server.url, "/api/pools", find="odd").json()["rows"]]
+    assert ["cannot be read" in fault for fault in faults] == [True, True, False]
+    assert "format version 999" in faults[1]
+    assert scrape(server.url)["store_up",] == 1
 
 
 def traces(view, figure):

@@ -13,9 +13,9 @@ from operator import attrgetter
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from onlinesvc.errors import Error, NotFound, Refused
+from onlinesvc.errors import Error, Unavailable
 from onlinesvc.pool import lookup
-from onlinesvc.pool.pool import SPACE, Pool
+from onlinesvc.pool.pool import SPACE, NoPool, Pool
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.transactions import Transactions
 
@@ -67,7 +67,7 @@ class Census:
     async def advance(self) -> None:
         """Read as many pools as a moment allows, going round them all over several calls."""
         names = [*(self._pools.known - self._rows.keys()), *self._rows]
-        with suppress(Error):  # a store that is down is just what a scrape must report
+        with suppress(Unavailable):  # a store that is down is just what a scrape must report
             await self.rows(names, _ROUND_SECONDS)
 
     def close(self) -> None:
@@ -78,10 +78,13 @@ class Census:
         for name in names:
             try:
                 rows[name] = self._row(name)
-            except NotFound:
+            except NoPool:
                 continue
-            except Refused as error:
-                rows[name] = Row(name, fault=str(error))
+            except Unavailable:
+                raise
+            except Exception as error:  # one damaged pool must not hide the others
+                cause = error if isinstance(error, Error) else type(error).__name__
+                rows[name] = Row(name, fault=f"cannot be read: {cause}")
             if time.thread_time() > end:
                 break
         return rows

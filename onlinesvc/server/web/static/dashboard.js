@@ -103,6 +103,8 @@ $("find").oninput = ({ target }) => {
   history.replaceState(null, "", `#${new URLSearchParams({ find: target.value })}`);
   refresh();
 };
+// The list opens without the charts' large script, which loads once a pool may be clicked.
+$("pools").onpointerenter = () => loadPlotly().catch(() => {});
 for (const form of document.forms) {
   form.onsubmit = (submit) => {
     submit.preventDefault();
