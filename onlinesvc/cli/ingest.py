@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from onlinesvc import names
 from onlinesvc.cli.connection import with_client
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from onlinesvc.client.service import Client
     from onlinesvc.tables import Table
 
-_SHOWN = 20  # faults
+_SHOWN = 20  # invalid rows, and as many conflicts
 _PATIENCE = 120.0  # seconds for a server to come back
 
 
@@ -40,14 +41,14 @@ def ingest(
     pool, console = client.pool(name), Console(stderr=True, markup=False, highlight=False)
     counts = Counter({status.name.lower(): 0 for status in Status})
 
-    def invalid(fault: object) -> None:
-        counts["invalid"] += 1
-        if counts["invalid"] <= _SHOWN:
+    def refused(fault: object, status: str = "invalid") -> None:
+        counts[status] += 1
+        if counts[status] <= _SHOWN:
             console.print(str(fault), soft_wrap=True)
 
     with console.status("Sending") as progress:
-        for table in read_pieces(file, on_fault=invalid):
-            counts.update(_send(pool, table, id_column, outcome, invalid))
+        for table in read_pieces(file, on_fault=refused):
+            counts.update(_send(pool, table, id_column, outcome, refused))
             progress.update(f"Sent {counts.total():,} outcomes")
     if as_json:
         print_json(dict(counts))
@@ -65,15 +66,17 @@ def ingest(
 
 
 def _send(
-    pool: "Pool", table: "Table", id_column: str, outcome: str, invalid: Callable[[str], None]
+    pool: "Pool", table: "Table", id_column: str, outcome: str, refused: Callable[[str, str], None]
 ) -> Counter[str]:
     import numpy as np
 
     ids = np.array(table.texts(id_column, keep_na=True), object)
     if pool.classes:
-        keep_na = "NA" in pool.classes or "None" in pool.classes
-        outcomes = np.array(table.texts(outcome, keep_na=keep_na), object)
-        rows, faults = np.flatnonzero(outcomes), dict[int, str]()
+        outcomes = np.array(table.texts(outcome, keep_na=True), object)
+        given = np.array(table.texts(outcome), bool)
+        for row in np.flatnonzero(~given):  # NA or null is no outcome, unless it names a class
+            given[row] = outcomes[row] in pool.classes
+        rows, faults = np.flatnonzero(given), dict[int, str]()
     else:
         outcomes, faults = table.readable_numbers(outcome)
         rows = np.flatnonzero(~np.isnan(outcomes))
@@ -81,10 +84,12 @@ def _send(
     counts = Counter({status.name.lower(): count for status, count in receipts.counts.items()})
     if blank := len(table) - len(rows) - len(faults):
         counts["blank"] = blank
-    if counts.pop("invalid", 0):
-        for row, receipt in zip(rows.tolist(), receipts, strict=True):
-            if receipt.cause:
-                faults[row] = f"{table.where(row)}: {receipt.cause}"
-    for row in sorted(faults):
-        invalid(faults[row])
+    refusals = {row: (fault, "invalid") for row, fault in faults.items()}
+    if counts.pop("invalid", 0) + counts.pop("conflict", 0):
+        for row, (id_, status, cause) in zip(rows.tolist(), receipts, strict=True):
+            if status.name in ("INVALID", "CONFLICT"):
+                why = cause or f"event {names.quoted(id_)} has another outcome, which stands"
+                refusals[row] = f"{table.where(row)}: {why}", status.name.lower()
+    for row in sorted(refusals):
+        refused(*refusals[row])
     return counts

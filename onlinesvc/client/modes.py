@@ -10,8 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from functools import update_wrapper
-from types import MethodType
+from functools import partial, update_wrapper
+from types import MethodType, SimpleNamespace
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import grpc
@@ -69,14 +69,46 @@ class Threads:
             future.cancel()
 
 
+class _FutureChannel:
+    """An ordinary channel, whose calls return gRPC's futures.
+
+    Not `grpc.aio`: once a process has used that, it hangs in any child that is forked later.
+    """
+
+    def __init__(self, open_channel: Callable[..., grpc.Channel], *args: Any) -> None:
+        self._channel = open_channel(*args)
+
+    def unary_unary(self, *args: Any, **named: Any) -> Any:
+        return self._channel.unary_unary(*args, **named).future
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._channel, name)
+
+
 class Tasks:
-    grpc: Any = grpc.aio
+    grpc: Any = SimpleNamespace(
+        insecure_channel=partial(_FutureChannel, grpc.insecure_channel),
+        secure_channel=partial(_FutureChannel, grpc.secure_channel),
+    )
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()
 
     async def finish(self, call: Any) -> Any:
-        return await call
+        if call is None:
+            return None
+        loop, done = asyncio.get_running_loop(), self.future()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(settle, done, None)
+
+        call.add_done_callback(wake)
+        try:
+            await done
+        finally:
+            call.cancel()
+        return call.result()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+import onlinesvc
+from onlinesvc.cli.main import main
+from tests.redis_servers import wait_until
+
+
+@pytest.fixture
+def client(address):
+    with onlinesvc.connect(address) as client:
+        yield client
+
+
+@pytest.fixture
+def pool(client):
+    pool = client.create_pool("p", experts=["a"])
+    pool.predict_many(["007", "7", "NA"], [[0]] * 3)
+    return pool
+
+
+@pytest.fixture
+def ingest(address):
+    def run(text, *arguments, file="-", pool="p"):
+        command = ["ingest", str(file), "--pool", pool, "--server", address, *arguments]
+        return CliRunner().invoke(main, command, input=text, catch_exceptions=False)
+
+    return run
+
+
+def counts(result):
+    return {status: count for status, count in json.loads(result.stdout).items() if count}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,outcome\n007,1.5\n7,2\nNA,0\n",
+        '\ufeffnote;outcome;id\r\n"a;b";1,5;007\r\n;2;7\r\n;0;NA',
+        '{"id":"007","outcome":1.5}\n{"id":7,"outcome":"2"}\n{"outcome":0,"id":"NA"}\n',
+    ],
+)
+def test_a_file_is_applied_and_is_safe_to_send_again(pool, ingest, tmp_path, text):
+    (file := tmp_path / "outcomes").write_bytes(text.encode())
+    result = ingest(None, file=file)
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert result.stdout.startswith("3 applied, 0 duplicate, ")
+    assert counts(ingest(text, "--json")) == {"duplicate": 3}
+    assert pool.export()["outcome"].tolist() == [1.5, 2, 0]
+
+
+def test_bad_rows_are_named_by_line_and_the_rest_go_in(pool, ingest):
+    result = ingest("id,outcome\n007,soon\n7,\n,1\n7,inf\nNA,1\nNA,2\n7,1,1\n", "--json")
+    assert result.exit_code == 1
+    assert counts(result) == {"applied": 1, "blank": 1, "conflict": 1, "invalid": 4}
+    for line in (2, 4, 5, 7, 8):
+        assert f"line {line}" in result.stderr
+
+
+def test_outcomes_that_find_no_prediction_are_pointed_out(pool, ingest):
+    result = ingest("event,y\nother,1\n", "--id", "event", "--outcome", "y", "--json")
+    assert (result.exit_code, counts(result)) == (0, {"waiting": 1})
+    assert "found no prediction" in result.stderr
+
+
+@pytest.mark.parametrize("label", ["NA", "None", "null", "n/a"])
+def test_a_class_that_reads_like_a_blank_is_still_a_class(client, ingest, label):
+    pool = client.create_pool("p", experts=["a"], classes=[label, "EU"])
+    pool.predict_many(["e", "f", "g"], {"a": ["EU"] * 3})
+    result = ingest(f"id,outcome\ne,{label}\nf,\ng,Mars\n", "--json")
+    assert counts(result) == {"applied": 1, "blank": 1, "invalid": 1}
+    assert pool.event("e").outcome == label
+
+
+def test_a_missing_pool_column_or_file_is_named(pool, ingest):
+    for result, cause in [
+        (ingest("id,outcome\n7,1\n", pool="q"), '"q"'),
+        (ingest("id,y\n7,1\n"), '"outcome"'),
+        (ingest(None, file="nowhere.csv"), "nowhere.csv"),
+    ]:
+        assert result.exit_code == 1
+        assert cause in result.stderr
+    assert pool.stats().resolved == 0
+
+
+def test_rows_from_a_pipe_are_sent_as_they_come(pool, address):
+    command = [sys.executable, "-m", "onlinesvc", "ingest", "-", "--pool", "p", "--server", address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(b"id,outcome\n007,1\n7,")
+        process.stdin.flush()
+        wait_until(lambda: pool.stats().resolved, "the first row", 60)
+        assert process.communicate(b"25\n")[0].startswith(b"2 applied")
+    assert pool.event("7").outcome == 25
