@@ -7,7 +7,9 @@ import pytest
 from selenium.webdriver import Keys
 
 import onlinesvc
+from tests import troubled
 from tests.browser import browser, errors
+from tests.pages import scrape
 from tests.redis_servers import free_port, wait_until
 from tests.servers import ThreadServer
 
@@ -124,6 +126,20 @@ def test_a_bandit_shows_its_arms(server, tab):
     tab.shows("#event", f"Chosen {choice.arm} Probability 50.0% Outcome 1")
     tab.shows("#arms", f"{choice.arm} {pool.stats().arms[choice.arm].share:.1%}")
     assert not errors(tab.driver)
+
+
+def test_a_failing_expert_is_marked_with_its_error(server, tab, tmp_path, monkeypatch):
+    troubled.install(tmp_path, monkeypatch)
+    members = {"sound": None, "moody": server.client.push_model({"kind": "troubled"})}
+    pool = server.client.create_pool("hosted", experts=members, deadline=30)
+    for _ in range(2):
+        pool.predict(None, {"sound": 1.0}, features={"mood": 101})
+    tab.open(server.url, find="hosted")
+    tab.shows("#pools", "hosted2 failures")
+    tab.open(server.url, pool="hosted")
+    tab.shows("#experts", "moody2 failures")
+    tab.shows("#experts small", "out of luck")
+    assert scrape(server.url)["pool_expert_failures", "hosted"] == 2
 
 
 def test_names_stay_text(server, tab):

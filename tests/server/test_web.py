@@ -172,6 +172,11 @@ def test_an_event_shows_each_experts_probability_of_what_was_served(server):
     assert (view["answer"], view["outcome"], view["asleep"]["rows"]) == ("y", "x", ["c"])
     assert [row["advice"] for row in view["experts"]["rows"]] == pytest.approx([0.9, 0.5])
 
+    classes.update(confidence=0.9)
+    classes.predict("f", {"a": [0.2, 0.8]})
+    view = get(server.url, "/api/event", pool="classes", event="f").json()
+    assert (view["answer"], view["option"], view["weighted"]) == ("unsure", "y", pytest.approx(0.8))
+
     arms = server.client.create_pool(
         "arms", arms=["x", "y"], experts=["a"], rule="exp4", unanswered="ignore"
     )

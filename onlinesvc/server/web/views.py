@@ -75,23 +75,26 @@ def _figures(pool: pb.Pool, points: Sequence[Point]) -> dict[str, Figure]:
 
 
 def event_view(plan: Plan, event: pb.Event) -> dict[str, Any]:
-    """For classes and arms, the advice shown is each expert's probability of the one served."""
+    """For classes and arms, the advice shown is each expert's probability of the one favoured."""
     served, weights = event.prediction, np.array(event.weights)
     advice = np.array(event.advice)
+    classes = dict(zip(served.classes, served.probabilities, strict=False))
     answer = served.values[0] if served.values else served.labels[0]
+    option = max(classes, key=classes.__getitem__, default=answer)  # the answer may be "unsure"
     if options := plan.shape.options:
         # An arm that was retired and added again has two columns, and one of them is zero.
-        advice = advice.reshape(-1, options)[:, plan.option_names == answer].sum(axis=1)
+        advice = advice.reshape(-1, options)[:, plan.option_names == option].sum(axis=1)
     experts = [
         {"name": event.experts[row], "advice": advice[row], "weight": weights[row]}
         for row in np.argsort(-abs(weights), stable=True)[:ROWS].tolist()
     ]
-    classes = dict(zip(served.classes, served.probabilities, strict=False))
     outcome = event.WhichOneof("outcome")
     asleep = [name for name, slept in zip(served.experts, served.asleep, strict=True) if slept]
     return _scalars(event) | {
         "task": plan.task,
         "answer": answer,
+        "option": option,
+        "review": any(served.review),
         "probability": max(served.probabilities, default=None),
         "classes": nlargest(ROWS, classes.items(), lambda item: item[1]),
         "outcome": getattr(event, outcome) if outcome else None,
