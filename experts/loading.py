@@ -17,6 +17,7 @@ KINDS = {
     "sklearn": "experts.kinds.sklearn:load",
     "river": "experts.kinds.river:load",
     "faces": "experts.kinds.faces:load",
+    "boosted": "experts.boosting.expert:load",
 }
 ENTRY_POINTS = "onlinesvc.experts"
 MAX_BYTES = 512 << 20

@@ -15,6 +15,7 @@ SAVERS = {
     "lightgbm": "experts.kinds.lightgbm:dump",
     "xgboost": "experts.kinds.xgboost:dump",
     "sklearn": "experts.kinds.sklearn:dump",
+    "experts": "experts.boosting.expert:dump",
 }
 
 

@@ -34,6 +34,7 @@ PACKAGES = frozenset({
 })  # fmt: skip
 # And these, by full name. To allow a class, add a line.
 TYPES = frozenset({
+    "experts.boosting.cotraining.CoTraining",
     "functools.partial",
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",

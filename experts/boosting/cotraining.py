@@ -1,0 +1,125 @@
+"""Co-training: two views of the features label the unlabelled rows together.
+
+Blum and Mitchell (1998), "Combining labeled and unlabeled data with co-training". Here a row is
+labelled by the product of the views' probabilities, so that either can veto the other, and the
+labels are chosen afresh in each round, so that an early mistake is not kept.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from experts.boosting.columns import named
+from experts.columns import positions
+from experts.protocol import FeatureError, Floats, ModelError
+
+
+class CoTraining(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """One `learner` for each of two `views`, which list columns by name or position.
+
+    An unlabelled row has the outcome None or NaN or, if there is no such gap, -1. Round r adds
+    the surest `growth * r` rows a class, shared out as the labelled rows are; with no rounds, the
+    labels alone are used. The default learner is a logistic regression that takes categories and
+    gaps.
+    """
+
+    def __init__(
+        self, views: Sequence[Sequence[Any]], learner: Any = None, rounds: int = 15, growth: int = 5
+    ) -> None:
+        self.views, self.learner, self.rounds, self.growth = views, learner, rounds, growth
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame = _frame(X)
+        check_consistent_length(frame, y)
+        self._learn_views(list(frame.columns))
+        y = pd.Series(np.asarray(y, object))
+        known = (y.notna() if y.hasnans else y != -1).to_numpy()
+        self.classes_, given = np.unique(y[known].tolist(), return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ModelError(
+                f"co-training needs labelled rows of 2 classes or more, not {len(self.classes_)}. "
+                "If -1 is a class, mark the unlabelled rows with None"
+            )
+        labelled, unlabelled = np.flatnonzero(known), np.flatnonzero(~known)
+        quota = self.growth * len(self.classes_) * np.bincount(given) / len(given)
+
+        self._learn(frame.iloc[labelled], given)
+        for round in range(1, self.rounds + 1 if len(unlabelled) else 0):
+            rows, guessed = _surest(self._log_proba(frame.iloc[unlabelled]), round * quota)
+            self._learn(frame.iloc[[*labelled, *unlabelled[rows]]], np.append(given, guessed))
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return np.exp(self._log_proba(_frame(X)))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(axis=1)
+        labels: NDArray[Any] = self.classes_.take(best)
+        return labels
+
+    def _learn_views(self, names: list[str]) -> None:
+        if len(self.views) != 2 or not all(len(view) for view in self.views):
+            raise ModelError("views must be two lists of columns, neither of them empty")
+        lookup: dict[Any, str] = dict(enumerate(names)) | {name: name for name in names}
+        if absent := [column for view in self.views for column in view if column not in lookup]:
+            raise FeatureError(f'a view has the column "{absent[0]}", and the table does not')
+        self.views_ = first, second = [[lookup[column] for column in view] for view in self.views]
+        if shared := set(first) & set(second):
+            raise ModelError(f'"{min(shared)}" is in both views, so they cannot check each other')
+        self.feature_names_in_ = np.array(first + second, object)
+
+    def _learn(self, frame: pd.DataFrame, labels: NDArray[np.intp]) -> None:
+        self.learners_ = [
+            (_logistic(frame[view]) if self.learner is None else clone(self.learner)).fit(
+                frame[view], labels
+            )
+            for view in self.views_
+        ]
+
+    def _log_proba(self, frame: pd.DataFrame) -> Floats:
+        if absent := [name for name in self.feature_names_in_ if name not in frame]:
+            raise FeatureError(f'the model needs the feature "{absent[0]}"')
+        pairs = zip(self.learners_, self.views_, strict=True)
+        logs = [np.log(learner.predict_proba(frame[view]) + 1e-12) for learner, view in pairs]
+        joint: Floats = log_softmax(sum(logs), axis=1)
+        return joint
+
+
+def _surest(logs: Floats, quota: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Up to `quota` rows of each class, and their classes."""
+    best, (second, first) = logs.argmax(axis=1), np.sort(logs, axis=1)[:, -2:].T
+    order = np.argsort(second - first, kind="stable")
+    rows = np.concatenate([order[best[order] == k][: int(np.ceil(n))] for k, n in enumerate(quota)])
+    return rows, best[rows]
+
+
+def _frame(X: Any) -> pd.DataFrame:
+    """With NaN for every gap in text, which an encoder would otherwise tell from None."""
+    table = named(X)
+    frame = pd.DataFrame(np.asarray(X) if table is None else dict(table)).reset_index(drop=True)
+    if table is None:
+        frame.columns = positions(frame.shape[1])
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].astype(object).where(frame[name].notna(), np.nan)
+    return frame
+
+
+def _logistic(view: pd.DataFrame) -> Any:
+    numbers = list(view.select_dtypes(["number", "bool"]))
+    scale = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+    indicators = OneHotEncoder(handle_unknown="ignore")
+    text = [name for name in view if name not in numbers]
+    prepare = ColumnTransformer([("numbers", scale, numbers), ("text", indicators, text)])
+    return make_pipeline(prepare, LogisticRegression(max_iter=1000))

@@ -1,0 +1,133 @@
+"""Growing an alternating decision tree.
+
+Freund and Mason (1999), "The alternating decision tree learning algorithm". Their criterion Z
+is a constant minus the gain used here: over both sides of a test, the sum of
+(sqrt(W+) - sqrt(W-))^2, where W+ and W- are the weights of the two labels. With more than two
+classes, each is boosted against the rest, and all share the tests.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+from experts.boosting.rules import Rule, Rules, between
+from experts.protocol import Floats
+
+BINS = 256
+SMOOTHING = 1.0  # added to every weight sum, in rows; keeps the value of a pure node finite
+
+Rows = NDArray[np.intp]
+
+
+@dataclass
+class _Node:
+    rows: Rows
+    reach: float = np.inf  # no test here has a greater square root of gain
+
+
+class _Tests:
+    """Every test on offer. Each is a bin: a range of a number, or one category."""
+
+    def __init__(self, matrix: Floats, categorical: list[bool]) -> None:
+        self.bins = np.empty(matrix.shape, np.int32)
+        starts = [0]
+        for feature, column in enumerate(matrix.T):
+            edges = _edges(column[~np.isnan(column)], categorical[feature])
+            self.bins[:, feature] = starts[-1] + np.searchsorted(edges, column)
+            starts.append(starts[-1] + len(edges) + 1)  # NaN sorts last, into a bin of its own
+        self.feature = np.repeat(np.arange(matrix.shape[1]), np.diff(starts))
+        first, self.gap = np.array(starts[:-1]), np.array(starts[1:]) - 1
+        self.first, self.last = first[self.feature], self.gap[self.feature]
+        self.equals = np.array(categorical)[self.feature]
+        self.start = np.where(self.equals, np.arange(starts[-1]), self.first)
+        self.offered = np.ones(starts[-1], bool)
+        self.offered[self.gap] = False
+        self._ones = np.ones(matrix.size)
+
+    def best(self, rows: Rows, weights: Floats) -> tuple[float, int]:
+        """The greatest gain among these rows, and its bin. Weights are (all rows, 2 * outputs)."""
+        bins = self.bins[rows].ravel()
+        bounds = np.arange(0, len(bins) + 1, self.bins.shape[1], dtype=np.int32)
+        members = csc_array((self._ones[: len(bins)], bins, bounds), (len(self.feature), len(rows)))
+        sums = (members @ weights[rows]).T
+        running = np.zeros((len(sums), len(self.feature) + 1))
+        np.cumsum(sums, axis=1, out=running[:, 1:])
+        tests = np.flatnonzero(sums.any(axis=0) & self.offered)
+        if not len(tests):
+            return 0.0, -1
+        yes = running.take(tests + 1, axis=1) - running.take(self.start[tests], axis=1)
+        known = running.take(self.last[tests], axis=1) - running.take(self.first[tests], axis=1)
+        gains = _gain(yes) + _gain(known - yes)
+        return float(gains.max()), int(tests[gains.argmax()])
+
+
+def grow(matrix: Floats, categorical: list[bool], signs: Floats, rounds: int) -> Rules:
+    """Add the best rule `rounds` times. `signs` is (rows, outputs) of +1 and -1."""
+    tests, outputs = _Tests(matrix, categorical), signs.shape[1]
+    weights = np.hstack([signs > 0, signs < 0]).astype(np.float64)
+
+    def settle(rows: Rows) -> Floats:
+        """The value of a new node, which then reweights its rows."""
+        odds = np.log(weights[rows].sum(axis=0) + SMOOTHING)
+        value: Floats = (odds[:outputs] - odds[outputs:]) / 2
+        weights[rows] *= np.exp(np.concatenate([-value, value]))
+        return value
+
+    nodes, rules = [_Node(np.arange(len(matrix)))], []
+    root = settle(nodes[0].rows)
+    for _ in range(rounds):
+        under, test = _search(nodes, tests, weights)
+        if test < 0:
+            break
+        feature, equals = int(tests.feature[test]), bool(tests.equals[test])
+        rows = nodes[under].rows
+        rows = rows[tests.bins[rows, feature] != tests.gap[feature]]
+        bins, column = tests.bins[rows, feature], matrix[:, feature]
+        passes = bins == test if equals else bins <= test
+        yes, no = rows[passes], rows[~passes]
+        cut = float(column[yes].max())
+        if not equals:  # with nobody on the other side, the test only tells a number from a gap
+            cut = between(cut, column[no].min()) if len(no) else float(np.finfo(float).max)
+
+        before = np.sqrt(weights)
+        rules.append([Rule(under, feature, equals, cut, "neither", settle(yes), settle(no))])
+        moved = ((np.sqrt(weights) - before) ** 2).sum(axis=1)
+        for node in nodes:
+            node.reach += np.sqrt(2 * moved[node.rows].sum())
+        nodes += [_Node(yes), _Node(no)]
+    return Rules(root, rules)
+
+
+def _search(nodes: list[_Node], tests: _Tests, weights: Floats) -> tuple[int, int]:
+    """The best node and test, without a look at nodes that cannot win.
+
+    The root of a gain is a norm of the rows' root weights, so by the triangle inequality it moves
+    at most sqrt(2) times as far as they do. Nor can a gain exceed its node's weight.
+    """
+    best, found, mass = 0.0, (0, -1), weights.sum(axis=1)
+    for index, node in sorted(enumerate(nodes), key=lambda pair: -pair[1].reach):
+        if node.reach <= best:
+            break
+        if np.sqrt(mass[node.rows].sum()) > best:
+            gain, test = tests.best(node.rows, weights)
+            node.reach = np.sqrt(gain)
+            if node.reach > best:
+                best, found = node.reach, (index, test)
+    return found
+
+
+def _gain(sums: Floats) -> Floats:
+    roots = np.sqrt(sums + SMOOTHING)
+    gain: Floats = ((roots[: len(sums) // 2] - roots[len(sums) // 2 :]) ** 2).sum(axis=0)
+    return gain
+
+
+def _edges(values: Floats, categorical: bool) -> Floats:
+    """The top of each bin. Of many distinct numbers, the rare ones at both ends keep their own."""
+    distinct = np.unique(values)
+    if categorical or len(distinct) <= BINS:
+        return distinct
+    ranks = np.sin(np.linspace(0, np.pi / 2, BINS)) ** 2
+    return distinct[np.unique(np.rint(ranks * (len(distinct) - 1)).astype(int))]

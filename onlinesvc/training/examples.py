@@ -1,0 +1,139 @@
+"""Deciding what each column of a table is for."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from onlinesvc.errors import InvalidInput
+from onlinesvc.tables import Table
+
+MOST_CLASSES = 100
+FEW = 10  # whole-number outcomes with no more values than this are classes
+SHORTEST_SERIAL = 20  # fewer numbers are often in order by chance
+
+
+class Examples(NamedTuple):
+    """The rows that have an outcome."""
+
+    source: str
+    outcome: str
+    X: pd.DataFrame  # float64, or objects for a category
+    y: NDArray[Any]  # for classes, positions in `classes`
+    classes: NDArray[Any]  # empty for regression
+    lines: NDArray[np.int64]  # in the file
+    left_out: dict[str, str]  # columns, with the reason
+    notes: list[str]
+
+
+def read_examples(
+    table: Table,
+    outcome: str,
+    *,
+    classify: bool | None = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    categories: Sequence[str] = (),
+) -> Examples:
+    """With `classify` None, the outcomes themselves tell classes from numbers."""
+    outcome = table.find(outcome)
+    features, ignore, categories = ([*map(table.find, n)] for n in (features, ignore, categories))
+    if outcome in features:
+        raise InvalidInput(f'"{outcome}" is the outcome, so it cannot be a feature too')
+    values = _column(table, outcome, outcome in categories)
+    rows = np.flatnonzero(pd.notna(values))
+    if len(rows) < 4:
+        raise InvalidInput(f'{table.source} has {len(rows)} rows with a "{outcome}"; 4 are needed')
+    y, classes = _outcomes(table, outcome, values[rows], classify)
+
+    columns, left_out = {}, {}
+    for name in features or table.names:
+        if name == outcome or name in ignore:
+            continue
+        asked = name in features or name in categories
+        reason = None if asked else _UNFIT.get(table.kind(name))
+        if reason is None:
+            column = _column(table, name, name in categories)
+            reason = None if asked else _names_rows(column)
+        if reason is None:
+            columns[name] = column[rows]
+        else:
+            left_out[name] = reason
+    if not columns:
+        reasons = "".join(f'; "{name}" {reason}' for name, reason in left_out.items())
+        raise InvalidInput(f"{table.source} has no column to learn from{reasons}")
+
+    notes = list(table.notes)
+    if len(rows) < len(table):
+        notes.append(f"Rows without an outcome were left out: {len(table) - len(rows):,}.")
+    lines = np.array([table.line(row) for row in rows])
+    X = pd.DataFrame({name: pd.Series(c, dtype=c.dtype) for name, c in columns.items()})
+    return Examples(table.source, outcome, X, y, classes, lines, left_out, notes)
+
+
+_UNFIT: dict[str, str] = {"id": "looks like an id", "date": "holds dates", "empty": "is empty"}
+
+
+def _column(table: Table, name: str, category: bool) -> NDArray[Any]:
+    """Floats, or objects: text or, for categories that are all plain numbers, those numbers."""
+    if not category and table.kind(name) == "number":
+        numbers, faults = table.readable_numbers(name)
+        if not faults:
+            return numbers
+        if not np.isnan(numbers).all() or len(table.codes(name)[1]) > 2 * FEW:  # not "1st", "2nd"
+            fault = next(iter(faults.values()))
+            raise InvalidInput(f'{fault}. If these are categories, add --categories "{name}"')
+    codes, names = table.codes(name)
+    if all(text.isdecimal() and str(int(text[:15])) == text for text in names):
+        labels: list[Any] = [int(text) for text in names]
+    elif {text.lower() for text in names} <= {"true", "false"}:
+        labels = [text.lower() == "true" for text in names]
+    else:
+        labels = names
+    return np.array([*labels, None], object)[codes]
+
+
+def _names_rows(column: NDArray[Any]) -> str | None:
+    """In a table sorted by class, a serial number would predict perfectly and mean nothing."""
+    if column.dtype == object:
+        known = pd.Series(column).dropna()
+        if known.nunique() > max(len(known) / 2, FEW):
+            return "is different in most rows, like a name or free text"
+    elif len(column) >= SHORTEST_SERIAL and (column == np.round(column)).all():
+        steps = np.diff(column)
+        if (steps > 0).all() or (steps < 0).all():
+            return "follows the order of the rows, like a serial number"
+    return None
+
+
+def _outcomes(
+    table: Table, name: str, values: NDArray[Any], classify: bool | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    where = f'{table.source}, column "{name}"'
+    distinct, y, counts = np.unique(values.tolist(), return_inverse=True, return_counts=True)
+    if len(distinct) < 2:
+        raise InvalidInput(
+            f'{where}: every outcome is "{distinct[0]}", so there is nothing to learn'
+        )
+    whole = values.dtype != object and (values == np.round(values)).all()
+    labels = values.dtype == object or len(distinct) == 2
+    if classify is False or (
+        classify is None and not labels and not (whole and len(counts) <= FEW)
+    ):
+        numbers = table.numbers(name)
+        return numbers[~np.isnan(numbers)], np.array([])
+    if not (labels or whole) or len(distinct) > min(MOST_CLASSES, len(values) / 2):
+        raise InvalidInput(
+            f"{where}: {len(distinct):,} different outcomes in {len(values):,} rows are not classes. "
+            "To predict a number, use --method gbm --loss squared"
+        )
+    if np.sort(counts)[-2] < 2:
+        lone = distinct[counts.argmin()]
+        raise InvalidInput(f'{where}: "{lone}" occurs once; two classes need 2 rows each, or more')
+    if values.dtype != object:
+        distinct = (
+            distinct.astype(int) if whole and abs(values).max() < 1e15 else distinct.astype(str)
+        )
+    return y, distinct
