@@ -12,10 +12,10 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_test_split
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict, train_test_split
 
 from benchmarks import weka
-from experts.boosting import AbstainingAverage, AdaBoost, AlternatingTree, Cascade, CoTraining
+from experts.boosting import GradientClassifier, AbstainingAverage, AdaBoost, AlternatingTree, Cascade, CoTraining
 
 
 def read(path):
@@ -34,12 +34,16 @@ def tree(tables):
         ("spambase", 10),
     ]:
         X, y = read(tables / f"{name}.csv")
-        folds = [StratifiedKFold(10, shuffle=True, random_state=seed) for seed in range(3)]
-        ours = np.mean([cross_val_predict(AlternatingTree(rounds), X, y, cv=f) != y for f in folds])
-        line = f"  {name:16} {rounds:2} splits  {ours:.1%}"
-        if weka.installed():
-            line += f"  Weka {np.mean([weka.error(X, y, rounds, seed) for seed in (1, 2, 3)]):.1%}"
-        print(line, flush=True)
+        theirs, ours = [], []
+        for seed in (1, 2, 3):
+            folds = StratifiedKFold(10, shuffle=True, random_state=seed)
+            if weka.installed():
+                error, fold = weka.cross_validate(X, y, rounds, seed)
+                theirs.append(error)
+                folds = PredefinedSplit(fold)
+            ours.append(np.mean(cross_val_predict(AlternatingTree(rounds), X, y, cv=folds) != y))
+        peer = f"  Weka, on the same folds, {np.mean(theirs):.1%}" if theirs else ""
+        print(f"  {name:16} {rounds:2} splits  {np.mean(ours):.1%}{peer}", flush=True)
 
 
 def abstaining(tables):
@@ -63,6 +67,7 @@ def cascade(tables):
     X = table.drop(columns=["nswprice", "outcome"]).to_numpy()
     models = {
         "LightGBM, 100 trees": lightgbm.LGBMClassifier(verbosity=-1),
+        "GradientClassifier, 100 trees": GradientClassifier(100),
         "AdaBoost, 200 stumps": AdaBoost(200),
         "alternating tree, 100 splits": AlternatingTree(100),
     }

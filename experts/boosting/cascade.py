@@ -4,10 +4,12 @@ Viola and Jones (2001), "Rapid object detection using a boosted cascade of simpl
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,7 +17,9 @@ from experts.boosting.adopt import adopt
 from experts.boosting.model import probabilities
 from experts.protocol import Floats, ModelError
 
-MOST_STAGES = 4
+STOPS = (12, 6, 4, 3, 2, 1)  # how many to try, spread evenly in the logarithm of the rounds
+EARLIEST = 0.015  # share of the rounds before which there is no stop
+WORTHWHILE = 0.15  # share of its rows that a stage must dismiss to repay its own cost
 ROUNDING = 1e-9  # sums differ in their last digits from one batch to another
 
 
@@ -33,7 +37,7 @@ class Cascade(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `fit` calibrates on rows that the model was not trained on, and needs no labels. A detection
     is a row that the full model puts in the class `positive`: by default the one that it predicts
     less often. A new detection falls below the k-th lowest of n earlier ones with probability
-    k / (n + 1), so the stages share out (1 - recall) (n + 1) ranks.
+    k / (n + 1), so the stages have a budget of (1 - recall) (n + 1) rows between them.
     """
 
     def __init__(self, model: Any, recall: float = 0.99, positive: Any = None) -> None:
@@ -46,8 +50,8 @@ class Cascade(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         full = model.decision_function(X)
         positive = self._positive(model.classes_, full)
         sign, detected = (1, full > 0) if positive else (-1, full <= 0)
-        ranks = int((1 - self.recall) * (detected.sum() + 1) + ROUNDING)
-        if not ranks:
+        budget = int((1 - self.recall) * (detected.sum() + 1) + ROUNDING)
+        if not budget:
             needed = int(np.ceil(1 / (1 - self.recall) - 1 - ROUNDING))
             raise ModelError(
                 f"a recall of {self.recall} needs at least {needed} calibration rows that the "
@@ -55,18 +59,13 @@ class Cascade(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "give more rows or ask for a lower recall"
             )
 
-        # The stops must not depend on the detections' scores, or the guarantee would not hold.
-        shares = np.geomspace(0.01, 1, min(ranks, MOST_STAGES) + 2)[1:-1]
-        total = model.ensemble_.rounds
-        stops = sorted({int(np.ceil(share * total - ROUNDING)) for share in shares} - {total})
         chances = probabilities(model.scale_ * full[:, None])[:, positive]
+        stops, floors = _floors(model, model.encode(X)[detected], sign, budget)
         self.stages_, running = [], np.ones(len(full), bool)
-        for stop, scores in zip(stops, model.staged_scores(X, stops), strict=True):
-            scores = sign * scores[:, 0]
-            floor = np.sort(scores[detected])[ranks // len(stops) - 1]
-            floor -= ROUNDING * (1 + abs(floor))
-            leaving, running = running & (scores < floor), running & (scores >= floor)
-            if leaving.any():
+        for stop, floor, scores in zip(stops, floors, model.staged_scores(X, stops), strict=True):
+            leaving = running & (sign * scores[:, 0] < floor)
+            if leaving.sum() > WORTHWHILE * running.sum():
+                running &= ~leaving
                 chance = np.clip(chances[leaving].mean(), 1e-12, 0.499)
                 score = np.log(chance / (1 - chance)) / model.scale_
                 self.stages_.append(Stage(stop, float(floor), float(score)))
@@ -119,3 +118,25 @@ class Cascade(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"positive must be {names[0]!r} or {names[1]!r}, not {self.positive!r}"
             )
         return names.index(self.positive)
+
+
+def _floors(model: Any, detections: Floats, sign: int, budget: int) -> tuple[list[int], Floats]:
+    """As many stops as the budget allows, and the highest floors that it allows at them.
+
+    Each floor is the score of the k-th lowest detection. The detections that are among the k
+    lowest at any stop are those that would be lost if they were new: their count is the cost. It
+    is at most k a stop, and mostly far less, since the same hard rows are lowest throughout.
+    """
+    total = model.ensemble_.rounds
+    for count in STOPS if total > 1 else ():
+        shares = np.geomspace(EARLIEST, 1, count + 2)[1:-1]
+        stops = np.unique(np.clip(np.rint(shares * total), 1, total - 1)).astype(int).tolist()
+        parts = [model.ensemble_.score(detections, a, b)[:, 0] for a, b in pairwise([0, *stops])]
+        scores = sign * np.cumsum(parts, axis=0)  # (stops, detections)
+        lowest = np.sort(rankdata(scores, method="max", axis=1).min(axis=0))
+        # One row of the budget is kept back, to pay for choosing by the count.
+        rank = max(lowest[budget - 1] - 1, budget // len(stops))
+        if rank:
+            floors = np.sort(scores, axis=1)[:, rank - 1]
+            return stops, floors - ROUNDING * (1 + abs(floors))
+    return [], np.empty(0)

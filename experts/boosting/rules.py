@@ -116,7 +116,7 @@ class _Plan:
 
 def between(low: float, high: float) -> float:
     """A short decimal near the middle of two values, which `<=` tells apart."""
-    middle, slack = low / 2 + high / 2, high / 8 - low / 8
+    middle, slack = low / 2 + high / 2, high / 100 - low / 100
     for digits in range(17):
         cut = float(f"{middle:.{digits}e}")
         if low <= cut < high and abs(cut - middle) <= slack:
