@@ -12,10 +12,22 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict, train_test_split
+from sklearn.model_selection import (
+    PredefinedSplit,
+    StratifiedKFold,
+    cross_val_predict,
+    train_test_split,
+)
 
 from benchmarks import weka
-from experts.boosting import GradientClassifier, AbstainingAverage, AdaBoost, AlternatingTree, Cascade, CoTraining
+from experts.boosting import (
+    AbstainingAverage,
+    AdaBoost,
+    AlternatingTree,
+    Cascade,
+    CoTraining,
+    GradientClassifier,
+)
 
 
 def read(path):

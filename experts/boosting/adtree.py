@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from experts.boosting.drawing import Branch, as_svg, as_text
 from experts.boosting.growth import grow
 from experts.boosting.model import BoostedClassifier
-from experts.boosting.rules import Rules
+from experts.boosting.rules import ANY, Rule, Rules
 from experts.protocol import Floats, ModelError
 
 
@@ -18,7 +18,7 @@ class AlternatingTree(BoostedClassifier):
     """A classifier whose score adds up the values of all the nodes that a row reaches.
 
     Each round adds one test, under whichever node gains most. A row with a gap in the tested
-    feature takes neither side. `print(tree.text())` shows the whole model.
+    feature takes neither side, unless the test is for a gap. `text` shows the whole model.
     """
 
     ensemble_: Rules
@@ -65,18 +65,22 @@ class AlternatingTree(BoostedClassifier):
         check_is_fitted(self)
         children = defaultdict(list)
         for index, rule in enumerate(self.ensemble_.rules):
-            name, known = self.columns_.names[rule.feature], self.columns_.categories[rule.feature]
-            cut = repr(rule.cut).removesuffix(".0") if known is None else known[int(rule.cut)]
-            yes, no = ("<=", ">") if known is None else ("=", "!=")
-            children[rule.under] += [
-                (2 * index + 1, f"{name} {yes} {cut}", rule.yes),
-                (2 * index + 2, f"{name} {no} {cut}", rule.no),
-            ]
+            yes, no = self._conditions(rule)
+            children[rule.under] += [(2 * index + 1, yes, rule.yes), (2 * index + 2, no, rule.no)]
         stack: list[tuple[int, tuple[str, ...], Floats]] = [(0, (), self.ensemble_.root)]
         while stack:
             node, path, value = stack.pop()
             yield node, Branch((node + 1) // 2, path, self._by_class(value))
             stack += [(child, (*path, test), adds) for child, test, adds in children[node][::-1]]
+
+    def _conditions(self, rule: Rule) -> tuple[str, str]:
+        name, known = self.columns_.names[rule.feature], self.columns_.categories[rule.feature]
+        if rule.cut == ANY:
+            return f"{name} is known", f"{name} is a gap"
+        if known and rule.equals:
+            return f"{name} = {known[int(rule.cut)]}", f"{name} != {known[int(rule.cut)]}"
+        cut = repr(rule.cut).removesuffix(".0")
+        return f"{name} <= {cut}", f"{name} > {cut}"
 
     def _by_class(self, value: Floats) -> float | dict[str, float]:
         if len(value) == 1:

@@ -104,9 +104,10 @@ class Cascade(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows, scores, done = np.arange(len(matrix)), np.zeros(len(matrix)), 0
         for stage in self.stages_:
             scores += ensemble.score(matrix, done, stage.rounds)[:, 0]
-            stay = sign * scores >= stage.floor
-            yield rows[~stay], stage.rounds, sign * stage.score
-            rows, scores, matrix, done = rows[stay], scores[stay], matrix[stay], stage.rounds
+            leaving = sign * scores < stage.floor
+            yield rows[leaving], stage.rounds, sign * stage.score
+            stay, done = np.flatnonzero(~leaving), stage.rounds
+            rows, scores, matrix = (part.take(stay, axis=0) for part in (rows, scores, matrix))
         yield rows, ensemble.rounds, scores + ensemble.score(matrix, done)[:, 0]
 
     def _positive(self, classes: NDArray[Any], scores: Floats) -> int:

@@ -40,7 +40,7 @@ class Columns:
 
     def encode(self, table: Mapping[str, Any]) -> Floats:
         """The matrix (rows, features) of a table. Other columns are ignored."""
-        return self._matrix({name: _plain(column) for name, column in table.items()}).T
+        return self._matrix({name: plain(column) for name, column in table.items()}).T
 
     def example(self, rows: int) -> Features:
         """Rows of the right types, to try a model on."""
@@ -62,7 +62,7 @@ def named(table: Any) -> Mapping[str, Any] | None:
     return columns
 
 
-def _plain(column: Any) -> Any:
+def plain(column: Any) -> Any:
     """NumPy would read a list of text and NaN as all text, and cannot read pandas' own NA."""
     if isinstance(column, list | tuple):
         return np.array(column, object)

@@ -5,7 +5,7 @@ labelled by the product of the views' probabilities, so that either can veto the
 labels are chosen afresh in each round, so that an early mistake is not kept.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +20,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from experts.boosting.columns import named
-from experts.columns import positions
+from experts.boosting.columns import Columns, named, plain
+from experts.columns import numbers, positions, select
 from experts.protocol import FeatureError, Floats, ModelError
 
 
@@ -40,9 +40,9 @@ class CoTraining(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.views, self.learner, self.rounds, self.growth = views, learner, rounds, growth
 
     def fit(self, X: Any, y: Any) -> Self:
-        frame = _frame(X)
+        self._learn_views(_table(X))
+        frame = self._frame(X)
         check_consistent_length(frame, y)
-        self._learn_views(list(frame.columns))
         y = pd.Series(np.asarray(y, object))
         known = (y.notna() if y.hasnans else y != -1).to_numpy()
         self.classes_, given = np.unique(y[known].tolist(), return_inverse=True)
@@ -62,23 +62,36 @@ class CoTraining(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return np.exp(self._log_proba(_frame(X)))
+        return np.exp(self._log_proba(self._frame(X)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         best = self.predict_proba(X).argmax(axis=1)
         labels: NDArray[Any] = self.classes_.take(best)
         return labels
 
-    def _learn_views(self, names: list[str]) -> None:
+    def _learn_views(self, table: Mapping[str, Any]) -> None:
         if len(self.views) != 2 or not all(len(view) for view in self.views):
             raise ModelError("views must be two lists of columns, neither of them empty")
-        lookup: dict[Any, str] = dict(enumerate(names)) | {name: name for name in names}
+        lookup: dict[Any, str] = dict(enumerate(table)) | {name: name for name in table}
         if absent := [column for view in self.views for column in view if column not in lookup]:
             raise FeatureError(f'a view has the column "{absent[0]}", and the table does not')
         self.views_ = first, second = [[lookup[column] for column in view] for view in self.views]
         if shared := set(first) & set(second):
             raise ModelError(f'"{min(shared)}" is in both views, so they cannot check each other')
         self.feature_names_in_ = np.array(first + second, object)
+        columns = Columns.learn({name: table[name] for name in first + second})
+        self.categorical_ = [known is not None for known in columns.categories]
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        """Columns of the types that they had in training, with NaN for every gap."""
+        names, table, frame = list(self.feature_names_in_), _table(X), {}
+        columns = select({name: plain(table[name]) for name in names if name in table}, names)
+        for name, column, category in zip(names, columns, self.categorical_, strict=True):
+            if category:
+                frame[name] = pd.Series(column, dtype=object).where(pd.notna(column), np.nan)
+            else:
+                frame[name] = numbers(name, column)
+        return pd.DataFrame(frame)
 
     def _learn(self, frame: pd.DataFrame, labels: NDArray[np.intp]) -> None:
         self.learners_ = [
@@ -89,8 +102,6 @@ class CoTraining(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ]
 
     def _log_proba(self, frame: pd.DataFrame) -> Floats:
-        if absent := [name for name in self.feature_names_in_ if name not in frame]:
-            raise FeatureError(f'the model needs the feature "{absent[0]}"')
         pairs = zip(self.learners_, self.views_, strict=True)
         logs = [np.log(learner.predict_proba(frame[view]) + 1e-12) for learner, view in pairs]
         joint: Floats = log_softmax(sum(logs), axis=1)
@@ -105,21 +116,17 @@ def _surest(logs: Floats, quota: Floats) -> tuple[NDArray[np.intp], NDArray[np.i
     return rows, best[rows]
 
 
-def _frame(X: Any) -> pd.DataFrame:
-    """With NaN for every gap in text, which an encoder would otherwise tell from None."""
-    table = named(X)
-    frame = pd.DataFrame(np.asarray(X) if table is None else dict(table)).reset_index(drop=True)
-    if table is None:
-        frame.columns = positions(frame.shape[1])
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[name] = frame[name].astype(object).where(frame[name].notna(), np.nan)
-    return frame
+def _table(X: Any) -> Mapping[str, Any]:
+    if (table := named(X)) is not None:
+        return table
+    array = np.asarray(X)
+    return dict(zip(positions(array.shape[1]), array.T, strict=True))
 
 
 def _logistic(view: pd.DataFrame) -> Any:
-    numbers = list(view.select_dtypes(["number", "bool"]))
+    numeric = list(view.select_dtypes("number"))
     scale = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
     indicators = OneHotEncoder(handle_unknown="ignore")
-    text = [name for name in view if name not in numbers]
-    prepare = ColumnTransformer([("numbers", scale, numbers), ("text", indicators, text)])
+    text = [name for name in view if name not in numeric]
+    prepare = ColumnTransformer([("numbers", scale, numeric), ("text", indicators, text)])
     return make_pipeline(prepare, LogisticRegression(max_iter=1000))

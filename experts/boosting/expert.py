@@ -1,8 +1,10 @@
 """The models of this package as hosted experts."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from experts.boosting.abstaining import AbstainingAverage
 from experts.boosting.cascade import Cascade
@@ -26,6 +28,8 @@ class BoostedExpert:
             self.classes = class_names(model.classes_.tolist(), classes)
             abstains = isinstance(model, AbstainingAverage)
             self._advise = model.advise if abstains else model.predict_proba
+        for _ in range(2):  # what is built on first use must not count against a deadline
+            self.advise(self.example(1))
 
     def advise(self, features: Features) -> Floats:
         with np.errstate(all="ignore"):  # what has no finite answer is asleep
@@ -41,7 +45,8 @@ def dump(model: Any) -> bytes:
     if isinstance(model, CoTraining):  # its learners may be any of scikit-learn's
         from experts.kinds import sklearn
 
-        return sklearn.dump(model)
+        check_is_fitted(model)
+        return sklearn.dump(copy(model).set_params(views=model.views_))  # as plain lists
     if not isinstance(model, TableModel | Cascade):
         raise ModelError("give the fitted model or its file, not an expert that was loaded from it")
     return to_json(model).encode()

@@ -1,8 +1,11 @@
 """LightGBM's trees, behind the same few methods as `Rules`."""
 
+from collections import Counter
+
 import numpy as np
 
-from experts.kinds.lightgbm_text import parse
+from experts.kinds.lightgbm_tables import Tables, tabulate
+from experts.kinds.lightgbm_text import Text, parse
 from experts.protocol import Floats
 from experts.trees import require
 
@@ -22,24 +25,39 @@ class Forest:
         self.used: list[int] = np.unique(
             np.concatenate([tree["split_feature"] for tree in parsed.trees])
         ).tolist()
-        self._booster, self._features = lightgbm.Booster(model_str=parsed.checked()), features
+        self._parsed, self._booster = parsed, lightgbm.Booster(model_str=parsed.checked())
+        self._uses: Counter[tuple[int, int]] = Counter()
+        self._tables: dict[tuple[int, int], Tables] = {}
 
     def first(self, rounds: int) -> "Forest":
         trees, later, _ = self.text.partition(f"\nTree={rounds * len(self.root)}\n")
         text = f"{trees}\nend of trees\n" if later else trees
-        return Forest(text, self._features, self.root, self.factor)
+        return Forest(text, self._parsed.features, self.root, self.factor)
 
     def score(self, matrix: Floats, start: int = 0, stop: int | None = None) -> Floats:
         """The sum (rows, outputs) of the rounds from `start` to `stop`. The root is in round 0."""
-        count = (self.rounds if stop is None else min(stop, self.rounds)) - start
+        stop = self.rounds if stop is None else min(stop, self.rounds)
         scores = np.zeros((len(matrix), len(self.root)))
-        if count > 0 and len(matrix):  # to LightGBM, a count of 0 means all
-            raw = self._booster.predict(
-                matrix,
-                start_iteration=start,
-                num_iteration=count,
-                raw_score=True,
-                num_threads=int(len(matrix) < THREADED_ROWS),
-            )
-            scores += self.factor * np.reshape(raw, scores.shape)
+        if start < stop:
+            scores += self.factor * self._raw(matrix, start, stop).reshape(scores.shape)
         return scores if start else scores + self.root
+
+    def _raw(self, matrix: Floats, start: int, stop: int) -> Floats:
+        self._uses[start, stop] += 1
+        if self._uses[start, stop] == 2:  # tables are quicker, but too costly to build for one use
+            trees = self._parsed.trees[start * len(self.root) : stop * len(self.root)]
+            unlinked = self._parsed.header | {"objective": "regression"}
+            if tables := tabulate(Text(unlinked, trees, "")):
+                self._tables[start, stop] = tables._replace(link=np.asarray)  # can be pickled
+        if not len(matrix):
+            return np.empty(0)
+        if tables := self._tables.get((start, stop)):
+            return tables.predict(matrix.T)
+        raw = self._booster.predict(
+            matrix,
+            start_iteration=start,
+            num_iteration=stop - start,
+            raw_score=True,
+            num_threads=int(len(matrix) < THREADED_ROWS),
+        )
+        return np.asarray(raw)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
-from experts.boosting.rules import Rule, Rules, between
+from experts.boosting.rules import ANY, Gap, Rule, Rules, between
 from experts.protocol import Floats
 
 BINS = 256
@@ -28,7 +28,7 @@ class _Node:
 
 
 class _Tests:
-    """Every test on offer. Each is a bin: a range of a number, or one category."""
+    """Every test on offer. Each is a bin: a range of a number, one category, or the gaps."""
 
     def __init__(self, matrix: Floats, categorical: list[bool]) -> None:
         self.bins = np.empty(matrix.shape, np.int32)
@@ -38,12 +38,13 @@ class _Tests:
             self.bins[:, feature] = starts[-1] + np.searchsorted(edges, column)
             starts.append(starts[-1] + len(edges) + 1)  # NaN sorts last, into a bin of its own
         self.feature = np.repeat(np.arange(matrix.shape[1]), np.diff(starts))
-        first, self.gap = np.array(starts[:-1]), np.array(starts[1:]) - 1
-        self.first, self.last = first[self.feature], self.gap[self.feature]
+        self.gap = np.array(starts[1:]) - 1
         self.equals = np.array(categorical)[self.feature]
+        self.equals[self.gap] = True
+        # A test says yes to the bins from `start` to its own, of those from `first` up to `last`.
+        self.first, self.last = np.array(starts)[self.feature], self.gap[self.feature]
+        self.last[self.gap] += 1
         self.start = np.where(self.equals, np.arange(starts[-1]), self.first)
-        self.offered = np.ones(starts[-1], bool)
-        self.offered[self.gap] = False
         self._ones = np.ones(matrix.size)
 
     def best(self, rows: Rows, weights: Floats) -> tuple[float, int]:
@@ -54,7 +55,7 @@ class _Tests:
         sums = (members @ weights[rows]).T
         running = np.zeros((len(sums), len(self.feature) + 1))
         np.cumsum(sums, axis=1, out=running[:, 1:])
-        tests = np.flatnonzero(sums.any(axis=0) & self.offered)
+        tests = np.flatnonzero(sums.any(axis=0))
         if not len(tests):
             return 0.0, -1
         yes = running.take(tests + 1, axis=1) - running.take(self.start[tests], axis=1)
@@ -83,16 +84,18 @@ def grow(matrix: Floats, categorical: list[bool], signs: Floats, rounds: int) ->
             break
         feature, equals = int(tests.feature[test]), bool(tests.equals[test])
         rows = nodes[under].rows
-        rows = rows[tests.bins[rows, feature] != tests.gap[feature]]
         bins, column = tests.bins[rows, feature], matrix[:, feature]
+        known = bins != tests.gap[feature]
         passes = bins == test if equals else bins <= test
-        yes, no = rows[passes], rows[~passes]
-        cut = float(column[yes].max())
-        if not equals:  # with nobody on the other side, the test only tells a number from a gap
-            cut = between(cut, column[no].min()) if len(no) else float(np.finfo(float).max)
+        yes, no = rows[known & passes], rows[known & ~passes]
+        gap: Gap = "neither"
+        if len(yes) and len(no):
+            cut = column[yes[0]] if equals else between(column[yes].max(), column[no].min())
+        else:
+            yes, no, equals, cut, gap = rows[known], rows[~known], False, ANY, "no"
 
         before = np.sqrt(weights)
-        rules.append([Rule(under, feature, equals, cut, "neither", settle(yes), settle(no))])
+        rules.append([Rule(under, feature, equals, float(cut), gap, settle(yes), settle(no))])
         moved = ((np.sqrt(weights) - before) ** 2).sum(axis=1)
         for node in nodes:
             node.reach += np.sqrt(2 * moved[node.rows].sum())

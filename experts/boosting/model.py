@@ -124,6 +124,8 @@ class BoostedClassifier(ClassifierMixin, Boosted):  # type: ignore[misc]
 def probabilities(log_odds: Floats) -> Floats:
     """The probabilities (rows, classes) for log odds (rows, outputs)."""
     chances: Floats = (
-        expit(log_odds * [-1, 1]) if log_odds.shape[1] == 1 else softmax(log_odds, axis=1)
+        np.hstack([expit(-log_odds), expit(log_odds)])
+        if log_odds.shape[1] == 1
+        else softmax(log_odds, axis=1)
     )
     return chances

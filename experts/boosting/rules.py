@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from experts.protocol import Floats
 
 CELLS = 1 << 17  # rules times rows in one step, which then stays in the processor's cache
+ANY = float(np.finfo(float).max)  # the cut of a test that only tells a value from a gap
+
+Gap = Literal["yes", "no", "neither"]  # where a missing value goes
 
 
 class Rule(NamedTuple):
@@ -21,7 +24,7 @@ class Rule(NamedTuple):
     feature: int
     equals: bool  # the test is `x == cut`, or else `x <= cut`
     cut: float
-    gap: Literal["yes", "no", "neither"]  # where a missing value goes
+    gap: Gap
     yes: Floats  # (outputs,)
     no: Floats
 

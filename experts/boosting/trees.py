@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from experts.boosting.columns import Columns
-from experts.boosting.rules import Rule, between
+from experts.boosting.rules import ANY, Gap, Rule, between
 from experts.protocol import Floats
 
 MOST_INDICATORS = 32  # a feature's commonest categories get a column each
-LARGEST = float(np.finfo(float).max)
 
 # From a tree's column and threshold to (feature, equals, cut).
 Translate = Callable[[int, float], tuple[int, bool, float]]
@@ -40,8 +39,8 @@ class Design:
 
     def translate(self, column: int, threshold: float) -> tuple[int, bool, float]:
         feature, source = self._sources[column]
-        if threshold == np.inf:  # the test only tells a value from a gap
-            return feature, False, LARGEST
+        if threshold == np.inf:
+            return feature, False, ANY
         if isinstance(source, int):
             return feature, True, source
         return feature, False, between(*source[int(threshold) :][:2])
@@ -54,7 +53,7 @@ def as_float32(column: int, threshold: float) -> tuple[int, bool, float]:
         low = np.nextafter(low, np.float32(-np.inf))
     middle = (float(low) + float(np.nextafter(low, np.float32(np.inf)))) / 2
     cut = middle if np.float32(middle) == low else np.nextafter(middle, -np.inf)
-    return column, False, min(float(cut), LARGEST)
+    return column, False, min(float(cut), ANY)
 
 
 def as_rules(
@@ -69,12 +68,12 @@ def as_rules(
         values = np.where(left[:, None] < 0, vote[tree.value[:, 0].argmax(axis=1)], 0.0)
         for node in np.flatnonzero(left >= 0):  # parents come before their children
             test = translate(int(tree.feature[node]), float(tree.threshold[node]))
-            gap: Any = "yes" if tree.missing_go_to_left[node] else "no"
+            gap: Gap = "yes" if tree.missing_go_to_left[node] else "no"
             rules.append(Rule(under[node], *test, gap, values[left[node]], values[right[node]]))
             under[left[node]], under[right[node]] = 2 * count + 1, 2 * count + 2
             count += 1
         if not rules:
-            rules.append(Rule(0, 0, False, LARGEST, "yes", values[0], values[0]))
+            rules.append(Rule(0, 0, False, ANY, "yes", values[0], values[0]))
             count += 1
         rounds.append(rules)
     return rounds

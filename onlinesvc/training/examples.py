@@ -1,5 +1,6 @@
 """Deciding what each column of a table is for."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,13 +15,16 @@ MOST_CLASSES = 100
 FEW = 10  # whole-number outcomes with no more values than this are classes
 SHORTEST_SERIAL = 20  # fewer numbers are often in order by chance
 
+_UNFIT: dict[str, str] = {"id": "looks like an id", "date": "holds dates", "empty": "is empty"}
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.0)?")  # "01234" is a code, and stays text
+
 
 class Examples(NamedTuple):
     """The rows that have an outcome."""
 
     source: str
     outcome: str
-    X: pd.DataFrame  # float64, or objects for a category
+    X: pd.DataFrame  # columns of float64 or of categories
     y: NDArray[Any]  # for classes, positions in `classes`
     classes: NDArray[Any]  # empty for regression
     lines: NDArray[np.int64]  # in the file
@@ -69,29 +73,29 @@ def read_examples(
     if len(rows) < len(table):
         notes.append(f"Rows without an outcome were left out: {len(table) - len(rows):,}.")
     lines = np.array([table.line(row) for row in rows])
-    X = pd.DataFrame({name: pd.Series(c, dtype=c.dtype) for name, c in columns.items()})
+    X = pd.DataFrame(
+        {name: pd.Categorical(c) if c.dtype == object else c for name, c in columns.items()}
+    )
     return Examples(table.source, outcome, X, y, classes, lines, left_out, notes)
 
 
-_UNFIT: dict[str, str] = {"id": "looks like an id", "date": "holds dates", "empty": "is empty"}
-
-
 def _column(table: Table, name: str, category: bool) -> NDArray[Any]:
-    """Floats, or objects: text or, for categories that are all plain numbers, those numbers."""
-    if not category and table.kind(name) == "number":
+    """Floats, or else categories as a client would send them: text, whole numbers or flags."""
+    if table.kind(name) == "number" and not category:
         numbers, faults = table.readable_numbers(name)
         if not faults:
             return numbers
         if not np.isnan(numbers).all() or len(table.codes(name)[1]) > 2 * FEW:  # not "1st", "2nd"
             fault = next(iter(faults.values()))
             raise InvalidInput(f'{fault}. If these are categories, add --categories "{name}"')
-    codes, names = table.codes(name)
-    if all(text.isdecimal() and str(int(text[:15])) == text for text in names):
-        labels: list[Any] = [int(text) for text in names]
-    elif {text.lower() for text in names} <= {"true", "false"}:
-        labels = [text.lower() == "true" for text in names]
-    else:
-        labels = names
+    codes, texts = table.codes(name)
+    labels: list[Any] = texts
+    if all(map(_WHOLE.fullmatch, texts)):
+        if not category:
+            return table.numbers(name)
+        labels = [int(float(text)) for text in texts]
+    elif {text.lower() for text in texts} <= {"true", "false"}:
+        labels = [text.lower() == "true" for text in texts]
     return np.array([*labels, None], object)[codes]
 
 
@@ -126,8 +130,8 @@ def _outcomes(
         return numbers[~np.isnan(numbers)], np.array([])
     if not (labels or whole) or len(distinct) > min(MOST_CLASSES, len(values) / 2):
         raise InvalidInput(
-            f"{where}: {len(distinct):,} different outcomes in {len(values):,} rows are not classes. "
-            "To predict a number, use --method gbm --loss squared"
+            f"{where}: {len(distinct):,} different outcomes in {len(values):,} rows are not "
+            "classes. To predict a number, use --method gbm --loss squared"
         )
     if np.sort(counts)[-2] < 2:
         lone = distinct[counts.argmin()]

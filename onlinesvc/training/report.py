@@ -40,7 +40,7 @@ def _overview(summary: dict[str, Any]) -> Section:
 
 
 def _tree(model: AlternatingTree) -> Section:
-    words = "A row adds up the values of all the boxes that it reaches. A gap takes neither side."
+    words = "A row adds up the values of all the boxes that it reaches."
     if model.rounds > DRAWN_ROUNDS:
         words += f" These are the first {DRAWN_ROUNDS} of {model.rounds} rounds."
     drawn = model.first(DRAWN_ROUNDS)
@@ -59,6 +59,8 @@ def _rounds(examples: Examples, trained: Trained, curve: Floats) -> Section:
     unit, stops = error_unit(examples), np.array(trained.stops)
     series = {"training": curve / unit, "validation": trained.errors / unit}
     words = f"The dotted line marks the model that was kept: round {trained.model.rounds:,}."
+    if len(examples.classes) and trained.model.rounds < stops[-1]:
+        words += " It was chosen by log loss, which is steadier than the error."
     if isinstance(trained.longest, AdaBoost):
         bound = trained.longest.bound()
         series["bound on the training error"] = bound[np.minimum(stops, len(bound)) - 1]
@@ -83,8 +85,8 @@ def _margins(examples: Examples, trained: Trained, curve: Floats) -> Section:
     found = diagnosis.margins(trained.longest, examples, stops)
     unit = "share of the vote" if isinstance(trained.longest, AdaBoost) else "log odds"
     words = (
-        "A training row's margin is the lead of its own class over the next; below zero, the row is "
-        "wrong. A curve further right is a surer model."
+        "A training row's margin is the lead of its own class over the next; below zero, the row "
+        "is wrong. Boosting works hardest on the smallest margins, at the foot of each curve."
     )
     if first < last:
         low, high = found[stops.index(first)].min(), found[-1].min()
