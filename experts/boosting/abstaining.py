@@ -78,7 +78,7 @@ class AbstainingAverage(ClassifierMixin, TableModel):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         votes = self._votes(X)
-        return self.classes_.take(votes.argmax(axis=1))
+        return np.asarray(self.classes_[votes.argmax(axis=1)])
 
     def predict_proba(self, X: Any) -> Floats:
         """The shares of the vote, softened by the error rate of the answers: never 0 or 1."""

@@ -63,7 +63,7 @@ class AlternatingTree(BoostedClassifier):
 
     def _walk(self) -> Iterator[tuple[int, Branch]]:
         check_is_fitted(self)
-        children = defaultdict(list)
+        children: dict[int, list[tuple[int, str, Floats]]] = defaultdict(list)
         for index, rule in enumerate(self.ensemble_.rules):
             yes, no = self._conditions(rule)
             children[rule.under] += [(2 * index + 1, yes, rule.yes), (2 * index + 2, no, rule.no)]

@@ -107,13 +107,13 @@ class Cascade(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             leaving = sign * scores < stage.floor
             yield rows[leaving], stage.rounds, sign * stage.score
             stay, done = np.flatnonzero(~leaving), stage.rounds
-            rows, scores, matrix = (part.take(stay, axis=0) for part in (rows, scores, matrix))
+            rows, scores, matrix = rows[stay], scores[stay], matrix.take(stay, axis=0)
         yield rows, ensemble.rounds, scores + ensemble.score(matrix, done)[:, 0]
 
     def _positive(self, classes: NDArray[Any], scores: Floats) -> int:
         if self.positive is None:
             return int(np.mean(scores > 0) <= 0.5)
-        names = classes.tolist()
+        names: list[Any] = classes.tolist()
         if self.positive not in names:
             raise ModelError(
                 f"positive must be {names[0]!r} or {names[1]!r}, not {self.positive!r}"

@@ -68,6 +68,9 @@ class GradientRegressor(RegressorMixin, Boosted):  # type: ignore[misc]
         centre = np.median(y, keepdims=True)
         distances = np.abs(y - centre)
         spread = 1.4826 * float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        if not 1e-100 < spread < 1e100 or distances.max() > 1e30 * spread:
+            far = y[distances.argmax()]
+            raise ModelError(f"the outcome {far:g} is out of range: correct it, or change the unit")
         objective: dict[str, Any] = {"objective": "regression"}
         if self.loss == "huber":  # starts from the median, since outliers drag the mean
             objective = {"objective": "huber", "alpha": HUBER, "boost_from_average": False}

@@ -49,15 +49,15 @@ class _Tests:
 
     def best(self, rows: Rows, weights: Floats) -> tuple[float, int]:
         """The greatest gain among these rows, and its bin. Weights are (all rows, 2 * outputs)."""
-        bins = self.bins[rows].ravel()
-        bounds = np.arange(0, len(bins) + 1, self.bins.shape[1], dtype=np.int32)
+        bins = self.bins.take(rows, axis=0).ravel()
+        bounds = np.arange(0, len(bins) + 1, len(self.gap), dtype=np.int32)
         members = csc_array((self._ones[: len(bins)], bins, bounds), (len(self.feature), len(rows)))
-        sums = (members @ weights[rows]).T
-        running = np.zeros((len(sums), len(self.feature) + 1))
-        np.cumsum(sums, axis=1, out=running[:, 1:])
-        tests = np.flatnonzero(sums.any(axis=0))
+        sums = members @ weights.take(rows, axis=0)
+        tests = np.flatnonzero(sums @ np.ones(sums.shape[1]) > 0)
         if not len(tests):
             return 0.0, -1
+        running = np.zeros((sums.shape[1], len(self.feature) + 1))
+        np.cumsum(sums.T, axis=1, out=running[:, 1:])
         yes = running.take(tests + 1, axis=1) - running.take(self.start[tests], axis=1)
         known = running.take(self.last[tests], axis=1) - running.take(self.first[tests], axis=1)
         gains = _gain(yes) + _gain(known - yes)
@@ -133,4 +133,5 @@ def _edges(values: Floats, categorical: bool) -> Floats:
     if categorical or len(distinct) <= BINS:
         return distinct
     ranks = np.sin(np.linspace(0, np.pi / 2, BINS)) ** 2
-    return distinct[np.unique(np.rint(ranks * (len(distinct) - 1)).astype(int))]
+    edges: Floats = distinct[np.unique(np.rint(ranks * (len(distinct) - 1)).astype(int))]
+    return edges

@@ -66,7 +66,7 @@ def as_rules(
         tree, rules, under = estimator.tree_, [], {0: 0}
         left, right = tree.children_left, tree.children_right
         values = np.where(left[:, None] < 0, vote[tree.value[:, 0].argmax(axis=1)], 0.0)
-        for node in np.flatnonzero(left >= 0):  # parents come before their children
+        for node in np.flatnonzero(left >= 0).tolist():  # parents come before their children
             test = translate(int(tree.feature[node]), float(tree.threshold[node]))
             gap: Gap = "yes" if tree.missing_go_to_left[node] else "no"
             rules.append(Rule(under[node], *test, gap, values[left[node]], values[right[node]]))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ from onlinesvc.errors import Error, InvalidInput
 
 PRINTED_ROUNDS = 20
 
+Command = Callable[..., None]
+
 
 def _names(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> list[str]:
     return [name for names in csv.reader(lists, skipinitialspace=True) for name in names if name]
 
 
-def _columns(option: str, help: str) -> Any:
+def _columns(option: str, help: str) -> Callable[[Command], Command]:
     return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)
 
 
@@ -53,6 +56,8 @@ def _columns(option: str, help: str) -> Any:
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def train(file: str, out: str | None, report: str | None, as_json: bool, **choices: Any) -> None:
     """Train a boosted expert on the table FILE, and measure it by cross-validation."""
+    from rich.console import Console
+
     from experts import ModelError, dump
     from experts.loading import missing_library
     from onlinesvc.tables import replacing
@@ -65,7 +70,8 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
         try:
             from onlinesvc.training import report as reporting
 
-            summary, examples, trained = _run(file, **choices)
+            with Console(stderr=True).status("Training"):
+                summary, examples, trained = _run(file, **choices)
         except ModuleNotFoundError as error:
             raise Error(str(missing_library(error))) from error
         except ModelError as error:

@@ -1,7 +1,8 @@
 """Deciding what each column of a table is for."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,10 +73,13 @@ def read_examples(
     notes = list(table.notes)
     if len(rows) < len(table):
         notes.append(f"Rows without an outcome were left out: {len(table) - len(rows):,}.")
-    lines = np.array([table.line(row) for row in rows])
+    lines = np.array([table.line(row) for row in rows.tolist()])
     X = pd.DataFrame(
         {name: pd.Categorical(c) if c.dtype == object else c for name, c in columns.items()}
     )
+    notes += [*_misspellings(outcome, classes.tolist()), *_copies(X)]
+    for name in X.select_dtypes("category"):
+        notes += _misspellings(name, X[name].cat.categories)
     return Examples(table.source, outcome, X, y, classes, lines, left_out, notes)
 
 
@@ -110,6 +114,28 @@ def _names_rows(column: NDArray[Any]) -> str | None:
         if (steps > 0).all() or (steps < 0).all():
             return "follows the order of the rows, like a serial number"
     return None
+
+
+def _misspellings(name: str, values: Iterable[Any]) -> Iterator[str]:
+    """They are not merged, because a served model will match its features as they are written."""
+    seen: dict[str, Any] = {}
+    for value in values:
+        folded = unicodedata.normalize("NFKC", str(value)).casefold().rstrip(".")
+        if (other := seen.setdefault(folded, value)) != value:
+            yield f'"{name}" has both "{other}" and "{value}", which count as different values.'
+            return
+
+
+def _copies(X: pd.DataFrame) -> Iterator[str]:
+    """A table of a few small categories repeats itself by chance, as it does when shuffled."""
+    copies, random = X.duplicated().sum(), np.random.default_rng(0)
+    if copies > 0.05 * len(X):
+        shuffled = pd.DataFrame({name: X[name].array[random.permutation(len(X))] for name in X})
+        if shuffled.duplicated().sum() < copies / 10:
+            yield (
+                f"{copies:,} rows repeat an earlier one. If they were copied, say to balance the "
+                "classes, remove them: copies make the error look lower than it is."
+            )
 
 
 def _outcomes(

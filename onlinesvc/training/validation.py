@@ -15,6 +15,7 @@ from onlinesvc.training.examples import Examples
 
 STOPS = 80  # rounds at which the error is measured
 SOFTENINGS = 0.5 ** (np.arange(13) / 2)  # factors on the log odds; boosting is overconfident
+MOST_TRIALS = 200_000  # rows times softenings in one fold; more rows are thinned
 TOLERANCE = 0.005  # fewer rounds win if their loss is this near the best
 
 Rows = NDArray[np.intp]
@@ -56,7 +57,8 @@ def train(
             models, losses, errors = zip(*trials, strict=True)
             total = np.sum(losses, axis=0)
             rounds, softening = _best(total, stops, choose)
-            exhausted = choose and rounds > 0.75 * limit
+            curve = np.sum(errors, axis=0) / len(everyone)
+            exhausted = choose and rounds > 0.75 * limit and bool(curve[-1])
             if not exhausted:
                 break
 
@@ -70,7 +72,6 @@ def train(
         tested.append(Fold(model, rows))
     longest = _fit(estimator, examples, everyone)
     model = _settle(longest, rounds, softening)
-    curve = np.sum(errors, axis=0) / len(everyone)
     return Trained(model, longest, stops, curve, tested, held_out, exhausted)
 
 
@@ -115,10 +116,10 @@ def _try(estimator: Any, examples: Examples, rows: Rows, stops: list[int]) -> tu
     """A model without these rows, and their summed losses (stops, softenings) and errors."""
     model = _fit(estimator, examples, np.delete(np.arange(len(examples.y)), rows))
     y, softenings = examples.y[rows], SOFTENINGS if len(examples.classes) else [1.0]
-    losses, errors = [], []
+    losses, errors, step = [], [], 1 + len(rows) * len(softenings) // MOST_TRIALS
     for scores in model.staged_scores(examples.X.iloc[rows], stops):
-        softened = (predictions(model, scores, examples, factor) for factor in softenings)
-        losses.append([loss(model, predicted, y).sum() for predicted in softened])
+        softened = (predictions(model, scores[::step], examples, factor) for factor in softenings)
+        losses.append([loss(model, predicted, y[::step]).sum() for predicted in softened])
         errors.append(error(predictions(model, scores, examples), y).sum())
     return model, np.array(losses), errors
 

@@ -73,6 +73,18 @@ def test_classes_are_told_from_numbers(y, classify, classes):
     assert read(y, {"classify": classify}).classes.tolist() == classes
 
 
+def test_values_that_differ_only_in_spelling_are_pointed_out():
+    assert read(["Yes", "no", "yes"], city=["Oslo", "Lima", "OSLO."]).notes == [
+        '"y" has both "Yes" and "yes", which count as different values.',
+        '"city" has both "OSLO." and "Oslo", which count as different values.',
+    ]
+
+
+def test_copied_rows_are_pointed_out_and_chance_repeats_are_not():
+    assert read(x=X[:30], z=X[5:35], w=X[9:39]).notes[0].startswith("10 rows repeat")
+    assert read(x=[1, 2], z=["a", "b", "c"]).notes == []
+
+
 def test_rows_without_an_outcome_are_left_out():
     examples = read(["a", "b", "", "NA"])
     assert examples.X["x"].tolist() == X[ROWS % 4 < 2].tolist()

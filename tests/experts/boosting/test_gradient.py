@@ -36,3 +36,8 @@ def test_huber_shrugs_off_outliers_that_ruin_least_squares():
 def test_the_exponential_loss_refuses_three_classes():
     with pytest.raises(ModelError, match="2 classes, not 3"):
         GradientClassifier(loss="exponential").fit(FRAME, words(Y))
+
+
+def test_an_outcome_that_would_overflow_is_refused():
+    with pytest.raises(ModelError, match=r"1e\+45 is out of range"):
+        GradientRegressor().fit(FRAME, np.append(Y[1:], 1e45))
