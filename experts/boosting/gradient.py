@@ -94,7 +94,7 @@ def _boost(model: Boosted, matrix: Floats, targets: Any, objective: dict[str, An
         "num_leaves": model.leaves,
         "learning_rate": model.shrinkage,
         "min_data_in_leaf": least,
-        "min_data_per_group": least,
+        "min_data_per_group": int(np.clip(len(matrix) // 20, 1, 100)),
         "min_data_in_bin": min(least, 3),
         "lambda_l2": 1.0,  # keeps the leaves of a rare class from running away
         "feature_pre_filter": False,
