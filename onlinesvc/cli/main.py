@@ -11,6 +11,7 @@ from onlinesvc.cli.models import models
 from onlinesvc.cli.pools import pools
 from onlinesvc.cli.replay import replay
 from onlinesvc.cli.serve import serve
+from onlinesvc.cli.train import train
 from onlinesvc.errors import Error
 
 
@@ -30,5 +31,5 @@ def main() -> None:
     """Blend models, or choose among them, and learn from outcomes as they arrive."""
 
 
-for command in (serve, pools, models, replay, ingest, evaluate, backup, restore):
+for command in (serve, pools, models, replay, ingest, evaluate, train, backup, restore):
     main.add_command(command)

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from onlinesvc.core.auto import Auto
+from onlinesvc.core.bandits import catalog as bandits
 from onlinesvc.core.blend import Single
 from onlinesvc.core.forecaster import Forecaster
 from onlinesvc.core.learner import Learner, Settings, Task
@@ -32,7 +33,8 @@ RULES: dict[str, type[Rule[Any]]] = {
 
 def rule_names(task: Task) -> list[str]:
     """The rules that fit a task, the default first."""
-    # Bandits branch off here, and in `make_learner`.
+    if task == "bandit":
+        return list(bandits.RULES)
     losses = NAMES.get(task, ())
     fitting = [name for name, kind in RULES.items() if set(kind.losses or losses) & set(losses)]
     return ["auto", *fitting]
@@ -40,7 +42,8 @@ def rule_names(task: Task) -> list[str]:
 
 def make_learner(settings: Settings, options: int = 0) -> Learner:
     """`options` is the number of classes. Raises `InvalidInput` for settings that cannot work."""
-    # Bandits branch off here, and in `rule_names`.
+    if settings.task == "bandit":
+        return bandits.make_learner(settings)
     return _forecaster(settings, options if settings.task == "classification" else 0)
 
 

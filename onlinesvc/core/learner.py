@@ -52,7 +52,7 @@ class Keys(NamedTuple):
 
 
 class Served(NamedTuple):
-    # Regression (events, 1). Classification (events, options). Bandit (events, 2): arm, probability.
+    # For numbers (events, 1); classes (events, options); a bandit (events, 2): arm, probability.
     prediction: Floats
     weights: Floats  # (events, experts): effective weights, for display; `learn` never reads them
     memo: Floats  # (events, memo_width): whatever else `learn` needs from prediction time

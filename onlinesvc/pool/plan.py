@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 
 from onlinesvc import names
-from onlinesvc.core.bandits import catalog as bandits
 from onlinesvc.core.catalog import make_learner
 from onlinesvc.core.learner import Events, Floats, Learner, Settings, Shape, Task
 from onlinesvc.errors import InvalidInput, Refused
@@ -18,10 +17,7 @@ FORMAT = 1
 
 def learner_of(pool: pb.Pool) -> Learner:
     task: Task = "bandit" if pool.arms else "classification" if pool.classes else "regression"
-    settings = Settings(task, pool.rule, dict(pool.params), pool.loss)
-    return (
-        bandits.make_learner(settings) if pool.arms else make_learner(settings, len(pool.classes))
-    )
+    return make_learner(Settings(task, pool.rule, dict(pool.params), pool.loss), len(pool.classes))
 
 
 class Plan:

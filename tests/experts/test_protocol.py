@@ -14,6 +14,7 @@ from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingRegressor
 from xgboost import XGBClassifier
 
 import experts
+from experts.boosting import AlternatingTree
 from experts.loading import KINDS, recognise
 from tests.experts.samples import columns, image, photos, river, table, take, words
 
@@ -26,6 +27,7 @@ LIGHT = {**SMALL, "verbose": -1, "min_child_samples": 5}
 
 # To check a new kind, add a line.
 MODELS = {
+    "boosted": lambda: AlternatingTree(5).fit(FRAME, words(Y)),
     "lightgbm": lambda: LGBMRegressor(**LIGHT).fit(FRAME, Y),
     "lightgbm classes": lambda: LGBMClassifier(**LIGHT).fit(FRAME, words(Y)),
     "xgboost": lambda: XGBClassifier(**SMALL, enable_categorical=True).fit(
