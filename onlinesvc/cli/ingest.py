@@ -56,7 +56,7 @@ def ingest(
         click.echo(", ".join(f"{count:,} {status}" for status, count in counts.items()))
     if counts["waiting"]:
         click.echo(
-            f"{counts['waiting']:,} outcomes found no prediction in this pool. They are kept for a "
+            f"{counts['waiting']:,} of the outcomes found no prediction here. They are kept for a "
             "day in case it comes. Check the pool and the ids; an event resolved longer ago than "
             "the pool's memory also counts here.",
             err=True,

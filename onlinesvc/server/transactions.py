@@ -39,7 +39,8 @@ class Transactions:
                 self.cache = Cache()
             try:
                 taking_turns = shared and (writes or attempt > 1)
-                with self._store.turn(self._space) if taking_turns else nullcontext():
+                renew = attempt > 0  # the work may take longer than a turn
+                with self._store.turn(self._space, renew) if taking_turns else nullcontext():
                     if shared and self.cache.version and self._read().version != self.cache.version:
                         self._met_another_server()
                     return self._attempt(work, writes, hopeful)

@@ -54,10 +54,11 @@ class Store(Protocol):
         the commit may or may not have happened.
         """
 
-    def turn(self, space: str) -> AbstractContextManager[None]:
+    def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
         """Wait for a short, expiring turn, during which only this thread's commits succeed.
 
-        Turns go round fairly, so that a slow writer gets on beside a fast one.
+        Turns go round fairly, so that a slow writer gets on beside a fast one. With `renew` the
+        turn lasts as long as the work does, up to a minute, and still ends soon after a crash.
         """
 
     def spaces(self) -> dict[str, float | None]:

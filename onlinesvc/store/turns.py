@@ -1,7 +1,7 @@
 """Waiting for a turn, the same way on every store.
 
 A store keeps a queue of tokens for each space. The first has the turn until it leaves or `LENGTH`
-seconds pass, and only a commit that shows that token succeeds meanwhile.
+seconds pass since it last asked, and only a commit that shows that token succeeds meanwhile.
 """
 
 import secrets
@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from onlinesvc.errors import Error
 
 LENGTH = 2.0  # seconds: also the longest that a writer's death holds up the others
+_RENEWALS = 120  # each a quarter of a length after the last
 _POLL = 0.002
 
 
@@ -33,14 +34,26 @@ class Turns(threading.local):
         return self._held.get(space, "")
 
     @contextmanager
-    def take(self, space: str) -> Iterator[None]:
-        token = new_token()
+    def take(self, space: str, renew: bool) -> Iterator[None]:
+        token, done = new_token(), threading.Event()
+        renewer = threading.Thread(target=self._renew, args=(space, token, done)) if renew else None
         try:
             while not self._queue(space, token, True):
                 time.sleep(_POLL)
             self._held[space] = token
+            if renewer:
+                renewer.start()
             yield
         finally:
+            done.set()
+            if renewer and renewer.is_alive():
+                renewer.join()  # or it might queue again after the token has left
             self._held.pop(space, None)
             with suppress(Error):  # the turn expires anyway, and the commit's result must stand
                 self._queue(space, token, False)
+
+    def _renew(self, space: str, token: str, done: threading.Event) -> None:
+        with suppress(Error):
+            for _ in range(_RENEWALS):
+                if done.wait(LENGTH / 4) or not self._queue(space, token, True):
+                    return

@@ -1,13 +1,18 @@
 """Several servers on one store."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
 import onlinesvc
 from onlinesvc import Status
+from onlinesvc.server.transactions import Transactions
+from onlinesvc.store import turns
+from onlinesvc.store.urls import open_store
+from onlinesvc.v1 import service_pb2 as pb
 from tests.redis_servers import wait_until
 from tests.servers import ProcessServer, ThreadServer
 
@@ -49,8 +54,11 @@ def test_two_servers_never_overwrite_each_other(clients, name):
         assert stats.weights["a"] == pytest.approx(0.731059, abs=1e-6)
 
 
-def test_a_server_with_slow_commits_gets_on_beside_one_with_fast_ones(clients, name):
-    slow, fast = (client.create_pool(name, **HEDGE) for client in clients)
+def test_work_that_outlasts_a_turn_gets_on_beside_a_fast_server(
+    svc, shared_store, name, monkeypatch
+):
+    monkeypatch.setattr(turns, "LENGTH", 0.2)
+    fast = svc.create_pool(name, **HEDGE)
     done = threading.Event()
 
     def hurry():
@@ -59,15 +67,19 @@ def test_a_server_with_slow_commits_gets_on_beside_one_with_fast_ones(clients, n
             count += bool(fast.predict(advice=[0, 1]))
         return count
 
-    with ThreadPoolExecutor() as threads:
+    def slowly(pool):
+        time.sleep(0.5)
+        pool.update(pb.UpdatePoolRequest(memory=12_345))
+
+    with ThreadPoolExecutor() as threads, closing(open_store(shared_store)) as store:
         hurried = threads.submit(hurry)
         try:
-            wait_until(lambda: slow.stats().predicted, "the fast server to start")
-            for _ in range(5):
-                slow.predict_many(None, [[0, 1]] * 5000)
+            wait_until(lambda: fast.stats().predicted, "the fast server to start")
+            Transactions(store, name).run(slowly)
         finally:
             done.set()
-    assert slow.stats().predicted == 25_000 + hurried.result()
+    assert fast.stats().predicted == hurried.result()
+    assert svc.pool(name).settings.memory == 12_345
 
 
 def test_the_same_outcome_sent_to_both_servers_at_once_is_applied_once(clients, name):

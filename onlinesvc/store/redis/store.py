@@ -66,8 +66,8 @@ class RedisStore:
             self._register(space)
         return Snapshot(fresh, reply / 1e6)
 
-    def turn(self, space: str) -> AbstractContextManager[None]:
-        return self._turns.take(space)
+    def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
+        return self._turns.take(space, renew)
 
     def spaces(self) -> dict[str, float | None]:
         names = [name.decode() for name in self._link.call(SPACES, "HKEYS", SPACES)]

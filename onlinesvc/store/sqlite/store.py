@@ -78,8 +78,8 @@ class SqliteStore:
 
         return self._file.write(work)
 
-    def turn(self, space: str) -> AbstractContextManager[None]:
-        return self._turns.take(space)
+    def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
+        return self._turns.take(space, renew)
 
     def spaces(self) -> dict[str, float | None]:
         # One row, as in records.py. `quote` keeps every digit of a time, where JSON keeps 15.
@@ -170,7 +170,7 @@ class SqliteStore:
                 queue = [other for other in queue if other != token]
             elif token not in queue:
                 queue.append(token)
-            if queue and (queue[:1] != first or now >= ends):
+            if queue and (queue[:1] != first or now >= ends or queue[0] == token):
                 ends = now + turns.LENGTH
             if (after := (" ".join(queue), ends)) != before:
                 update = "UPDATE spaces SET queue = ?, turn_ends = ? WHERE name = ?"

@@ -16,7 +16,7 @@ if now < ends + length then -- or else nobody is waiting any more
   end
 end
 if wanted and not queued then queue[#queue + 1] = token end
-if queue[1] ~= first or now >= ends then ends = now + length end
+if queue[1] ~= first or now >= ends or queue[1] == token then ends = now + length end
 local after = table.concat(queue, ' ')
 if after == '' then
   redis.call('HDEL', space, QUEUE, TURN_ENDS)
