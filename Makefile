@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= .
+export PATH := $(PATH):/usr/sbin
 
-.PHONY: install run test check bench stubs
+.PHONY: install run test check bench stubs constraints
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "onlinesvc needs Python 3.11 or later: make PYTHON=...")'
+	@PYTHON=$(PYTHON) scripts/need venv
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
@@ -20,7 +22,7 @@ run: install
 	$(BIN)/onlinesvc serve --demo
 
 test: check
-	@scripts/need redis-server chromium chromedriver
+	@scripts/need redis-server haproxy openssl openmp ps chromium chromedriver
 	$(BIN)/pytest -q -n auto
 
 check: .venv/installed-dev
@@ -30,10 +32,14 @@ check: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev .venv/installed-bench
-	@scripts/need redis-server
+	@scripts/need redis-server openmp ps chromium chromedriver
 	$(BIN)/python -m benchmarks $(ONLY)
 
 stubs:
 	PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -Iproto --python_out=$(STUBS) \
 		--grpc_python_out=$(STUBS) --mypy_out=quiet:$(STUBS) proto/onlinesvc/v1/*.proto
 	rm $(STUBS)/onlinesvc/v1/stored_pb2_grpc.py
+
+constraints: .venv/installed-dev
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
+		--no-annotate --output-file constraints.txt pyproject.toml

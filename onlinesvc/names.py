@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from onlinesvc import limits
 from onlinesvc.errors import InvalidInput, hint
 
-_CONTROL = re.compile("[\x00-\x1f\x7f]")
+_CONTROL_BYTES = bytes([*range(32), 127])
+_CONTROL = re.compile(f"[{_CONTROL_BYTES.decode()}]")
 
 
 def quoted(text: str) -> str:
@@ -19,8 +20,10 @@ def quoted(text: str) -> str:
 def faults(texts: Sequence[str], longest: int, allow_empty: bool = False) -> dict[int, str]:
     """The texts that cannot be used, by position, with the reason."""
     filled = allow_empty or all(texts)
-    if filled and max(map(len, texts), default=0) <= longest and "".join(texts).isprintable():
-        return {}
+    if filled and max(map(len, texts), default=0) <= longest:
+        joined = "".join(texts).encode(errors="surrogatepass")
+        if len(joined.translate(None, _CONTROL_BYTES)) == len(joined):
+            return {}
     found = {}
     for row, text in enumerate(texts):
         if not text and not allow_empty:

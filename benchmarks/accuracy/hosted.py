@@ -117,8 +117,10 @@ def review(svc: Any, folder: Path) -> None:
         random = mistakes(svc.create_pool(f"random-{seed}", **settings), advice, y, tenth)
         found.append([chosen[0] - best, chosen[1] / len(y), random[0] - best, random[1] / len(y)])
     chosen, share, random, random_share = np.mean(found, axis=0)
+    errors = np.std(found, axis=0, ddof=1) / len(found) ** 0.5
     print(
-        f"spambase: regret {chosen:.1f} with {share:.1%} chosen, {random:.1f} with "
+        f"spambase: regret {chosen:.1f} ± {errors[0]:.1f} with {share:.1%} chosen, "
+        f"{random:.1f} ± {errors[2]:.1f} with "
         f"{random_share:.1%} at random; ratio {chosen / random:.2f}"
     )
     advice, y = spam_advice(table, 0)

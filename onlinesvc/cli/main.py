@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from onlinesvc.cli.backup import backup, restore
+from onlinesvc.cli.demo import demo
 from onlinesvc.cli.evaluate import evaluate
 from onlinesvc.cli.ingest import ingest
 from onlinesvc.cli.models import models
@@ -31,5 +32,5 @@ def main() -> None:
     """Blend models, or choose among them, and learn from outcomes as they arrive."""
 
 
-for command in (serve, pools, models, replay, ingest, evaluate, train, backup, restore):
+for command in (serve, demo, pools, models, replay, ingest, evaluate, train, backup, restore):
     main.add_command(command)

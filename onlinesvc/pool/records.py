@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from itertools import compress
+from itertools import compress, repeat
 from operator import not_
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +25,13 @@ class Cache:
         self.version: str | None = None
         self.records: dict[str, bytes] = {}
         self.places: dict[str, int] = {}
-        self.size = 0
+        self._record_bytes = 0
         self._clock_ahead = 0.0
+
+    @property
+    def size(self) -> int:
+        """In bytes, at most."""
+        return self._record_bytes + _ENTRY * len(self.places)
 
     def now(self) -> float:
         """The store's clock, which all servers share."""
@@ -36,18 +42,21 @@ class Cache:
         self._clock_ahead = snapshot.now - time.monotonic()
 
     def keep(self, records: Mapping[str, bytes]) -> None:
+        """Count only what is new, or a pool that rewrites its keys would keep losing its cache."""
+        before = len(self.records)
+        replaced = sum(map(len, map(self.records.get, records, repeat(b""))))
         self.records.update(records)
-        self.size += sum(map(len, records.values())) + _ENTRY * len(records)
+        added = sum(map(len, records.values())) + _ENTRY * (len(self.records) - before)
+        self._record_bytes += added - replaced
 
     def apply(self, changes: Changes, committed: Snapshot) -> None:
         self.stamp(committed)
         self.keep(changes.records)
         self.places.update(changes.new_ids)
         self.places.update(changes.ids)
-        self.size += _ENTRY * len(changes.new_ids)
         for name in changes.dropped_records:
             self.records.pop(name, None)
-        for id_ in self.places.keys() & changes.dropped_ids:
+        for id_ in self.places.keys() & changes.dropped_ids if self.places else ():
             del self.places[id_]
 
 
@@ -84,12 +93,17 @@ class Records:
         return snapshot
 
     def get(self, names: Sequence[str]) -> list[bytes]:
-        written, cached = self._written, self._cache.records
-        missing = [name for name in names if name not in cached and name not in written]
-        if missing:
-            found = self._fetch(missing).records
-            self._cache.keep({name: data or b"" for name, data in zip(missing, found, strict=True)})
-        return [written[name] if name in written else cached[name] for name in names]
+        known: list[Any] = list(map(self._cache.records.get, names))
+        if self._written:
+            known = list(map(self._written.get, names, known))
+        if None in known:
+            missing = [name for name, data in zip(names, known, strict=True) if data is None]
+            found = {
+                n: d or b"" for n, d in zip(missing, self._fetch(missing).records, strict=True)
+            }
+            self._cache.keep(found)
+            return list(map(found.get, names, known))
+        return known
 
     def one(self, name: str) -> bytes:
         return self.get([name])[0]
@@ -100,7 +114,8 @@ class Records:
 
     def locate(self, ids: Sequence[str], likely_new: bool = False) -> Ints:
         """Each id's place, or 0."""
-        places: list[int | None] = list(map(self._cache.places.get, ids))
+        # An id is seldom looked up twice, and a dictionary that stays small is much the quicker.
+        places: list[int | None] = list(map(self._cache.places.pop, ids, repeat(None)))
         for layer in (self._new, self._placed):
             if layer:
                 places = list(map(layer.get, ids, places))

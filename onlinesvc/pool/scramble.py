@@ -48,7 +48,8 @@ def fingerprints(
 ) -> Words:
     """One word for each row, to be summed over a request's fields.
 
-    The order of the named columns does not matter, nor does a column that is absent in the row.
+    The order of the named columns does not matter, nor does a column that is absent in the row, nor
+    an option with no probability: arms may come and go between an attempt and its retry.
     """
     if values.dtype == object:
         cells = [cell.encode() if isinstance(cell, str) else cell for cell in values.flat]
@@ -56,7 +57,7 @@ def fingerprints(
         present = values.astype(bool)
     else:
         words = (values + 0.0).view(np.uint64)  # the sum makes -0.0 into 0.0
-        present = values == values
+        present = np.abs(values) > 0 if options else values == values
     salts = _salts(field, tuple(columns))
     words ^= salts[:, None] + _salts("option", tuple(options)) if options else salts
     words = _mix(words) * present

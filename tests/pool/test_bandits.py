@@ -87,6 +87,9 @@ def test_older_exp4_tickets_are_learned_after_arms_and_experts_join(svc, name):
     arms = pool.choose_many(range(100), advice={"x": ["a"] * 100, "y": ["b"] * 100}).arms
     pool.add("c")
     pool.add_expert("z")
+    pool.choose("named", advice={"x": {"a": 1}})
+    pool.add("d")
+    assert pool.choose("named", advice={"x": {"a": 1}}).arm == "a"
     pool.feedback_many(range(100), [arm == "a" for arm in arms])
     stats = pool.stats()
     assert stats.weights["x"] > 3 * stats.weights["y"]
