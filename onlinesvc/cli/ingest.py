@@ -74,7 +74,9 @@ def _send(
     if pool.classes:
         outcomes = np.array(table.texts(outcome, keep_na=True), object)
         given = np.array(table.texts(outcome), bool)
-        for row in np.flatnonzero(~given):  # NA or null is no outcome, unless it names a class
+        for row in np.flatnonzero(
+            ~given
+        ).tolist():  # NA or null is no outcome, unless it names a class
             given[row] = outcomes[row] in pool.classes
         rows, faults = np.flatnonzero(given), dict[int, str]()
     else:

@@ -97,7 +97,8 @@ class Tasks:
     async def finish(self, call: Any) -> Any:
         if call is None:
             return None
-        loop, done = asyncio.get_running_loop(), self.future()
+        loop = asyncio.get_running_loop()
+        done = loop.create_future()
 
         def wake(_: object) -> None:
             with suppress(RuntimeError):  # the loop has closed

@@ -65,17 +65,17 @@ class Transactions:
             result = work(pool)
             if writes:
                 changes, due = upkeep.close(pool)
+            if changes:
+                cache.apply(changes, self._store.commit(self._space, cache.version, changes))
         except Unavailable:
             raise
         except Error:
-            # A refusal must rest on facts, and not on a hope or an old cache.
+            # A refusal, even by a full store, must rest on facts and not on a hope or an old cache.
             if records.hoped:
                 raise Taken from None
             records.confirm()
             raise
-        if changes:
-            cache.apply(changes, self._store.commit(self._space, cache.version, changes))
-        else:
+        if not changes:
             records.confirm()
         if writes:
             self.due_at = None if due is None else time.monotonic() + due - cache.now()

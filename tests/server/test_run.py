@@ -104,7 +104,8 @@ def test_a_full_redis_refuses_changes_and_still_answers_reads_and_retries(tmp_pa
         with pytest.raises(onlinesvc.Exhausted, match="is full"):
             pool.feedback("e", 1)
         assert (pool.stats().predicted, pool.stats().resolved) == (1, 0)
-        assert pool.predict("e", [1]) == first
+        with ThreadServer(redis.url) as other, onlinesvc.connect(other.address) as uncached:
+            assert uncached.pool("p").predict("e", [1]) == first
         redis.call("CONFIG", "SET", "maxmemory", 0)
         assert pool.feedback("e", 1).status == Status.APPLIED
 
