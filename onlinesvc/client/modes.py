@@ -8,7 +8,7 @@ import asyncio
 import concurrent.futures
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from functools import partial, update_wrapper
 from types import MethodType, SimpleNamespace
@@ -69,6 +69,25 @@ class Threads:
             future.cancel()
 
 
+class _Replies:
+    """A stream from the server, read without blocking the event loop."""
+
+    def __init__(self, start: Callable[..., Any], *args: Any, **named: Any) -> None:
+        self._call = start(*args, **named)
+
+    async def read(self) -> Any:
+        """The next reply, or None after the last."""
+        try:
+            return await asyncio.to_thread(next, self._call, None)
+        except asyncio.CancelledError:
+            self._call.cancel()
+            raise
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        while (reply := await self.read()) is not None:
+            yield reply
+
+
 class _FutureChannel:
     """An ordinary channel, whose calls return gRPC's futures.
 
@@ -80,6 +99,12 @@ class _FutureChannel:
 
     def unary_unary(self, *args: Any, **named: Any) -> Any:
         return self._channel.unary_unary(*args, **named).future
+
+    def stream_unary(self, *args: Any, **named: Any) -> Any:
+        return self._channel.stream_unary(*args, **named).future
+
+    def unary_stream(self, *args: Any, **named: Any) -> Any:
+        return partial(_Replies, self._channel.unary_stream(*args, **named))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._channel, name)
