@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 Mark = Literal[".", ","]
 
 # "None" and "-" stand for no number, but are common names of a category.
-NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
+NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"]
 NO_NUMBER = [
     *{text.lower() for text in NO_TEXT},
-    *("none", "-nan", "n.a.", "#nv", "\\n", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+    *("none", "-nan", "n.a.", "#nv", "\\n", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -24,7 +24,8 @@ DATE = (
     rf"|\d{{4}}[- ]?[QWM]\d\d?|Q\d[- ]\d{{4}}|(\d\d?[- ])?{_MONTH}[- ]\d.*)$"
 )
 NUMBER = r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?"
-# A number with a unit is refused by its line, where a word would make its column one of text.
+# These two are refused by their line, where a word would make its column one of text.
+FORMULA_ERROR = r"^#[a-z/0]+[!?]$"
 QUANTITY = r"^[-+]?\d[\d.,]*( ?[^\d\s]{1,5})?$"
 
 _DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y", "%b %d, %Y"] + [

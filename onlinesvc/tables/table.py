@@ -25,6 +25,7 @@ _ID_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i)(.*[ _.-])?(date|datetime|timestamp)")
 _SHORTEST_COUNTER = 5  # fewer numbers run in steps of one by chance
+_MOST_CODES = 20
 
 
 class Parsed(NamedTuple):
@@ -127,7 +128,7 @@ class Table:
             return "id"
         if _DATE_NAME.fullmatch(name) or (not plain and _mostly(sample, cells.DATE)):
             return "date"
-        if not plain and not _mostly(sample, f"^{cells.NUMBER}$|{cells.QUANTITY}"):
+        if not plain and not _meant_as_numbers(sample):
             return "text"
         if not sample.str.contains(r"^\d+(\.0)?$").all():
             return "number"
@@ -206,3 +207,12 @@ def _spread(column: pl.Series, samples: int = 1) -> pl.Series:
 
 def _mostly(sample: pl.Series, pattern: str) -> bool:
     return 2 * sample.str.contains(pattern).sum() >= len(sample)
+
+
+def _meant_as_numbers(sample: pl.Series) -> bool:
+    """Weights such as 12 kg are. A few codes that repeat, such as 1st and 2nd, are not."""
+    number = f"^{cells.NUMBER}$|\\d %$|{cells.FORMULA_ERROR}"
+    repeats = sample.n_unique() <= min(_MOST_CODES, len(sample) / 2)
+    if repeats and not sample.str.contains(number).any():
+        return False
+    return _mostly(sample, f"{number}|{cells.QUANTITY}")

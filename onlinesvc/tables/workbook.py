@@ -4,7 +4,7 @@ import io
 from functools import partial
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from onlinesvc.errors import InvalidInput
 from onlinesvc.tables import body, header
@@ -21,7 +21,7 @@ def read_workbook(data: bytes, source: str) -> Table:
         sheet = next(tables, None) or load(book.sheet_names[0])
     except CalamineError as error:
         raise InvalidInput(f"{source} cannot be read as a workbook: {error}") from None
-    rows = [[_text(cell) for cell in row] for row in sheet.to_python()]
+    rows = [[_text(cell) for cell in row] for row in sheet.to_python(preserve_errors=True)]
     found = header.find_header(rows[: header.HEAD], source)
     lines = 1 + (sheet.start or (0, 0))[0] + np.arange(len(rows))
     cells = body.grid(rows[found.end :], len(found.names))
@@ -33,4 +33,6 @@ def read_workbook(data: bytes, source: str) -> Table:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value  # such as #DIV/0!, which then reads as it does in CSV
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

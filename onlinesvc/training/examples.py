@@ -87,11 +87,9 @@ def _column(table: Table, name: str, category: bool) -> NDArray[Any]:
     """Floats, or else categories as a client would send them: text, whole numbers or flags."""
     if table.kind(name) == "number" and not category:
         numbers, faults = table.readable_numbers(name)
-        if not faults:
-            return numbers
-        if not np.isnan(numbers).all() or len(table.codes(name)[1]) > 2 * FEW:  # not "1st", "2nd"
-            fault = next(iter(faults.values()))
+        for fault in faults.values():
             raise InvalidInput(f'{fault}. If these are categories, add --categories "{name}"')
+        return numbers
     codes, texts = table.codes(name)
     labels: list[Any] = texts
     if all(map(_WHOLE.fullmatch, texts)):

@@ -108,6 +108,19 @@ def test_a_workbook_is_read_past_its_cover_sheet_and_title(tmp_path):
     assert table.notes == ['Of 2 sheets, "Data" was read.', "The header is on line 4."]
 
 
+def test_a_formulas_error_in_a_workbook_is_refused_by_its_place(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate([["gbm", "y"], [1.5, 2.5], [2.5, 3.5]]):
+            sheet.write_row(i, 0, row)
+        sheet.write_formula("A4", "=1/0", None, "#DIV/0!")
+        sheet.write_formula("B4", "=NA()", None, "#N/A")
+    table = read_table(tmp_path / "t.xlsx")
+    assert_array_equal(table.numbers("y"), [2.5, 3.5, np.nan])
+    with pytest.raises(InvalidInput, match='line 4, column "gbm": "#DIV/0!"'):
+        table.numbers("gbm")
+
+
 def test_dates_in_a_workbook_are_dates(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"default_date_format": "dd/mm/yy"}) as book:
         sheet = book.add_worksheet()

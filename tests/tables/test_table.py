@@ -13,6 +13,10 @@ from onlinesvc.tables import as_table
     [
         ("a", ["1.5", "oops", "2"], "number"),
         ("a", ["12 kg", "13 kg"], "number"),
+        ("a", ["1st", "2nd"] * 2, "text"),
+        ("a", ["4wd", "4wd", "4wd", "fwd"], "text"),
+        ("a", ["5 %", "10 %"] * 2, "number"),
+        ("a", ["#DIV/0!", "#REF!", "#NAME?", "1.5"], "number"),
         ("a", ["1,5", "NA"], "number"),
         ("a", ["3", "4"], "number"),
         ("a", [None] * 3000 + ["1.5"], "number"),
@@ -78,3 +82,9 @@ def test_frames_of_every_library_agree(make):
 def test_columns_of_unequal_length_are_refused():
     with pytest.raises(InvalidInput, match='"a" has 1 and "b" has 2'):
         as_table({"a": [1], "b": [1, 2]})
+
+
+def test_a_question_mark_is_a_gap_among_words_as_among_numbers():
+    table = as_table({"job": ["clerk", "?"], "age": ["39", "?"]})
+    assert table.texts("job") == ["clerk", None]
+    assert_array_equal(table.numbers("age"), [39, np.nan])
