@@ -1,6 +1,6 @@
-"""Plotly figures as plain dicts, and the self-contained page that shows them.
+"""Plotly figures as plain dicts, the self-contained page that shows them, and tables as text.
 
-It imports NumPy only: of the plotly package it uses just the script that the package ships.
+It imports nothing else of this project, and of plotly just the script that the package ships.
 """
 
 from onlinesvc.charts.figures import (

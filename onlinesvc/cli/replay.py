@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,6 @@ from onlinesvc.cli.connection import connect
 if TYPE_CHECKING:
     from onlinesvc.backtest import Backtest
     from onlinesvc.backtest.replaying import Progress
-    from onlinesvc.charts import Grid
 
 _PATIENCE = 1.0  # seconds before a progress bar appears
 
@@ -176,28 +174,13 @@ def _progress() -> Iterator["Progress"]:
 
 def _text(result: "Backtest") -> Iterator[str]:
     from onlinesvc.backtest import wording
+    from onlinesvc.charts.terminal import aligned, printable
 
     heading = f"{result.history.table.source}: {wording.setting(result)}"
     yield from map(
-        _printable, [heading, *wording.columns_used(result.history), *result.history.notes]
+        printable, [heading, *wording.columns_used(result.history), *result.history.notes]
     )
-    yield from ["", *_aligned(wording.scores(result, most=15)), ""]
+    yield from ["", *aligned(wording.scores(result, most=15)), ""]
     if len(result.rules) > 1:
-        yield from [*_aligned(wording.rules(result)), ""]
-    yield from map(_printable, wording.remarks(result))
-
-
-def _aligned(grid: "Grid") -> Iterator[str]:
-    from rich.cells import cell_len
-
-    rows = [[_printable(cell) for cell in row] for row in [grid.header, *grid.rows]]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for i, (name, *cells) in enumerate(rows, -1):
-        padded = (cell.rjust(width + 3) for cell, width in zip(cells, widths[1:], strict=True))
-        line = name + " " * (widths[0] - cell_len(name)) + "".join(padded)
-        yield click.style(line.rstrip(), bold=i in grid.bold, dim=i < 0)
-
-
-def _printable(text: str) -> str:
-    """A name from a file must not steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+        yield from [*aligned(wording.rules(result)), ""]
+    yield from map(printable, wording.remarks(result))

@@ -111,7 +111,7 @@ def _run(
 
 
 def _print(summary: dict[str, Any], model: Any, written: list[str]) -> None:
-    from experts.boosting.drawing import printable
+    from onlinesvc.charts.terminal import printable
     from onlinesvc.training.summary import figures, headline, remarks
 
     lines = [headline(summary), ""]

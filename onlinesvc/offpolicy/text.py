@@ -3,8 +3,8 @@
 import math
 import textwrap
 
-from rich.cells import cell_len
-
+from onlinesvc.charts import Grid
+from onlinesvc.charts.terminal import aligned
 from onlinesvc.offpolicy.estimates import Estimate, Range
 from onlinesvc.offpolicy.evaluation import Evaluation
 
@@ -13,15 +13,8 @@ _LEGEND = "Mean reward a decision, with 95% intervals. Those in brackets are app
 
 
 def render(evaluation: Evaluation) -> str:
-    rows = [_HEADER, *map(_cells, [evaluation.logged, *evaluation.policies])]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "".join(
-            cell + " " * (width - cell_len(cell) + 2)
-            for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
+    rows = [_cells(one) for one in [evaluation.logged, *evaluation.policies]]
+    lines = aligned(Grid(_HEADER, rows), numbers=False)
     title = f"Decisions: {evaluation.decisions:,}. Arms: {evaluation.arms:,}."
     notes = [textwrap.fill(note, 100) for note in evaluation.notes]
     return "\n".join([title, _LEGEND, "", *lines, "", *notes]).rstrip()
@@ -30,7 +23,7 @@ def render(evaluation: Evaluation) -> str:
 def _cells(one: Estimate) -> list[str]:
     flags = [name for name in ("thin", "uncovered") if getattr(one, name)]
     return [
-        "".join(letter if letter.isprintable() else " " for letter in one.policy),
+        one.policy,
         f"{one.effective_sample_size:,.0f}",
         f"{_number(one.ips)} ({_range(one.ips_interval)})",
         f"{_number(one.snips)} ({_range(one.snips_interval)})",
