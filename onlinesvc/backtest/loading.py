@@ -2,11 +2,12 @@
 
 A history is known by its first events, whatever its file is called. The pool commits how many of
 its events it has learned, and a digest of them all, so a grown file goes on where it left off and
-an edited one is refused.
+an edited one is refused. Histories that overlap share the ids of the events that are in both.
 """
 
 import hashlib
 import zlib
+from collections import Counter
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from onlinesvc.client.pool import Pool
 from onlinesvc.client.service import Client
 from onlinesvc.core.learner import Floats
 from onlinesvc.errors import InvalidInput, NotFound, Refused
+from onlinesvc.tables.table import ROW_NAMES
 
 _BATCH = 5000  # events; few enough for one request, so that each commit has its digest
 _TELLING = 12  # different numbers that set one history apart from any other
@@ -67,13 +69,14 @@ def load(client: Client, name: str, result: Backtest, progress: Progress | None 
     advice = _in_pool_order(history, pool)
     source, done, digest = _position(history, pool)
     total, learned = len(history.rows), 0
+    ids = _ids(history, source) if done < total else []
     fits = limits.events_per_request(len(pool.settings.experts), len(pool.classes)) // 4
     for start, stop in pairwise(history.cuts(max(1, min(_BATCH, fits)), done)):
         rows = slice(start, stop)
         outcomes = history.outcomes[rows]
         digest.update(_content(history, rows))
         learned += pool.observe(
-            [f"{source}-{event}" for event in range(start, stop)],
+            ids[rows],
             dict(zip(history.experts, advice[rows].swapaxes(0, 1), strict=True)),
             [history.classes[int(i)] for i in outcomes] if history.classes else outcomes,
             keys=None if history.keys is None else _keys(history, rows),
@@ -120,6 +123,33 @@ def _position(history: History, pool: Pool) -> tuple[str, int, "hashlib._Hash"]:
             )
         return source, done, digest
     return sources[-1], 0, hashlib.sha256()
+
+
+def _ids(history: History, source: str) -> list[str]:
+    """An event's date or id and its content, if they tell it from others; or else its position."""
+    table, count = history.table, len(history.rows)
+    labels = [name for name in table.names if table.kind(name) == "date"]
+    stamps = _stamps(history, labels)
+    if len(np.unique(history.advice[:_BATCH])) < _TELLING:  # votes agree by chance
+        stamps = stamps if len(set(stamps)) == count else []
+    elif not labels:
+        labels = [name for name in table.names if table.kind(name) == "id" and name != ROW_NAMES]
+        stamps = _stamps(history, labels or [n for r, n in history.roles.items() if r == "round"])
+    if not stamps:
+        return [f"{source}-{event}" for event in range(count)]
+    contents = np.frombuffer(_content(history, slice(count)), "<i8").reshape(count, -1)
+    ids, seen = [], Counter[str]()
+    for stamp, content in zip(stamps, contents, strict=True):
+        name = hashlib.sha256(stamp.encode() + content.tobytes()).hexdigest()[:24]
+        ids.append(f"replay-{name}-{seen[name]}")  # equal rows of one table are different events
+        seen[name] += 1
+    return ids
+
+
+def _stamps(history: History, labels: list[str]) -> list[str]:
+    """Each event's cells in these columns; nothing without a column."""
+    rows = list(zip(*(history.table.texts(name) for name in sorted(labels)), strict=True))
+    return [repr(rows[row]) for row in history.rows.tolist()] if rows else []
 
 
 def _content(history: History, rows: slice) -> bytes:

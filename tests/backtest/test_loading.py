@@ -82,3 +82,27 @@ def test_classes_match_a_pools_by_name(svc, name):
     assert_weights(pool, result)
     with pytest.raises(InvalidInput, match="predicts z, x, but the table has numbers"):
         load(svc, name, replay(table(5)))
+
+
+@pytest.mark.parametrize(
+    "label",
+    [{"day": (np.datetime64("2024-01-01") + np.arange(60)).astype(str)}, {"id": np.arange(60)}],
+    ids=["dates", "ids"],
+)
+def test_windows_that_overlap_teach_each_event_once(svc, name, label):
+    whole = table(60) | label
+    for rows, expected in [(slice(40), (40, 0)), (slice(25, 60), (20, 15))]:
+        assert load(svc, name, replay({n: c[rows] for n, c in whole.items()})) == expected
+    assert_weights(svc.pool(name), replay(whole))
+
+
+def test_other_events_of_the_same_date_and_equal_rows_are_all_learned(svc, name):
+    for seed in range(2):
+        twice = {n: np.tile(column, 2) for n, column in table(20, seed).items()}
+        assert load(svc, name, replay(twice | {"day": ["2024-01-01"] * 40})) == (40, 0)
+
+
+def test_votes_of_one_date_that_agree_by_chance_are_all_learned(svc, name):
+    for first in "xz":
+        votes = {"a": [first, "z", "x"], "b": ["z", "z", "x"], "outcome": ["x", "z", "x"]}
+        assert load(svc, name, replay(votes | {"day": ["2024-01-01"] * 3})) == (3, 0)
