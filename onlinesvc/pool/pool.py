@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onlinesvc import names
+from onlinesvc import limits, names
 from onlinesvc.core.learner import Delays, Floats, Ints, Summary
 from onlinesvc.errors import NotFound
 from onlinesvc.pool import detectors, review, settings
@@ -89,6 +89,13 @@ class Pool:
         if len(places) > 1:
             order = np.argsort(places, kind="stable")
             places, outcomes = places[order], outcomes[order]
+        step = limits.events_per_request(*self.plan.shape)  # which bounds the tickets in memory
+        for start in range(0, len(places), step):
+            self._learn(places[start : start + step], outcomes[start : start + step])
+        self.counts.resolved += len(places)
+        self.remember(places)
+
+    def _learn(self, places: Ints, outcomes: Floats) -> None:
         plan = self.plan
         tickets = self.pages.tickets(places)
         (events, served), importance = unpack(plan, tickets), review.importance_of(plan, tickets)
@@ -109,8 +116,6 @@ class Pool:
             detectors.learn(plan, self.records, tickets["inputs"], outcomes)
         if plan.learners:
             self.hosted.teach(self.pages.features(places), outcomes, tickets["experts"])
-        self.counts.resolved += len(places)
-        self.remember(places)
 
     def remember(self, places: Ints) -> None:
         """These events have had their last word."""

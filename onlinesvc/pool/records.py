@@ -12,6 +12,7 @@ from onlinesvc.core.learner import Ints
 from onlinesvc.store.contract import Changes, Conflict, Snapshot, Taken
 
 Read = Callable[[Sequence[str], Sequence[str]], Snapshot]
+CACHE_BYTES = 48 << 20  # for one pool; past that, its cache is emptied between transactions
 _ENTRY = 120  # bytes that Python spends on a dictionary entry and its key
 
 
@@ -101,7 +102,8 @@ class Records:
             found = {
                 n: d or b"" for n, d in zip(missing, self._fetch(missing).records, strict=True)
             }
-            self._cache.keep(found)
+            if self._cache.size < CACHE_BYTES:
+                self._cache.keep(found)
             return list(map(found.get, names, known))
         return known
 

@@ -113,6 +113,6 @@ class Gate(grpc.aio.ServerInterceptor):
 
 def _turned_away(error: Error) -> Any:
     async def handler(_: object, context: Context) -> None:
-        await refuse(context, error)
+        refuse(context, error)
 
     return grpc.stream_stream_rpc_method_handler(handler)

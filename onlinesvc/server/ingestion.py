@@ -11,6 +11,7 @@ from onlinesvc import limits
 from onlinesvc.errors import Error
 from onlinesvc.pool.feedback import feedback
 from onlinesvc.pool.pool import SPACE
+from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.store.inbox import Entry, Inbox
 from onlinesvc.v1 import service_pb2 as pb
@@ -24,7 +25,7 @@ _PAUSE_AFTER_FAILURE = 1.0
 _AT_ONCE = 16  # pools
 
 
-async def ingest(pools: Pools, inbox: Inbox) -> None:
+async def ingest(pools: Pools, inbox: Inbox, meter: Meter) -> None:
     """Drain every pool's stream, for ever."""
     draining: dict[str, asyncio.Task[None]] = {}
     turns = asyncio.Semaphore(_AT_ONCE)
@@ -37,18 +38,20 @@ async def ingest(pools: Pools, inbox: Inbox) -> None:
             except Error:
                 ready = []  # the survey reports a store that is down
             for space in ready:
-                draining[space] = tasks.create_task(_drain(pools, inbox, space, turns))
+                draining[space] = tasks.create_task(_drain(pools, inbox, meter, space, turns))
             await asyncio.sleep(0 if ready else _PAUSE)
 
 
-async def _drain(pools: Pools, inbox: Inbox, space: str, turns: asyncio.Semaphore) -> None:
+async def _drain(
+    pools: Pools, inbox: Inbox, meter: Meter, space: str, turns: asyncio.Semaphore
+) -> None:
     name, count = space.removeprefix(SPACE), _FIRST_BATCH
     try:
         while True:
             async with turns:
                 if not (entries := await asyncio.to_thread(inbox.take, space, count)):
                     break
-                dead = await _apply(pools, name, entries)
+                dead = await _apply(pools, meter, name, entries)
                 await asyncio.to_thread(inbox.finish, space, entries, dead)
             size = sum(map(len, chain.from_iterable(entry.fields.values() for entry in entries)))
             count = min(_BATCH, 1 + len(entries) * _BATCH_BYTES // (1 + size))
@@ -58,7 +61,7 @@ async def _drain(pools: Pools, inbox: Inbox, space: str, turns: asyncio.Semaphor
         await asyncio.sleep(_PAUSE_AFTER_FAILURE)
 
 
-async def _apply(pools: Pools, name: str, entries: Sequence[Entry]) -> dict[str, str]:
+async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]) -> dict[str, str]:
     """Commit the outcomes. Returns the cause for each entry that cannot be used."""
     request, dead, usable = pb.FeedbackRequest(pool=name), {}, []
     ids, outcomes = [], []
@@ -82,6 +85,7 @@ async def _apply(pools: Pools, name: str, entries: Sequence[Entry]) -> dict[str,
     request.labels.extend(outcomes)
     arrived = np.array([entry.time for entry in usable])
     reply = await pools.write(name, lambda p: feedback(p, request, arrived), request.ByteSize())
+    meter.reply(reply)
     statuses = np.asarray(reply.statuses)
     for row in np.flatnonzero(statuses == pb.CONFLICT).tolist():
         dead[usable[row].id] = "the event has another outcome already, which stands"

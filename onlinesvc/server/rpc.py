@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from time import perf_counter
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -32,7 +32,7 @@ def handlers(service: Service, meter: Meter) -> grpc.GenericRpcHandler:
 
 
 def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -> Any:
-    calls = meter.calls[method.name]
+    calls, reply_type = meter.calls[method.name], GetMessageClass(method.output_type)
 
     async def unary(request: Any, context: Context) -> Any:
         started, status = perf_counter(), "CANCELLED"  # unless it ends in another way
@@ -43,7 +43,8 @@ def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -
             return reply
         except Exception as error:
             status = _status(error)
-            await refuse(context, error)
+            refuse(context, error)
+            return reply_type()
         finally:
             calls.finish(status, started)
 
@@ -55,7 +56,7 @@ def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -
             status = "OK"
         except Exception as error:
             status = _status(error)
-            await refuse(context, error)
+            refuse(context, error)
         finally:
             calls.finish(status, started)
 
@@ -75,13 +76,13 @@ def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -
                 yield reply
         except Exception as error:
             calls.count(_status(error))
-            await refuse(context, error)
+            refuse(context, error)
 
     streaming = exchange if method.client_streaming else download
     return _HANDLERS[method.client_streaming, method.server_streaming](
         streaming if method.server_streaming else unary,
         GetMessageClass(method.input_type).FromString,
-        GetMessageClass(method.output_type).SerializeToString,
+        reply_type.SerializeToString,
     )
 
 
@@ -89,11 +90,14 @@ def _status(error: Exception) -> str:
     return error.status if isinstance(error, Error) else Error.status
 
 
-async def refuse(context: Context, error: Exception) -> NoReturn:
+def refuse(context: Context, error: Exception) -> None:
+    """Not by `abort`, whose exception keeps the request in memory until a garbage collection."""
     if not isinstance(error, Error):
         log.error("a call failed unexpectedly", exc_info=error)
         error = Error("the server failed unexpectedly; its log has the details")
     failure = wire.failure_of(error)
     trailers = ((wire.RETRY_TRAILER, "1"),) if failure.retry else ()
     # A status travels in a header, which gRPC limits to 8 KB after escaping.
-    await context.abort(grpc.StatusCode[failure.status], failure.message[:600], trailers)
+    context.set_details(failure.message[:600])
+    context.set_code(grpc.StatusCode[failure.status])
+    context.set_trailing_metadata(trailers)

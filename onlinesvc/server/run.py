@@ -29,6 +29,15 @@ from onlinesvc.store.urls import DEFAULT_URL, open_store
 log = logging.getLogger(__name__)
 _SURVEY_SECONDS = 1.0
 _GRACE_SECONDS = 8.0  # under the ten that Docker allows
+_OPTIONS = [
+    *wire.SIZE_OPTIONS,
+    ("grpc.so_reuseport", 0),  # or a second server would share the port without a word
+    # These bound what one connection can make gRPC buffer before a call is admitted or shed.
+    ("grpc.max_concurrent_streams", 128),
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1 << 20),
+    ("grpc.http.overload_protection", 0),  # calls past that number wait, and are not refused
+]
 
 
 @dataclass(frozen=True, repr=False)  # it holds secrets
@@ -66,11 +75,10 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
         pools, meter = Pools(store), Meter()
         stack.push_async_callback(pools.close)
 
-        # Without so_reuseport=0 a second server would share the port without a word.
         server = grpc.aio.server(
             handlers=[rpc.handlers(Service(pools), meter)],
             interceptors=[Gate(access, meter)] if access.required else None,
-            options=[*wire.SIZE_OPTIONS, ("grpc.so_reuseport", 0)],
+            options=_OPTIONS,
         )
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -101,7 +109,8 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
 
         stack.push_async_callback(_cancel, asyncio.create_task(_watch(pools, checks, meter)))
         if pools.inbox:
-            stack.push_async_callback(_cancel, asyncio.create_task(ingest(pools, pools.inbox)))
+            draining = asyncio.create_task(ingest(pools, pools.inbox, meter))
+            stack.push_async_callback(_cancel, draining)
         bound = Addresses(str(listen._replace(port=port)), url)
         facts = bound._asdict() | {"tls": bool(tls), "tokens": access.required}
         log.info("serving", extra={"facts": facts})

@@ -51,12 +51,12 @@ class Service:
     def StreamPredict(
         self, requests: AsyncIterator[pb.PredictRequest]
     ) -> AsyncIterator[pb.PredictResponse]:
-        return pipelined(requests, self.Predict, pb.PredictResponse)
+        return pipelined(requests, self.Predict, pb.PredictResponse, self.pools.stopping)
 
     def StreamFeedback(
         self, requests: AsyncIterator[pb.FeedbackRequest]
     ) -> AsyncIterator[pb.FeedbackResponse]:
-        return pipelined(requests, self.Feedback, pb.FeedbackResponse)
+        return pipelined(requests, self.Feedback, pb.FeedbackResponse, self.pools.stopping)
 
     async def GetStats(self, request: pb.StatsRequest) -> pb.Stats:
         stats = await self.pools.read(request.pool, lambda pool: lookup.stats(pool, request.key))

@@ -9,13 +9,12 @@ from typing import TypeVar
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.pool import upkeep
 from onlinesvc.pool.pool import SPACE, NoPool, Pool
-from onlinesvc.pool.records import Cache, Records
+from onlinesvc.pool.records import CACHE_BYTES, Cache, Records
 from onlinesvc.pool.runner import Runner
 from onlinesvc.store.contract import Conflict, Store, Taken
 
 T = TypeVar("T")
 _SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
-_CACHE_BYTES = 48 << 20
 _ATTEMPTS = 20
 
 
@@ -35,7 +34,7 @@ class Transactions:
         hopeful = True
         for attempt in range(_ATTEMPTS):
             shared = time.monotonic() < self._shared_until
-            if self.cache.size > _CACHE_BYTES:
+            if self.cache.size >= CACHE_BYTES:
                 self.cache = Cache()
             try:
                 taking_turns = shared and (writes or attempt > 1)

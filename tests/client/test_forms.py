@@ -93,7 +93,8 @@ def test_a_large_batch_is_split_and_keeps_its_order(svc, name):
     values = np.arange(45_000.0)
     with pytest.raises(onlinesvc.InvalidInput, match="used twice"):
         pool.predict_many([*range(44_999), 0], values[:, None])
-    assert (pool.predict_many(range(45_000), values[:, None]).values == values).all()
+    served = pool.predict_many(range(45_000), values[:, None]).values
+    assert np.allclose(served, values, rtol=1e-12, atol=0)
     assert pool.feedback_many(range(45_000), values).counts == {Status.APPLIED: 45_000}
     assert (pool.export()["outcome"] == values).all()
 

@@ -4,10 +4,11 @@ A space is one hash, so a read is one atomic command, and a slot that is being m
 of it. An id is a field as it stands; other fields start with a byte that no UTF-8 text has.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import chain
+
+import orjson
 
 from onlinesvc.errors import AlreadyExists, Error, Refused, Unavailable
 from onlinesvc.store import turns
@@ -21,9 +22,6 @@ from onlinesvc.store.redis.streams import Streams
 _RECORD, _VERSION, _DUE = b"\xff", b"\xfeversion", b"\xfedue"  # as in scripts/shared.lua
 _LEASE = 120  # seconds after which an abandoned dump or load is cleared away
 _PIECE = 4 << 20  # the bytes that a step of a dump aims at
-
-_names = json.JSONEncoder(separators=(",", ":")).encode
-_quoted = json.JSONEncoder(separators=('",', ',"')).encode
 
 
 class RedisStore:
@@ -112,7 +110,7 @@ class RedisStore:
                         )
                     cursor, ids, flat = step
                     records = dict(zip(map(bytes.decode, flat[::2]), flat[1::2], strict=True))
-                    yield Changes(records, ids=json.loads(ids), due=_due(due))
+                    yield Changes(records, ids=orjson.loads(ids), due=_due(due))
                     if cursor == b"0":
                         break
                     size = len(ids) + sum(map(len, flat))
@@ -174,13 +172,19 @@ def _pack(changes: Changes) -> Iterator[Argument]:
             "" if changes.due is None else repr(float(changes.due)),
             _pairs(changes.new_ids),
             _pairs(changes.ids),
-            _names(changes.dropped_ids) if changes.dropped_ids else "[]",
-            _names(changes.dropped_records) if changes.dropped_records else "[]",
+            orjson.dumps(changes.dropped_ids),
+            orjson.dumps(changes.dropped_records),
         ),
         chain.from_iterable(changes.records.items()),
     )
 
 
-def _pairs(places: Mapping[str, int]) -> str:
+def _pairs(places: Mapping[str, int]) -> bytes:
     """`{"a": 1, "b": 2}` as `["a","1","b","2"]`, which Lua hands to HSET without a loop."""
-    return f'[{_quoted(places)[1:-1]}"]' if places else "[]"
+    flat = [""] * (2 * len(places))
+    if places:
+        flat[::2], flat[1::2] = (
+            places,
+            orjson.dumps(list(places.values())).decode()[1:-1].split(","),
+        )
+    return orjson.dumps(flat)
