@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc.core import trackers
-from onlinesvc.core.batch import Batch, Lesson, arranged, normalise
+from onlinesvc.core.batch import Batch, Lag, Lesson, arranged, normalise
 from onlinesvc.core.learner import Bools, Floats, Guarantee, Served
 from onlinesvc.core.losses import Brier, Loss, NumberLoss
 from onlinesvc.core.rules import forgetful
@@ -52,6 +52,8 @@ class Auto:
         blends = [1 / len(BANK)] * len(BANK) + [1.0] * (2 if self.trackers else 1)
         corrections = [1 / len(BANK)] * (self.trackers.count if self.trackers else 0)
         self.blends, self.even = len(blends), normalise(np.array(blends + corrections))
+        # The blend whose weights each candidate has: a corrected one has the first's.
+        self.sources = np.eye(self.blends)[[*range(self.blends)] + [0] * len(corrections)]
         self.memo_width = len(self.even) * self.options
 
     def start(self, prior: Floats) -> State:
@@ -68,21 +70,21 @@ class Auto:
     def serve(self, state: State, prior: Floats, batch: Batch) -> Served:
         awake = batch.masked(prior).reshape(-1, len(prior))
         learned = self.bank.weights(state.bank, awake[:, None])
-        weights = self._blends(learned, awake, batch, _begun(state))
-        candidates = batch.mix(weights)
+        fixed = self._fixed(awake, batch, _begun(state))
+        candidates = self._candidates(learned, fixed, batch)
         if self.trackers and state.trackers:
             corrected = self.trackers.correct(state.trackers, candidates[:, 0])
-            candidates = np.concatenate((candidates, corrected[..., None]), axis=1)
-        return self._served(self.top.weights(state.top, self.even), weights, candidates)
+            candidates[:, self.blends :, 0] = corrected
+        return self._served(self.top.weights(state.top, self.even), learned, fixed, candidates)
 
     def screen(self, state: State, lesson: Lesson) -> tuple[State, Lesson]:
         """Someone who reports only frauds would teach that the loudest alarm is the best."""
-        if state.seen[0] == MANY:
-            return state, lesson
-        first = lesson.outcomes[0] if state.seen[0] < 0 else state.seen[0]
-        varied = np.logical_or.accumulate(lesson.outcomes != first)
-        seen = np.array([MANY if varied[-1] else first])
-        return state._replace(seen=seen), lesson.weighted(varied.astype(float))
+        if state.seen[0] != MANY:
+            first = lesson.outcomes[0] if state.seen[0] < 0 else state.seen[0]
+            varied = np.logical_or.accumulate(lesson.outcomes != first)
+            state = state._replace(seen=np.array([MANY if varied[-1] else first]))
+            lesson = lesson.weighted(varied.astype(float))
+        return state, self.rule.limit(lesson)
 
     def learn(
         self, state: State, prior: Floats, batch: Batch, served: Served, lesson: Lesson
@@ -100,19 +102,25 @@ class Auto:
         return State(bank, top, tracked, state.seen)
 
     def sweep(
-        self, state: State, prior: Floats, batch: Batch, lesson: Lesson
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
     ) -> tuple[State, Served]:
-        bank, learned, _ = self.bank.sweep(state.bank, prior, batch, lesson)
-        begun = np.full((len(learned), 1), _begun(state))
+        stage = lag.giving(slice(len(BANK)))
+        bank, learned, _ = self.bank.sweep(state.bank, prior, batch, lesson, stage)
+        begun = np.full((len(learned) + 1, 1), _begun(state))
         if lesson.gauge is not None:
-            begun[1:] |= np.logical_or.accumulate(lesson.gauge[:-1, :1] > 0)
-        weights = self._blends(learned, batch.masked(prior), batch, begun)
-        candidates, tracked = batch.mix(weights), state.trackers
+            begun[1:] |= np.logical_or.accumulate(lesson.gauge[:, :1] > 0)
+        fixed = self._fixed(batch.masked(prior), batch, begun[lag.seen])
+        candidates, tracked = self._candidates(learned, fixed, batch), state.trackers
+        candidates[: len(lag.given)] = lag.given[:, :-1]
         if self.trackers and tracked:
-            tracked, corrected = self.trackers.sweep(tracked, candidates[:, 0], lesson.evened())
-            candidates = np.concatenate((candidates, corrected[..., None]), axis=1)
-        top, shares, _ = self.top.sweep(state.top, self.even, Batch(candidates), lesson)
-        return State(bank, top, tracked, state.seen), self._served(shares, weights, candidates)
+            stage = lag.giving(slice(self.blends, -1))
+            tracked, candidates[:, self.blends :, 0] = self.trackers.sweep(
+                tracked, candidates[:, 0], lesson.evened(), stage
+            )
+        stage = lag.giving(slice(-1, None))
+        top, shares, _ = self.top.sweep(state.top, self.even, Batch(candidates), lesson, stage)
+        served = self._served(shares, learned, fixed, candidates)
+        return State(bank, top, tracked, state.seen), served
 
     def correction(self, state: State) -> float:
         if not (self.trackers and state.trackers):
@@ -123,30 +131,34 @@ class Auto:
     def guarantees(self, state: State, evidence: Evidence) -> tuple[Guarantee | str, None]:
         return HELD if state.seen[0] != MANY else self.rule.bound(state.top, evidence), None
 
-    def _blends(self, learned: Floats, awake: Floats, batch: Batch, begun: bool | Bools) -> Floats:
-        """(events, blends, experts). Until something is learned, all of them are the prior."""
-        events, experts, _ = batch.advice.shape
-        weights = np.empty_like(batch.advice, shape=(events, self.blends, experts))
-        weights[:, : len(BANK)], weights[:, len(BANK)] = learned, normalise(awake)
-        if self.trackers:
-            advice = batch.advice[..., 0]
-            distance = np.abs(advice - _median(advice, batch))
-            outlier = distance > OUTLIER * (1 + 1e-6) * _median(distance, batch)
-            weights[:, -1] = normalise(awake * ~(outlier & begun))
-        return weights
+    def _fixed(self, awake: Floats, batch: Batch, begun: bool | Bools) -> list[Floats]:
+        """The weights of the blends that learn nothing. At first no advice is an outlier."""
+        if not self.trackers:
+            return [normalise(awake)]
+        advice = batch.advice[..., 0]
+        distance = np.abs(advice - batch.median(advice))
+        outlier = distance > OUTLIER * (1 + 1e-6) * batch.median(distance)
+        return [normalise(awake), normalise(awake * ~(outlier & begun))]
 
-    def _served(self, shares: Floats, weights: Floats, candidates: Floats) -> Served:
-        blends = self.blends
-        effective = np.einsum("...b,...bn->...n", shares[..., :blends], weights)
-        effective += shares[..., blends:].sum(axis=-1, keepdims=True) * weights[:, 0]
+    def _candidates(self, learned: Floats, fixed: list[Floats], batch: Batch) -> Floats:
+        """(events, candidates, options), with the corrected ones left to fill in."""
+        shape = len(batch.advice), len(self.even), self.options
+        candidates = np.empty_like(batch.advice, shape=shape)
+        candidates[:, : len(BANK)] = batch.mix(learned)
+        for place, weights in enumerate(fixed, len(BANK)):
+            candidates[:, place] = batch.mix(weights)
+        return candidates
+
+    def _served(
+        self, shares: Floats, learned: Floats, fixed: list[Floats], candidates: Floats
+    ) -> Served:
+        blended = shares @ self.sources
+        effective = np.einsum("...b,...bn->...n", blended[..., : len(BANK)], learned)
+        for place, weights in enumerate(fixed, len(BANK)):
+            effective = effective + blended[..., place, None] * weights
         memo = candidates.reshape(len(candidates), -1)
         return Served(Batch(candidates).mix(shares), effective, memo)
 
 
 def _begun(state: State) -> bool:
     return bool(state.trackers and state.trackers.counts[0] > 0)
-
-
-def _median(values: Floats, batch: Batch) -> Floats:
-    low, high, _ = batch.ranks(values)
-    return ((low + high) / 2)[:, None]

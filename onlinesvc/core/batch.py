@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.learner import Bools, Floats
+from onlinesvc.core.learner import Bools, Floats, Ints
 
 
 class Batch(NamedTuple):
@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 
     def ranks(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Of each event's awake experts: the lower median, the upper median and the largest."""
-        ranked = np.array(values, order="C")
+        ranked = values.copy()
         if self.awake is None:
             rows, last = slice(None), ranked.shape[1] - 1
         else:
@@ -36,6 +36,11 @@ class Batch(NamedTuple):
             rows, last = np.arange(len(ranked)), self.awake.sum(axis=1) - 1  # type: ignore[assignment]
         ranked.sort(axis=1)
         return ranked[rows, last // 2], ranked[rows, (last + 1) // 2], ranked[rows, last]
+
+    def median(self, values: Floats) -> Floats:
+        """Of each event's awake experts: (events, 1)."""
+        low, high, _ = self.ranks(values)
+        return ((low + high) / 2)[:, None]
 
     def mix(self, weights: Floats) -> Floats:
         """Weighted advice. Weights are (experts,), (events, experts) or (events, bank, experts)."""
@@ -48,12 +53,15 @@ class Lesson(NamedTuple):
 
     outcomes: Floats  # (events,)
     losses: Floats  # (events, experts); meaningless where asleep
+    scores: Floats | None = None  # (events, experts): what the losses follow from, if one number
     importance: Floats | None = None  # (events,): multiplies the event's regrets
     gauge: Floats | None = None  # (events, 4): readings of its series; see `gauge`
     fair: Floats | None = None  # (events,): the factor that evens out the sizes of keys
+    limits: Floats | None = None  # (events, 4): under `auto`; see `Forgetful.limit`
 
     def take(self, rows: Any) -> "Lesson":
-        return self._make(None if column is None else column[rows] for column in self)
+        columns: list[Any] = [None if column is None else column[rows] for column in self]
+        return Lesson(*columns)
 
     def weighted(self, factors: Floats) -> "Lesson":
         return self._replace(
@@ -72,10 +80,39 @@ class Lesson(NamedTuple):
         return regrets
 
 
+class Lag(NamedTuple):
+    """When the events of a sweep are learned. The first ones may have been served before it."""
+
+    seen: Ints  # (events,): how many of them had been learned when each was served; never falls
+    given: Floats  # (pending, points, options): what was served for the first ones
+
+    @property
+    def prompt(self) -> bool:
+        """Whether each is learned before the next is served."""
+        return not len(self.given) and bool((self.seen == np.arange(len(self.seen))).all())
+
+    @property
+    def coarse(self) -> bool:
+        """Whether so many share a state that it is quicker to serve them together."""
+        return len(self.seen) > 8 * (1 + int(np.count_nonzero(np.diff(self.seen))))
+
+    def giving(self, points: slice) -> "Lag":
+        return Lag(self.seen, self.given[:, points])
+
+    def take(self, rows: slice | Ints) -> "Lag":
+        rows = np.arange(len(self.seen))[rows]
+        return Lag(np.searchsorted(rows, self.seen[rows]), self.given[rows[rows < len(self.given)]])
+
+
 def arranged(array: Floats) -> Floats:
-    """Events next to each other in memory if they are the longer axis: NumPy's loops follow it."""
-    return np.asfortranarray(array) if len(array) > 4 * array.shape[1] else array
+    """(events, points, options) with a long axis adjacent in memory: NumPy's loops follow it."""
+    events, points, options = array.shape
+    if events > 4 * points:
+        return np.asfortranarray(array)
+    if 1 < options < points // 4:
+        return np.ascontiguousarray(array.transpose(2, 0, 1)).transpose(1, 2, 0)
+    return array
 
 
 def normalise(weights: Floats) -> Floats:
-    return weights / np.add.reduce(weights, axis=-1, keepdims=True)  # type: ignore[no-any-return]
+    return weights / np.add.reduce(weights, axis=-1, keepdims=True)

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lesson
+from onlinesvc.core.batch import Batch, Lag, Lesson
 from onlinesvc.core.learner import Floats, Guarantee, Served, State
 from onlinesvc.core.losses import Loss
 from onlinesvc.core.rules.rule import Evidence, Rule
@@ -34,16 +34,16 @@ class Blend(Protocol):
     def serve(self, state: State, prior: Floats, batch: Batch) -> Served: ...
 
     def screen(self, state: State, lesson: Lesson) -> tuple[State, Lesson]:
-        """Take the importance from events that nothing, not even a key, should learn from."""
+        """Limit what anything, even a key, may learn from each event."""
 
     def learn(
         self, state: State, prior: Floats, batch: Batch, served: Served, lesson: Lesson
     ) -> State: ...
 
     def sweep(
-        self, state: State, prior: Floats, batch: Batch, lesson: Lesson
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
     ) -> tuple[State, Served]:
-        """`serve` and `learn`, event by event."""
+        """`serve` and `learn` in turn. `lag` gives the points of the memo, then the prediction."""
 
     def correction(self, state: State) -> float: ...
 
@@ -73,9 +73,9 @@ class Single:
         return self.rule.update(state, regrets[:, 0], prior)
 
     def sweep(
-        self, state: State, prior: Floats, batch: Batch, lesson: Lesson
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
     ) -> tuple[State, Served]:
-        state, weights, prediction = self.rule.sweep(state, prior, batch, lesson.evened())
+        state, weights, prediction = self.rule.sweep(state, prior, batch, lesson.evened(), lag)
         return state, _served(weights, prediction)
 
     def correction(self, state: State) -> float:

@@ -1,7 +1,5 @@
 """Every rule by name, and the learner that some settings ask for."""
 
-from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 from onlinesvc.core.auto import Auto
@@ -10,13 +8,14 @@ from onlinesvc.core.blend import Single
 from onlinesvc.core.forecaster import Forecaster
 from onlinesvc.core.learner import Learner, Settings, Task
 from onlinesvc.core.losses import NAMES, make_loss
+from onlinesvc.core.parameters import checked
 from onlinesvc.core.rules.bayes import Bayes
 from onlinesvc.core.rules.boa import Boa
 from onlinesvc.core.rules.fixed_share import FixedShare
 from onlinesvc.core.rules.hedge import Hedge
 from onlinesvc.core.rules.majority import Halving, RandomizedMajority, WeightedMajority
 from onlinesvc.core.rules.ml_poly import MLPoly
-from onlinesvc.core.rules.rule import Range, Rule
+from onlinesvc.core.rules.rule import Rule
 from onlinesvc.errors import InvalidInput, hint
 
 RULES: dict[str, type[Rule[Any]]] = {
@@ -60,7 +59,7 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
     if name == "auto":
         loss = make_loss(settings)
         return Forecaster(
-            Settings(task, name, _checked(settings, name, ()), loss.name),
+            Settings(task, name, checked(name, settings.params, {}), loss.name),
             Auto(loss, classes),
             classes,
         )
@@ -72,24 +71,6 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
         raise InvalidInput(
             f'rule "{name}" follows a gradient, which {loss.name} loss lacks: use log or brier'
         )
-    params = _checked(settings, name, kind.parameters)
+    params = checked(name, settings.params, dict(kind.parameters))
     blend = Single(kind.make(loss, **params))
     return Forecaster(Settings(task, name, params, loss.name), blend, classes)
-
-
-def _checked(
-    settings: Settings, name: str, parameters: Iterable[tuple[str, Range]]
-) -> dict[str, float]:
-    ranges = dict(parameters)
-    for param, value in settings.params.items():
-        if param not in ranges:
-            raise InvalidInput(
-                f'rule "{name}" has no parameter "{param}"{hint(param, ranges)}: '
-                f"it takes {', '.join(ranges) or 'none'}"
-            )
-        low, high = ranges[param]
-        if not (isinstance(value, Real) and low <= float(value) <= high):
-            raise InvalidInput(
-                f'"{param}" of rule "{name}" must be from {low:.12g} to {high:.12g}, not {value!r}'
-            )
-    return {param: float(value) for param, value in settings.params.items()}

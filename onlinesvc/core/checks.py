@@ -1,8 +1,10 @@
 """What advice and outcomes may be."""
 
+from typing import Any
+
 import numpy as np
 
-from onlinesvc.core.learner import Bools, Floats
+from onlinesvc.core.learner import Floats
 from onlinesvc.core.losses import FLOOR, Log, Loss, NumberLoss, Percentage
 from onlinesvc.errors import InvalidEvent
 
@@ -58,7 +60,7 @@ def outcome_faults(outcomes: Floats, loss: Loss, options: int) -> dict[int, str]
     return {row: f"the outcome is {outcomes[row]:g}, but must be {need}" for row in rows}
 
 
-def _refuse_first(faults: dict[str, Bools], asleep: Bools) -> None:
+def _refuse_first(faults: dict[str, Any], asleep: Any) -> None:
     found = [
         InvalidEvent(int(places[0, 0]), reason, int(places[0, 1]))
         for reason, wrong in faults.items()

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlinesvc.core import checks, gauge
-from onlinesvc.core.batch import Batch, Lesson, normalise
+from onlinesvc.core.batch import Batch, Lag, Lesson, normalise
 from onlinesvc.core.blend import Blend
-from onlinesvc.core.keys import SHARED_KEEP, Key, Series
+from onlinesvc.core.groups import distinct
+from onlinesvc.core.key_sweep import KeySweep
+from onlinesvc.core.keys import SHARED_KEEP, Key, Proposal, Series
 from onlinesvc.core.learner import (
     Delays,
     Events,
@@ -22,6 +24,7 @@ from onlinesvc.core.learner import (
     Shape,
     Summary,
 )
+from onlinesvc.core.losses import ScalarLoss
 from onlinesvc.core.packing import pack, unpack, widen
 from onlinesvc.core.rules.rule import Evidence
 from onlinesvc.core.sums import running, total
@@ -59,6 +62,7 @@ class Forecaster:
         self.series = Series(blend.rule, blend.key_trackers)
         # A memo is the blend's own, then the key's candidates, of which the pool's is the first.
         self.memo_width = blend.memo_width + self.series.candidates * (classes or 1)
+        self.additive = self.rule.additive
         self._form = lru_cache(maxsize=4)(self.start)
 
     def start(self, shape: Shape, prior: Floats | None = None) -> Pool:
@@ -116,9 +120,13 @@ class Forecaster:
         pooled = self.blend.serve(state.blend, state.prior, batch)
         served = self._unkeyed(pooled)
         if keyed := self._keyed(state, keys):
-            key = unpack(keyed.rows[keyed.of_event], self.series.start(state.prior))
-            part = batch.take(keyed.events), _take(served, keyed.events)
-            self._overrule(served, keyed, *self.series.serve(key, state.shared, state.prior, *part))
+            rows = keyed.rows
+            if not distinct(keyed.of_event, len(rows)):
+                rows = rows.T.take(keyed.of_event, axis=1).T
+            key = unpack(rows, self.series.start(state.prior))
+            part = batch.take(keyed.events)
+            proposal = self.series.propose(key, state.prior, part, served.prediction[keyed.events])
+            self._overrule(served, keyed, part, proposal, state.shared)
         return served._replace(prediction=self.rule.decide(served.prediction, draws))
 
     def learn(
@@ -140,18 +148,36 @@ class Forecaster:
         return self._finish(state._replace(blend=blend), batch, keys, keyed, served, lesson)
 
     def sweep(
-        self, state: Pool, events: Events, keys: Keys | None, outcomes: Floats, draws: Floats
-    ) -> tuple[Learned, Served]:
-        """`serve` and `learn`, event by event, but worked out stage by stage."""
+        self,
+        state: Pool,
+        events: Events,
+        keys: Keys | None,
+        outcomes: Floats,
+        draws: Floats,
+        seen: Ints,
+        memos: Floats,
+    ) -> tuple[Learned | None, Served]:
+        """`serve` and `learn` in turn, but worked out stage by stage; see `replay.Sweeper`."""
         batch, keyed = Batch.of(events.advice), self._keyed(state, keys)
         state, lesson = self._prepare(state, batch, keyed, outcomes, None)
-        blend, pooled = self.blend.sweep(state.blend, state.prior, batch, lesson)
+        options = self.classes or 1
+        lag = Lag(seen, memos.reshape(len(memos), self.memo_width // options, options))
+        first = self.blend.memo_width // options  # of the key's candidates
+        stage = lag.giving(slice(first + 1))
+        blend, pooled = self.blend.sweep(state.blend, state.prior, batch, lesson, stage)
         served = self._unkeyed(pooled)
         if keyed:
-            part = batch.take(keyed.events), _take(served, keyed.events), lesson.take(keyed.events)
-            swept = self.series.sweep(keyed.rows, keyed.of_event, state.shared, state.prior, *part)
-            self._overrule(served, keyed, *swept)
+            rows = keyed.events
+            part, stage = batch.take(rows), lag.giving(slice(first, None)).take(rows)
+            sweep = KeySweep(
+                self.series, state.prior, part, lesson.take(rows), stage, served.prediction[rows]
+            )
+            self._overrule(
+                served, keyed, part, *sweep.run(keyed.rows, keyed.of_event, state.shared)
+            )
         served = served._replace(prediction=self.rule.decide(served.prediction, draws))
+        if not lag.prompt:
+            return None, served
         state = state._replace(blend=blend)
         return self._finish(state, batch, keys, keyed, served, lesson, swept=True), served
 
@@ -176,7 +202,7 @@ class Forecaster:
             if (weights * key.tally.counts).any():
                 weights = normalise(weights * (key.tally.counts > 0))
             tally, bound, certificate = key.tally, "guarantees are for the whole pool", None
-        notes = (bound,) if isinstance(bound, str) else ()
+        notes: tuple[str, ...] = (bound,) if isinstance(bound, str) else ()
         if correction and self.loss.name == "percentage":
             notes += ("the correction is a share of the prediction",)
         proven = None if isinstance(bound, str) else bound
@@ -202,7 +228,7 @@ class Forecaster:
         if keys is None or not (has := keys.of_event >= 0).any():
             return None
         events = slice(None) if has.all() else has.nonzero()[0]
-        rows = keys.rows.copy()
+        rows = np.array(keys.rows, order="F")
         if (new := np.isnan(rows[:, 0])).any():
             rows[new] = pack(self.series.start(state.prior))
         return Keyed(events, keys.of_event[events], rows)
@@ -215,8 +241,10 @@ class Forecaster:
         return Served(prediction, weights, memo)
 
     def _overrule(
-        self, served: Served, keyed: Keyed, prediction: Floats, weights: Floats, candidates: Floats
+        self, served: Served, keyed: Keyed, batch: Batch, proposal: Proposal, shared: Floats
     ) -> None:
+        pooled, candidates = served.weights[keyed.events], proposal.candidates
+        prediction, weights = self.series.serve(proposal, shared, batch, pooled)
         served.prediction[keyed.events], served.weights[keyed.events] = prediction, weights
         served.memo[keyed.events, self.blend.memo_width :] = candidates.reshape(len(weights), -1)
 
@@ -233,25 +261,33 @@ class Forecaster:
         importance: Floats | None,
     ) -> tuple[Pool, Lesson]:
         """The part of learning that does not depend on what was served. Moves the keys' gauges."""
-        lesson = Lesson(outcomes, self.loss.values(batch.advice, outcomes), importance)
+        if isinstance(self.loss, ScalarLoss):
+            scores = self.loss.scores(batch.advice, outcomes)
+            lesson = Lesson(outcomes, self.loss.cost(scores), scores, importance)
+        else:
+            lesson = Lesson(outcomes, self.loss.values(batch.advice, outcomes), None, importance)
         if keyed or importance is not None:
-            weighted = 0 if importance is None else np.count_nonzero(importance != 1)
+            weighted = 0 if importance is None else int(np.count_nonzero(importance != 1))
             uneven = np.add(state.uneven, (len(keyed.of_event) if keyed else 0, weighted))
             state = state._replace(uneven=uneven)
+        state, lesson = self._gauge(state, batch, keyed, lesson)
         blend, lesson = self.blend.screen(state.blend, lesson)
-        state = state._replace(blend=blend)
+        return state if blend is state.blend else state._replace(blend=blend), lesson
+
+    def _gauge(
+        self, state: Pool, batch: Batch, keyed: Keyed | None, lesson: Lesson
+    ) -> tuple[Pool, Lesson]:
         loss, gauged = self.series.numbers, self.blend.key_trackers is not None
-        if loss is None or not (keyed or gauged):
+        if loss is None or (errors := lesson.scores) is None or not (keyed or gauged):
             return state, lesson
-        series, gauges = np.zeros(len(outcomes), np.int64), state.gauge[None]
-        if keyed:
-            series[keyed.events] = keyed.of_event + 1
-            gauges = np.concatenate((gauges, keyed.rows[:, : gauge.WIDTH]))
-        errors = loss.scores(batch.advice, outcomes)
+        if not keyed:
+            gauges, readings = gauge.advance(state.gauge[None], None, errors, batch)
+            return state._replace(gauge=gauges[0]), lesson._replace(gauge=readings)
+        series = np.zeros(len(errors), np.int64)
+        series[keyed.events] = keyed.of_event + 1
+        gauges = np.concatenate((state.gauge[None], keyed.rows[:, : gauge.WIDTH]))
         gauges, readings = gauge.advance(gauges, series, errors, batch)
         state = state._replace(gauge=gauges[0]) if gauged else state
-        if not keyed:
-            return state, lesson._replace(gauge=readings)
         keyed.rows[:, : gauge.WIDTH] = gauges[1:]
         # The pool hears each key as if its errors were of the keys' geometric mean size.
         counts = (series > 0) & (readings[:, 0] > 0)

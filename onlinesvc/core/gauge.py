@@ -2,56 +2,71 @@
 
 One event can raise a peak by `GROWTH` at most. So an error that comes once is cut down, and one
 that keeps coming is soon believed.
+
+A gauge is a count of events and the squares of its first three readings. The readings at an event
+are the typical median error, the recent peaks of the median and of the largest error, and the most
+that can be put down to bias: the first peak, or 0 if most experts were exactly right. All are 0
+until the series has had an error.
 """
 
-from typing import Any
+import math
 
 import numpy as np
 
 from onlinesvc.core.batch import Batch
+from onlinesvc.core.groups import blocks
 from onlinesvc.core.learner import Floats, Ints
+from onlinesvc.core.sums import TINY, accumulate
 
 GROWTH = 2.5
-SPAN = 1024.0  # events that a gauge remembers
-WIDTH = 4  # a gauge is a count and the squares of its first three readings
+FADE = math.log(1 - 1 / 1024)  # of the past, at each event with an error
+YOUNG = 4  # events that nothing came before to cap, so that the next ones must
+LONGEST = 2**14  # events in one step: what has faded over them is still a float
+EXACT = 1e-200  # a squared error that counts as none
+WIDTH = 4
 
 
-def advance(gauges: Floats, series: Ints, errors: Floats, batch: Batch) -> tuple[Floats, Floats]:
-    """The gauges (series, WIDTH) after these events, and the readings (events, 4) at each.
-
-    They are the typical median error, the recent peaks of the median and the largest error, and
-    the most that can be put down to bias: the first peak, or 0 if most experts were exactly right.
-    All are 0 until the series has had an error. Each depends on the last, and for that plain
-    floats are quicker than arrays.
-    """
+def advance(
+    gauges: Floats, series: Ints | None, errors: Floats, batch: Batch
+) -> tuple[Floats, Floats]:
+    """The gauges (series, WIDTH) after these events, and the readings (events, 4) at each."""
     middle, _, largest = batch.ranks(errors * errors)
-    gauges, readings = np.array(gauges.T, order="C"), np.empty((4, len(series)))
-    views: list[Any] = [row.data for row in (*gauges, *readings[:3])]
-    counts, levels, nears, fars, seen_levels, seen_nears, seen_fars = views
-    most, keep = GROWTH**2, (1 - 1 / SPAN) ** 2
-    last, count, level, near, far = 0, counts[0], levels[0], nears[0], fars[0]
-    events = range(len(series)), series.tolist(), middle.tolist(), largest.tolist()
-    for row, index, size, worst in zip(*events, strict=True):
-        if index != last:
-            counts[last], levels[last], nears[last], fars[last] = count, level, near, far
-            count, level, near, far = counts[index], levels[index], nears[index], fars[index]
-            last = index
-        if worst > 1e-200:
-            if size <= 1e-200:  # most experts were exactly right
-                size = worst
-            if count < SPAN:
-                count += 1.0
-                # Nothing came before the first events to cap them, so the next ones do.
-                if count <= 4.0 and (count == 1.0 or level > 1e6 * size):
-                    level, near, far = size, size, worst
-            near *= keep
-            far *= keep
-            if size > near:
-                size = near = size if size < most * near else most * near
-            if worst > far:
-                far = worst if worst < most * far else most * far
-            level += (size - level) / count
-        seen_levels[row], seen_nears[row], seen_fars[row] = level, near, far
-    counts[last], levels[last], nears[last], fars[last] = count, level, near, far
-    readings[3] = readings[1] * (middle > 1e-200)
-    return gauges.T, np.sqrt(readings).T
+    erred = middle > EXACT
+    sizes = np.array((np.where(erred, middle, largest), largest))
+    if series is None:
+        walked = _walk(gauges.T, sizes[..., None])
+        gauges, path = walked[:, -1], walked[..., 0]
+    else:
+        gauges, path = gauges.T.copy(), np.empty((WIDTH, len(errors)))
+        for these, events in blocks(series):
+            path[:, events] = walked = _walk(gauges.take(these, 1), sizes.take(events, 1))
+            gauges[:, these] = walked[:, -1]
+    return gauges.T, np.sqrt((path[1], path[2], path[3], path[2] * erred)).T
+
+
+def _walk(gauges: Floats, sizes: Floats) -> Floats:
+    """Gauges (WIDTH, series) after each event, from its two squared errors (2, events, series)."""
+    events, live = sizes.shape[1], (sizes[1] > EXACT).astype(float)
+    steps = accumulate(np.add, live.copy())
+    before, level, peaks = gauges[:1], gauges[1:2], gauges[2:, None]
+    counts = before + steps
+    if events > LONGEST or np.count_nonzero((before < YOUNG) & (counts[-1:] > before)):
+        if events > 1:
+            early = _walk(gauges, sizes[:, : events // 2])
+            return np.concatenate((early, _walk(early[:, -1], sizes[:, events // 2 :])), axis=1)
+        anew = (live > 0) & (before < YOUNG) & ((before == 0) | (level > 1e6 * sizes[0]))
+        level, peaks = np.where(anew, sizes[0], level), np.where(anew, sizes, peaks)
+    # In units that fade as the past does, a peak is a running maximum and a level a running mean.
+    fade = np.exp(FADE * steps)
+    units = fade * fade
+    sizes = sizes * (live / units)
+    path = np.concatenate((peaks, sizes), axis=1)
+    while True:  # each pass caps at least one more event, and most batches need none capped
+        accumulate(np.maximum, path.swapaxes(0, 1))
+        peaks, caps = path[:, 1:], GROWTH**2 * path[:, :-1]
+        if not np.count_nonzero(peaks > caps):
+            break
+        np.minimum(sizes, caps, out=peaks)
+    added = accumulate(np.add, np.minimum(sizes[0], caps[0]) * fade) * math.expm1(FADE)
+    level = (level * np.expm1(FADE * before) + added) * fade / (np.expm1(FADE * counts) - TINY)
+    return np.concatenate((counts[None], level[None], peaks * units))

@@ -6,18 +6,18 @@ losses plus a few events' worth of the average key's. So a young key does what h
 others, and an odd one goes its own way.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onlinesvc.core import gauge, trackers
 from onlinesvc.core.batch import Batch, Lesson, normalise
-from onlinesvc.core.learner import Floats, Ints, Served
+from onlinesvc.core.groups import blocks, distinct
+from onlinesvc.core.learner import Floats, Ints
 from onlinesvc.core.losses import NumberLoss
-from onlinesvc.core.packing import pack, unpack
+from onlinesvc.core.packing import overwrite, unpack
 from onlinesvc.core.rules.rule import Rule
-from onlinesvc.core.sums import TINY, running, total
+from onlinesvc.core.sums import TINY, total
 from onlinesvc.core.tally import Tally
 
 BORROWED = 30.0  # events' worth of the average key's losses
@@ -32,6 +32,15 @@ class Key(NamedTuple):
     trackers: trackers.State | tuple[()]
     record: Floats  # (..., 1 + candidates): fading count of events, and each candidate's loss
     tally: Tally
+
+
+class Proposal(NamedTuple):
+    """What each event's key brings to its prediction."""
+
+    weights: Floats  # of its own learner
+    candidates: Floats  # (events, candidates, options)
+    record: Floats
+    negatives: Floats  # as in its trackers; no columns if it has none
 
 
 class Terms(NamedTuple):
@@ -59,15 +68,15 @@ class Series:
             Tally.start(len(prior)),
         )
 
-    def propose(
-        self, key: Key, prior: Floats, batch: Batch, pooled: Floats
-    ) -> tuple[Floats, Floats]:
-        """Own weights, and candidates (events, candidates, options), from a key for each event."""
+    def propose(self, key: Key, prior: Floats, batch: Batch, pooled: Floats) -> Proposal:
+        """From a key for each event, and the pool's predictions."""
         weights = self.rule.weights(key.own, batch.masked(prior))
         parts = [pooled[:, None], self.rule.predict(batch, weights)[:, None]]
+        negatives = weights[:, :0]
         if self.trackers and key.trackers:
             parts.append(self.trackers.correct(key.trackers, pooled)[..., None])
-        return weights, np.concatenate(parts, axis=1)
+            negatives = key.trackers.negatives
+        return Proposal(weights, np.concatenate(parts, axis=1), key.record, negatives)
 
     def trust(self, record: Floats, shared: Floats) -> Floats:
         """The candidates' weights. A key with no record follows the pool."""
@@ -82,16 +91,15 @@ class Series:
         return normalise(trust)
 
     def serve(
-        self, key: Key, shared: Floats, prior: Floats, batch: Batch, pooled: Served
-    ) -> tuple[Floats, Floats, Floats]:
-        """Predictions, weights and candidates."""
-        own, candidates = self.propose(key, prior, batch, pooled.prediction)
-        trust = self.trust(key.record, shared)
-        weights = pooled.weights + trust[:, 1:2] * (own - pooled.weights)
-        prediction = Batch(candidates).mix(trust)
-        if key.trackers:  # the pool's correction may come from series that do go below zero
-            prediction = trackers.floored(prediction, batch.mix(weights), key.trackers)
-        return prediction, weights, candidates
+        self, proposal: Proposal, shared: Floats, batch: Batch, pooled: Floats
+    ) -> tuple[Floats, Floats]:
+        """Predictions and weights, given the pool's weights."""
+        trust = self.trust(proposal.record, shared)
+        weights = pooled + trust[:, 1:2] * (proposal.weights - pooled)
+        prediction = Batch(proposal.candidates).mix(trust)
+        if self.trackers:  # the pool's correction may come from series that do go below zero
+            prediction = trackers.floored(prediction, batch.mix(weights), proposal.negatives)
+        return prediction, weights
 
     def describe(
         self, key: Key, shared: Floats, prior: Floats, weights: Floats, correction: float
@@ -134,56 +142,16 @@ class Series:
     ) -> None:
         """Learn events into their keys' `rows`, in place. After a sweep only the tally is left."""
         like = self.start(prior)
-        for keys, events in blocks(of_event):
-            key = unpack(rows[keys], like)
+        if distinct(of_event, len(rows)):  # no rows to gather
+            steps: Any = [(slice(None), None)]
+        else:
+            steps = blocks(of_event)
+        for keys, events in steps:
+            part = rows[keys]
+            key = learned = unpack(part, like)
             if terms:
-                key = self.learn(key, prior, Terms(*(part[events] for part in terms)))
-            counted = key.tally.plus(Tally(*(part[events] for part in tally)))
-            rows[keys] = pack(key._replace(tally=counted), len(keys))
-
-    def sweep(
-        self,
-        rows: Floats,
-        of_event: Ints,
-        shared: Floats,
-        prior: Floats,
-        batch: Batch,
-        pooled: Served,
-        lesson: Lesson,
-    ) -> tuple[Floats, Floats, Floats]:
-        """`serve` and `learn`, event by event, into `rows`. Different keys move in step."""
-        like = self.start(prior)
-        before = np.empty((len(of_event), rows.shape[1]))
-        records = np.empty((len(of_event), len(shared)))
-        for events in waves(of_event):
-            keys, part = of_event[events], batch.take(events)
-            before[events] = now = rows[keys]
-            key = unpack(now, like)
-            candidates = self.propose(key, prior, part, pooled.prediction[events])[1]
-            terms = self.terms(candidates, part, lesson.take(events))
-            records[events] = terms.record
-            rows[keys] = pack(self.learn(key, prior, Terms(*(t[None] for t in terms))), len(keys))
-        history = running(shared, records, SHARED_KEEP)[:-1]
-        return self.serve(unpack(before, like), history, prior, batch, pooled)
-
-
-def blocks(of_event: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """Some keys, and equally many next events of each, (events, keys), until none is left.
-
-    A key's count is split into powers of two, so even very uneven counts take few steps.
-    """
-    order, counts = np.argsort(of_event, kind="stable"), np.bincount(of_event)
-    starts = counts.cumsum() - counts
-    for bit in range(int(counts.max()).bit_length()):
-        length = 1 << bit
-        keys = (counts & length).nonzero()[0]
-        if len(keys):
-            yield keys, order[starts[keys] + np.arange(length)[:, None]]
-            starts[keys] += length
-
-
-def waves(of_event: Ints) -> Iterator[Ints]:
-    """Every key's first event, then every key's second, and so on."""
-    order, counts = np.argsort(of_event, kind="stable"), np.bincount(of_event)
-    turns = np.arange(len(order)) - np.repeat(counts.cumsum() - counts, counts)
-    return iter(np.split(order[np.argsort(turns, kind="stable")], np.bincount(turns).cumsum()[:-1]))
+                learned = self.learn(key, prior, Terms(*(column[events] for column in terms)))
+            counted = key.tally.plus(Tally(*(column[events] for column in tally)))
+            overwrite(key, learned._replace(tally=counted))
+            if events is not None:
+                rows[keys] = part

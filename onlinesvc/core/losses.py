@@ -44,8 +44,15 @@ class ScalarLoss(Loss):
         """(events, points)."""
 
     @abstractmethod
+    def cost(self, scores: Floats) -> Floats:
+        """The loss at each score."""
+
+    @abstractmethod
     def slope(self, score: Any) -> Any:
         """The loss's derivative in the score, for an array or for one float."""
+
+    def values(self, points: Floats, outcomes: Floats) -> Floats:
+        return self.cost(self.scores(points, outcomes))
 
     def noise(self, outcomes: Floats) -> Floats:
         """How far rounding may have moved a score near zero: (events,)."""
@@ -74,10 +81,8 @@ class NumberLoss(ScalarLoss):
     def noise(self, outcomes: Floats) -> Floats:
         return ROUNDING * np.abs(outcomes) + 1e-100
 
-    def values(self, points: Floats, outcomes: Floats) -> Floats:
-        errors = self.scores(points, outcomes)
-        errors *= self.slope(errors)
-        return errors
+    def cost(self, scores: Floats) -> Floats:
+        return scores * self.slope(scores)  # type: ignore[no-any-return]
 
     def slope(self, score: Any) -> Any:
         return (score > 0) * 1.0 - (score < 0)
@@ -86,9 +91,8 @@ class NumberLoss(ScalarLoss):
 class Square(NumberLoss):
     name, degree, quantile = "square", 2, None
 
-    def values(self, points: Floats, outcomes: Floats) -> Floats:
-        errors = self.scores(points, outcomes)
-        return np.square(errors, out=errors)
+    def cost(self, scores: Floats) -> Floats:
+        return np.square(scores)
 
     def slope(self, score: Any) -> Any:
         return score + score
@@ -127,9 +131,9 @@ class Log(ScalarLoss):
         chances: Floats = np.einsum("epk,ek->ep", points, one_hot(outcomes, points.shape[-1]))
         return np.maximum(chances, FLOOR / 2, out=chances)  # `clean` leaves a little under FLOOR
 
-    def values(self, points: Floats, outcomes: Floats) -> Floats:
-        chances = self.scores(points, outcomes)
-        return np.negative(np.log(chances, out=chances), out=chances)
+    def cost(self, scores: Floats) -> Floats:
+        logs = np.log(scores)
+        return np.negative(logs, out=logs)
 
     def slope(self, score: Any) -> Any:
         return -1 / score

@@ -1,4 +1,4 @@
-"""States as vectors. A state is an array, or a named tuple of states."""
+"""States as vectors. A state is a named tuple of arrays and of other states."""
 
 from typing import Any, TypeVar
 
@@ -11,26 +11,24 @@ S = TypeVar("S")
 
 def pack(state: Any, rows: int | None = None) -> Floats:
     """One vector, or one for each of `rows` states that are stacked on the first axis."""
-    shape = (-1,) if rows is None else (rows, -1)
-    return np.concatenate([array.reshape(shape) for array in _arrays(state)], axis=-1)
+    if rows is None:
+        return np.concatenate(_arrays(state), axis=None)
+    return np.concatenate([array.reshape(rows, -1) for array in _arrays(state)], axis=1)
 
 
 def unpack(packed: Floats, like: S) -> S:
     """Views of `packed` in the form of `like`. Leading axes are kept."""
-    leading, end = packed.shape[:-1], 0
-
-    def cut(part: Any) -> Any:
-        nonlocal end
-        if isinstance(part, tuple):
-            return tuple.__new__(type(part), map(cut, part))
-        start, end = end, end + part.size
-        piece = packed[..., start:end]
-        return piece if part.ndim == 1 else piece.reshape(leading + part.shape)
-
-    state: S = cut(like)
+    state, end = _cut(packed, like, 0)
     if end != packed.shape[-1]:
         raise ValueError(f"a state of {packed.shape[-1]} numbers where {end} were expected")
-    return state
+    return state  # type: ignore[no-any-return]
+
+
+def overwrite(state: S, new: S) -> None:
+    """Write `new` into the arrays of `state`, and so into whatever they are views of."""
+    for target, values in zip(_arrays(state), _arrays(new), strict=True):
+        if values is not target:
+            target[...] = values
 
 
 def widen(state: Any, like: Any) -> Any:
@@ -42,8 +40,24 @@ def widen(state: Any, like: Any) -> Any:
     return wide
 
 
+def _cut(packed: Floats, like: Any, end: int) -> tuple[Any, int]:
+    parts = []
+    for part in like:
+        if type(part) is np.ndarray:
+            piece = packed[..., end : (end := end + part.size)]
+            if part.ndim > 1:
+                piece = piece.reshape(packed.shape[:-1] + part.shape)
+        else:
+            piece, end = _cut(packed, part, end)
+        parts.append(piece)
+    return tuple.__new__(type(like), parts), end
+
+
 def _arrays(state: Any) -> list[Floats]:
     found = []
     for part in state:
-        found += _arrays(part) if isinstance(part, tuple) else [part]
+        if type(part) is np.ndarray:
+            found.append(part)
+        else:
+            found += _arrays(part)
     return found

@@ -1,6 +1,5 @@
 """Run a history through a learner, with the numbers that the service would have given."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple, Protocol, cast, runtime_checkable
@@ -22,7 +21,9 @@ from onlinesvc.core.learner import (
 from onlinesvc.errors import InvalidInput
 
 CELLS = 2**17  # advice in one sweep: its temporary arrays then stay in the processor's cache
-SHORTEST = 4  # a sweep of fewer events saves nothing
+LONGEST = 8000  # events in one sweep; columns a power of two apart would crowd the cache
+SHORTEST = 5  # a sweep of fewer rounds saves nothing
+SMALL = 64  # events in a round; nor does a sweep of larger ones
 REPORT = 4096  # events between calls of `progress`
 NO_DELAYS = Delays()
 
@@ -36,11 +37,25 @@ class Replayed(NamedTuple):
 
 @runtime_checkable
 class Sweeper(Protocol):
-    """A learner with a quicker way to serve and learn events one at a time."""
+    """A learner with a quicker way to serve and learn many small rounds."""
+
+    additive: bool  # whether rounds may be learned together; if not, it sweeps only lone events
 
     def sweep(
-        self, state: State, events: Events, keys: Keys | None, outcomes: Floats, draws: Floats
-    ) -> tuple[Learned, Served]: ...
+        self,
+        state: State,
+        events: Events,
+        keys: Keys | None,
+        outcomes: Floats,
+        draws: Floats,
+        seen: Ints,
+        memos: Floats,
+    ) -> tuple[Learned | None, Served]:
+        """Serve each event as if the first `seen` of them had been learned.
+
+        The first ones were served earlier, with `memos`; ignore what comes back for them. Unless
+        each event follows the learning of the one before, the learning is left to the caller.
+        """
 
 
 def replay(
@@ -70,38 +85,45 @@ def replay(
     edges = np.arange(count + 1)
     if rounds is not None and count:
         edges = edges[np.concatenate(([True], rounds[1:] != rounds[:-1], [True]))]
-    lone = (np.diff(edges) == 1) & run.known[edges[:-1]]
-    longest = max(64, min(REPORT * 2, CELLS // max(1, events.advice[:1].size)))
-    waiting: deque[slice] = deque()
+    last = len(edges) - 1
+    dues = edges[np.maximum(np.arange(last + 1) - min(delay, last), 0)]  # learned before each round
+    longest = max(SMALL, min(LONGEST, CELLS // max(1, events.advice[:1].size)))
     reported = 0
-    for rows, swept in _steps(edges, lone & (delay == 0 and isinstance(learner, Sweeper)), longest):
-        if swept:
-            run.sweep(rows)
-        else:
+    for first, stop in _steps(edges, _sweepable(learner, edges, dues, run.known, delay), longest):
+        rows = slice(int(edges[first]), int(edges[stop]))
+        if stop - first == 1:
             run.serve(rows)
-            waiting.append(rows)
-            if len(waiting) > delay:
-                run.learn(waiting.popleft())
+        else:
+            run.sweep(rows, dues[first:stop].repeat(np.diff(edges[first : stop + 1])))
+        run.learn(int(dues[stop]))
         if progress and (rows.stop - reported >= REPORT or rows.stop == count):
             progress(reported := rows.stop)
-    for rows in waiting:
-        run.learn(rows)
+    for stop in edges[edges > run.learned].tolist():
+        run.learn(stop)
     return Replayed(run.state, run.key_rows, run.served, run.delays)
 
 
-def _steps(edges: Ints, lone: Bools, longest: int) -> Iterator[tuple[slice, bool]]:
-    """Each round's rows; but runs of lone events come together, marked True."""
-    changes = np.flatnonzero(lone[1:] != lone[:-1]) + 1
-    for first, last in pairwise([0, *changes.tolist(), len(lone)]):
-        if last - first >= SHORTEST and lone[first]:
-            start, stop = int(edges[first]), int(edges[last])
-            while start < stop:  # short at first, while a rule may still lack its shortcuts
-                end = min(start + min(longest, max(32, 3 * start)), stop)
-                yield slice(start, end), True
-                start = end
-        else:
-            for start, stop in pairwise(edges[first : last + 1].tolist()):
-                yield slice(start, stop), False
+def _sweepable(learner: Learner, edges: Ints, dues: Ints, known: Bools, delay: int) -> Bools:
+    """The small rounds that have all their outcomes, and after which a small one is learned."""
+    if not isinstance(learner, Sweeper) or (delay and not learner.additive):
+        return np.zeros(len(edges) - 1, bool)
+    fit = np.maximum(np.diff(edges), np.diff(dues)) <= (SMALL if learner.additive else 1)
+    fit[np.searchsorted(edges, np.flatnonzero(~known), side="right") - 1] = False
+    return fit
+
+
+def _steps(edges: Ints, sweepable: Bools, longest: int) -> Iterator[tuple[int, int]]:
+    """Ranges of rounds: one at a time, or many to sweep."""
+    changes = np.flatnonzero(sweepable[1:] != sweepable[:-1]) + 1
+    for first, last in pairwise([0, *changes.tolist(), len(sweepable)]):
+        if last - first < SHORTEST or not sweepable[first]:
+            yield from pairwise(range(first, last + 1))
+            continue
+        while first < last:  # short at first, while a rule may still lack its shortcuts
+            reach = edges[first] + min(longest, max(32, 3 * edges[first]))
+            stop = min(int(np.searchsorted(edges, reach)), last)
+            yield first, stop
+            first = stop
 
 
 class _Run:
@@ -122,6 +144,7 @@ class _Run:
         self.key_rows = None if keys is None else keys.rows.copy()
         self.known = ~np.isnan(outcomes)
         self.served = Served(*np.empty((3, 0, 0)))
+        self.learned = 0  # rows
 
     def serve(self, rows: slice) -> None:
         events, (keys, _) = self._events(rows), self._keys(rows)
@@ -134,7 +157,8 @@ class _Run:
             total += count * (before + (count - 1) / 2)
             self.delays = Delays(total, max(longest, before + count - 1), before + count)
 
-    def learn(self, span: slice) -> None:
+    def learn(self, stop: int) -> None:
+        span, self.learned = slice(self.learned, stop), max(self.learned, stop)
         count = int(np.count_nonzero(self.known[span]))
         if not count:
             return
@@ -148,18 +172,34 @@ class _Run:
         total, longest, before = self.delays
         self.delays = Delays(total, longest, before - count)
 
-    def sweep(self, rows: slice) -> None:
-        sweeper = cast(Sweeper, self.learner)
+    def sweep(self, span: slice, dues: Ints) -> None:
+        """Serve `span`, each row after the rows before its due have been learned."""
+        rows: slice | Ints = span
+        seen, memos = dues - span.start, np.empty((0, self.learner.memo_width))
+        if self.learned < span.start:
+            waiting = np.arange(self.learned, min(span.start, dues[-1]))
+            waiting = waiting[self.known[waiting]]
+            rows = np.concatenate((waiting, np.arange(span.start, span.stop)))
+            seen, memos = np.searchsorted(rows, dues), self.served.memo[waiting]
         events, (keys, touched) = self._events(rows), self._keys(rows)
-        learned, served = sweeper.sweep(
-            self.state, events, keys, self.outcomes[rows], self.draws[rows]
+        learned, served = cast(Sweeper, self.learner).sweep(
+            self.state,
+            events,
+            keys,
+            self.outcomes[rows],
+            self.draws[rows],
+            np.concatenate((np.zeros(len(memos), np.int64), seen)),
+            memos,
         )
-        self._record(rows, served)
-        self._keep(learned, touched)
+        self._record(span, Served(*(part[len(memos) :] for part in served)))
         total, longest, before = self.delays
-        self.delays = Delays(
-            total + before * (rows.stop - rows.start), max(longest, before), before
-        )
+        waits = np.arange(len(seen)) - seen
+        total += before * len(seen) + int(waits.sum())
+        longest = max(longest, before + int(waits.max()))
+        if learned:
+            self._keep(learned, touched)
+            self.learned = span.stop
+        self.delays = Delays(total, longest, before if learned else before + len(seen))
 
     def _events(self, rows: slice | Ints) -> Events:
         return Events._make(None if part is None else part[rows] for part in self.events)

@@ -24,12 +24,21 @@ def running(start: Floats, terms: Floats, keep: Floats | None = None) -> Floats:
     sums = np.empty_like(terms, shape=(len(terms) + 1, *terms.shape[1:]))
     sums[0], sums[1:] = start, terms
     if keep is None:
-        return np.cumsum(sums, axis=0, out=sums)
+        return accumulate(np.add, sums)
     reach = 1
     while reach < len(sums):  # each pass doubles how far back a row has summed
         sums[reach:] += sums[:-reach] * keep**reach
         reach *= 2
     return sums
+
+
+def accumulate(combine: np.ufunc, rows: Floats) -> Floats:
+    """In place. NumPy's own goes column by column, which is slow if the rows are few and long."""
+    if len(rows) > 2 and rows[0].size < 256:
+        return combine.accumulate(rows, out=rows)
+    for row in range(1, len(rows)):
+        combine(rows[row - 1], rows[row], out=rows[row])
+    return rows
 
 
 @lru_cache(maxsize=32)

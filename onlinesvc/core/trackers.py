@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Lesson
+from onlinesvc.core.batch import Lag, Lesson
 from onlinesvc.core.learner import Floats
 from onlinesvc.core.losses import NumberLoss, Percentage
 from onlinesvc.core.sums import TINY, running, total
@@ -37,12 +37,14 @@ class Trackers:
     def shifts(self, state: State) -> Floats:
         """The corrections; under percentage loss, as shares of the prediction."""
         shifts = state.sums / (state.counts + self.doubt)
-        return np.maximum(np.minimum(shifts, state.limit), -state.limit)
+        return np.maximum(np.minimum(shifts, state.limit), -state.limit)  # type: ignore[no-any-return]
 
     def correct(self, state: State, base: Floats) -> Floats:
         """Predictions (events, 1), corrected by each tracker: (events, trackers)."""
         shifts = self.shifts(state)
-        return floored(base + (shifts * np.abs(base) if self.relative else shifts), base, state)
+        return floored(
+            base + (shifts * np.abs(base) if self.relative else shifts), base, state.negatives
+        )
 
     def terms(self, base: Floats, corrected: Floats, lesson: Lesson) -> Floats:
         """All that `update` needs of each event, as one row."""
@@ -70,39 +72,48 @@ class Trackers:
         sums = total(state.sums, weight * target, self.keep)
         return State(counts, sums, gaps, total(state.negatives, negative), terms[-1, ..., 3:4])
 
-    def sweep(self, state: State, base: Floats, lesson: Lesson) -> tuple[State, Floats]:
-        """`correct` and `update`, event by event."""
-        negative, weight, residual, limit = self.terms(base, base[:, :0], lesson).T[..., None]
-        weight = np.broadcast_to(weight, (len(base), self.count))
+    def sweep(self, state: State, base: Floats, lesson: Lesson, lag: Lag) -> tuple[State, Floats]:
+        """`correct` and `update` in turn. `lag` gives the corrected predictions."""
+        seen, pending = lag.seen, len(lag.given)
+        corrected = base.repeat(self.count, axis=1)
+        corrected[:pending] = lag.given[..., 0]
+        terms = self.terms(base, corrected, lesson)
+        negative, weight, residual, limit = terms[:, :4].T[..., None]
+        weight = np.broadcast_to(weight, corrected.shape)
         counts = running(state.counts, weight, self.keep)
         negatives, gaps = running(state.negatives, negative), state.gaps
         limits = np.concatenate((state.limit[None], limit))
         if self.quantile is None:
             sums = running(state.sums, weight * residual, self.keep)
         else:  # each target depends on the shift that was served
-            lowest = floored(base - np.inf, base, state._replace(negatives=negatives[:-1])) - base
+            lowest = floored(base - np.inf, base, negatives[seen]) - base
             lowest /= np.abs(base) + 1e-100 if self.relative else 1
-            lowest = np.maximum(lowest, -limits[:-1])
-            sums = np.empty_like(counts)
+            lows = np.maximum(lowest, -limits[seen]).repeat(self.count, axis=1)
+            highs = limits[seen].repeat(self.count, axis=1)
+            lows[:pending] = highs[:pending] = terms[:pending, 4:]
+            sums, doubted = np.empty_like(counts), counts[seen] + self.doubt
             sums[0] = state.sums
             steps = (
                 sums,
                 sums[1:],
-                counts + self.doubt,
+                seen.tolist(),
+                doubted,
                 counts[1:],
                 weight,
                 residual,
-                lowest,
-                limits,
+                lows,
+                highs,
             )
-            for now, then, doubted, seen, counted, missed, least, most in zip(*steps, strict=False):
-                shift = np.maximum(np.minimum(now / doubted, most), least)
+            for now, then, row, divisor, count, counted, missed, low, high in zip(
+                *steps, strict=False
+            ):
+                shift = np.maximum(np.minimum(sums[row] / divisor, high), low)
                 miss = missed - shift
                 gaps = gaps * self.keep + counted * np.abs(miss)
-                then[:] = now * self.keep + counted * self._target(shift, miss, gaps, seen)
-        before = State(counts[:-1], sums[:-1], gaps, negatives[:-1], limits[:-1])
-        after = State(counts[-1], sums[-1], gaps, negatives[-1], limits[-1])
-        return after, self.correct(before, base)
+                then[:] = now * self.keep + counted * self._target(shift, miss, gaps, count)
+        before = State(counts[seen], sums[seen], gaps, negatives[seen], limits[seen])
+        corrected[pending:] = self.correct(before, base)[pending:]
+        return State(counts[-1], sums[-1], gaps, negatives[-1], limits[-1]), corrected
 
     def _target(self, shift: Floats, miss: Floats, gaps: Floats, counts: Floats) -> Floats:
         """A Newton step toward the quantile, from the shift that was served.
@@ -111,9 +122,9 @@ class Trackers:
         """
         assert self.quantile is not None
         spread = (self.quantile * (1 - self.quantile)) ** 0.5
-        return shift + (self.quantile - (miss < 0)) * gaps / (counts * spread + TINY)
+        return shift + (self.quantile - (miss < 0)) * gaps / (counts * spread + TINY)  # type: ignore[no-any-return]
 
 
-def floored(corrected: Floats, base: Floats, state: State) -> Floats:
+def floored(corrected: Floats, base: Floats, negatives: Floats) -> Floats:
     """A correction takes no prediction below zero until an outcome has been there."""
-    return np.maximum(corrected, np.where(state.negatives > 0, -np.inf, np.minimum(base, 0)))
+    return np.maximum(corrected, np.where(negatives > 0, -np.inf, np.minimum(base, 0)))

@@ -54,6 +54,34 @@ def test_replay_equals_serving_and_learning_one_by_one(case, absent, keyed):
 
 
 @every_rule
+@pytest.mark.parametrize(
+    ("size", "delay", "absent", "keyed"),
+    [(1, 2, 0, True), (2, 0, 0.3, True), (2, 40, 0, False), (16, 1, 0.3, True)],
+)
+def test_replay_in_rounds_or_with_delay_equals_the_service(case, size, delay, absent, keyed):
+    rng = np.random.default_rng(0)
+    rounds = np.repeat(np.arange(80), rng.integers(1, 2 * size, 80))[: 70 + 10 * size]
+    advice, outcomes = stream(case[0], len(rounds), absent=absent)
+    outcomes[[7, 9]] = np.nan
+    keys = keys_for(len(rounds)) if keyed else None
+    quick, slow = (Pool(advice, *case[1:], keys=3) for _ in range(2))
+    replayed = quick.play(advice, outcomes, keys, rounds=rounds, delay=delay)
+    known, waits = ~np.isnan(outcomes), []
+    for step in range(rounds[-1] + 1 + delay):
+        if (rows := rounds == step).any():
+            served = slow.serve(advice[rows], keys[rows] if keyed else None)
+            assert np.abs(np.hstack(served) - np.hstack(part(replayed, rows))).max() < 1e-9
+            before = (known & (rounds >= step - delay) & (rounds < step)).sum()
+            waits += range(before, before + known[rows].sum())
+        if (rows := (rounds == step - delay) & known).any():
+            key = keys[rows] if keyed else None
+            slow.learn(advice[rows], part(replayed, rows), outcomes[rows], key)
+    assert_allclose(quick.saved(), slow.saved(), rtol=1e-8, atol=1e-8)
+    assert_allclose(quick.rows, slow.rows, rtol=1e-8, atol=1e-8)
+    assert quick.delays == (sum(waits), max(waits), 0)
+
+
+@every_rule
 def test_a_block_equals_its_events_one_by_one(case):
     advice, outcomes = stream(case[0], 60, absent=0.2)
     keys, importance = keys_for(60), np.linspace(1, 3, 60)

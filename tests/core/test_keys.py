@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from onlinesvc.core.keys import blocks, waves
+from onlinesvc.core.groups import blocks, waves
 from tests.core.driving import Pool, error, stream
 
 rules = pytest.mark.parametrize("rule", ["auto", "hedge", "ml-poly", "boa", "fixed-share"])

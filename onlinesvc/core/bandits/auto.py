@@ -14,7 +14,7 @@ from onlinesvc.core.bandits import weights
 from onlinesvc.core.bandits.rule import Clock, History, Rewards
 from onlinesvc.core.learner import Bools, Floats
 from onlinesvc.core.packing import widen
-from onlinesvc.core.rules.rule import Range
+from onlinesvc.core.parameters import Range
 
 _BOLDNESS = 2.25  # gives the odds the shape of a normal tail; Maillard's rule has 0
 _PRIOR = 1.0  # rewards, or failures if those are rarer, that the pooled mean is worth

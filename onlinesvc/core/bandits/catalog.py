@@ -10,6 +10,7 @@ from onlinesvc.core.bandits.exp3_s import Exp3S
 from onlinesvc.core.bandits.exp4 import Exp4
 from onlinesvc.core.bandits.learner import BanditLearner
 from onlinesvc.core.learner import Learner, Settings
+from onlinesvc.core.parameters import checked
 from onlinesvc.errors import InvalidInput, hint
 
 RULES: dict[str, type[Any]] = {
@@ -30,18 +31,6 @@ def make_learner(settings: Settings) -> Learner:
         )
     if settings.loss:
         raise InvalidInput("a bandit pool learns from rewards; leave the loss out")
-    ranges = RULES[name].ranges
-    for param, value in settings.params.items():
-        if param not in ranges:
-            raise InvalidInput(
-                f'rule "{name}" has no parameter "{param}"{hint(param, ranges)}: '
-                f"it takes {', '.join(ranges) or 'none'}"
-            )
-        low, high = ranges[param]
-        if not low <= value <= high:
-            raise InvalidInput(
-                f'"{param}" of rule "{name}" must be from {low:g} to {high:g}, not {value!r}'
-            )
-    rule = RULES[name](**settings.params)
+    rule = RULES[name](**checked(name, settings.params, RULES[name].ranges))
     params = {key: value for key, value in asdict(rule).items() if value is not None}
     return BanditLearner(settings._replace(rule=name, params=params), rule)

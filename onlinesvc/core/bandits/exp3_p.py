@@ -14,7 +14,7 @@ from onlinesvc.core.bandits import weights
 from onlinesvc.core.bandits.rule import Clock, History, Rewards
 from onlinesvc.core.bandits.weights import HORIZON, HORIZONS, Exponential, Scores
 from onlinesvc.core.learner import Bools, Floats, Guarantee
-from onlinesvc.core.rules.rule import Range
+from onlinesvc.core.parameters import Range
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from onlinesvc.core.learner import Bools, Floats, Guarantee, Ints, State
-from onlinesvc.core.rules.rule import Range
+from onlinesvc.core.parameters import Range
 
 
 class Clock(NamedTuple):

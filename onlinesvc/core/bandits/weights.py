@@ -11,7 +11,7 @@ import numpy as np
 from onlinesvc.core.bandits.rule import Clock, History, Rewards
 from onlinesvc.core.learner import Bools, Floats
 from onlinesvc.core.packing import widen
-from onlinesvc.core.rules.rule import Range
+from onlinesvc.core.parameters import Range
 
 HORIZON, HORIZONS = 100_000.0, Range(1, 1e15)  # for the rules that are tuned to one
 

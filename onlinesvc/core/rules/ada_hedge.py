@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lesson
+from onlinesvc.core.batch import Batch, Lag, Lesson
 from onlinesvc.core.learner import Floats, Guarantee
 from onlinesvc.core.rules.exponential import COLD, certify, charges, level_joiners, tilt
 from onlinesvc.core.rules.rule import Evidence, Rule, Swept
@@ -23,6 +23,8 @@ class State(NamedTuple):
 
 
 class AdaHedge(Rule[State]):
+    additive = False
+
     def start(self, prior: Floats) -> State:
         return State(np.zeros_like(prior), np.array([COLD]), np.zeros(1))
 
@@ -42,13 +44,15 @@ class AdaHedge(Rule[State]):
     def certificate(self, state: State, evidence: Evidence) -> Guarantee:
         return certify(state.regret, state.gap + state.heat * evidence.surprise, evidence)
 
-    def sweep(self, state: State, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[State]:
+    def sweep(
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
+    ) -> Swept[State]:
         """Guess the heats of many events, work out the heats that follow, and repeat.
 
         All events up to the first wrong guess are settled, and the next guess is far better.
         """
-        if batch.awake is not None:
-            return super().sweep(state, prior, batch, lesson)
+        if batch.awake is not None or not lag.prompt:
+            return super().sweep(state, prior, batch, lesson, lag)
         events = len(lesson.outcomes)
         regret = running(state.regret, -charges(lesson, lesson.losses))  # less the pool's loss
         weights, prediction = np.empty_like(lesson.losses), np.empty_like(batch.advice[:, 0])

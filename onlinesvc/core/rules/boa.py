@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lesson, normalise
+from onlinesvc.core.batch import Batch, Lag, Lesson, normalise
 from onlinesvc.core.learner import Floats
 from onlinesvc.core.losses import ScalarLoss
-from onlinesvc.core.rules.ml_poly import tables
+from onlinesvc.core.rules.ml_poly import backlog, tables
 from onlinesvc.core.rules.rule import Rule, Swept
 from onlinesvc.core.sums import TINY, running
 
@@ -41,23 +41,29 @@ class Boa(Rule[State]):
         squares = running(state.squares, squared)[1:]
         return State(state.regret + (regrets - _rate(squares) * squared).sum(axis=0), squares[-1])
 
-    def sweep(self, state: State, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[State]:
+    def sweep(
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
+    ) -> Swept[State]:
         """The same in few calls, once everyone has a regret and while nobody sleeps."""
         if (
             not isinstance(self.loss, ScalarLoss)
+            or lag.coarse
             or batch.awake is not None
             or not state.squares.all()
         ):
-            return super().sweep(state, prior, batch, lesson)
+            return super().sweep(state, prior, batch, lesson, lag)
         votes, lines, _, _ = tables(self.loss, prior, batch, lesson)
         scales = np.ones(len(votes)) if lesson.importance is None else lesson.importance
         limits = zip(scales.tolist(), self.loss.noise(lesson.outcomes).tolist(), strict=True)
         (regret, squares), rate = np.array(state), _rate(state.squares)
         claims = np.empty((len(votes), len(prior)))
-        for claim, vote, line, (scale, noise) in zip(claims, votes, lines, limits, strict=True):
+        rows, pending = list(claims), backlog(self.loss, lesson, lag)
+        for claim, seen, vote, line, (scale, noise) in zip(
+            rows, lag.seen.tolist(), votes, lines, limits, strict=True
+        ):
             scores = rate * regret
             np.multiply(np.exp(scores - scores[scores.argmax()]), rate, claim)
-            mass, score = claim.dot(vote).tolist()
+            mass, score = pending.pop()[0] if pending else rows[seen].dot(vote).tolist()
             score /= mass
             gained = (score - line[1]) * (
                 self.loss.slope(score if abs(score) > noise else 0.0) * scale
@@ -66,7 +72,7 @@ class Boa(Rule[State]):
             squares += squared
             rate = _rate(squares)
             regret += gained - rate * squared
-        weights = normalise(claims * prior)
+        weights = normalise(claims[lag.seen] * prior)
         return State(regret, squares), weights, batch.mix(weights)
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lesson
+from onlinesvc.core.batch import Batch, Lag, Lesson
 from onlinesvc.core.learner import Floats, Guarantee
 from onlinesvc.core.rules.rule import Evidence, Rule, Swept
-from onlinesvc.core.sums import total
+from onlinesvc.core.sums import running, total
 
 COLD = 1e-150  # a heat at which only the leaders have weight
 CERTIFIED = "Regret against any expert is at most this, whatever the delays and absences were."
@@ -25,7 +25,8 @@ def tilt(regret: Floats, heat: Floats, prior: Floats) -> tuple[Floats, Floats]:
     lead = np.maximum.reduce(regret, axis=-1, keepdims=True)
     weights = regret - lead
     weights *= 1 / heat
-    np.exp(weights, out=weights)
+    np.exp(np.maximum(weights, -500.0, out=weights), out=weights)  # an underflow is slow
+    weights *= weights > 1e-200
     if not even:
         weights = weights * prior
     mass = np.add.reduce(weights, axis=-1, keepdims=True)
@@ -82,17 +83,20 @@ class FixedRate(Rule[State]):
         potential = tilt(state.regret, state.heat, evidence.prior)[1]
         return certify(state.regret, potential + state.heat * evidence.surprise, evidence)
 
-    def sweep(self, state: State, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[State]:
+    def sweep(
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
+    ) -> Swept[State]:
         if batch.awake is not None:
-            return super().sweep(state, prior, batch, lesson)
+            return super().sweep(state, prior, batch, lesson, lag)
         # With everyone awake, the pool's own loss adds the same to all regrets and can wait.
-        losses = charges(lesson, lesson.losses)
-        regret = np.empty_like(losses, shape=(len(losses) + 1, len(prior)))
-        regret[0] = state.regret
-        np.negative(losses, out=regret[1:])
-        np.cumsum(regret, axis=0, out=regret)
-        weights = tilt(regret[:-1], state.heat, prior)[0]
+        weights, regret = self.path(state, prior, lesson)
+        weights = weights if lag.prompt else weights[lag.seen]
         prediction = self.predict(batch, weights)
         ours = charges(lesson, self.loss.values(prediction[:, None], lesson.outcomes)).sum()
-        widest = np.maximum(state.spread, spread(losses))
-        return State(regret[-1] + ours, state.heat, widest), weights, prediction
+        widest = np.maximum(state.spread, spread(charges(lesson, lesson.losses)))
+        return State(regret + ours, state.heat, widest), weights, prediction
+
+    def path(self, state: State, prior: Floats, lesson: Lesson) -> tuple[Floats, Floats]:
+        """The weights before each event, and the last regret less the pool's loss."""
+        regret = running(state.regret, -charges(lesson, lesson.losses))
+        return tilt(regret[:-1], state.heat, prior)[0], regret[-1]

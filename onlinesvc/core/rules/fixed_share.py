@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lesson, normalise
+from onlinesvc.core.batch import Batch, Lag, Lesson, normalise
 from onlinesvc.core.learner import Floats, Guarantee
 from onlinesvc.core.losses import Log, Loss
+from onlinesvc.core.parameters import Range
 from onlinesvc.core.rules.exponential import COLD, charges, spread
-from onlinesvc.core.rules.rule import PROMPT, RATE, Evidence, Range, Rule, Swept
+from onlinesvc.core.rules.rule import PROMPT, RATE, Evidence, Rule, Swept
 
 
 class State(NamedTuple):
@@ -60,10 +61,13 @@ class FixedShare(Rule[State]):
     def certificate(self, state: State, evidence: Evidence) -> Guarantee | None:
         return self._guarantee(state.gap.item(), evidence, "") if self.eta else None
 
-    def sweep(self, state: State, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[State]:
+    def sweep(
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
+    ) -> Swept[State]:
         if batch.awake is not None:
-            return super().sweep(state, prior, batch, lesson)
+            return super().sweep(state, prior, batch, lesson, lag)
         state, weights = self._walk(state, -charges(lesson, lesson.losses), prior)
+        weights = weights[lag.seen]
         prediction = batch.mix(weights)
         if self.eta:
             ours = charges(lesson, self.loss.values(prediction[:, None], lesson.outcomes))

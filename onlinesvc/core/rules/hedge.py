@@ -8,9 +8,10 @@ from typing import Any
 
 from onlinesvc.core.learner import Guarantee
 from onlinesvc.core.losses import Loss
+from onlinesvc.core.parameters import Range
 from onlinesvc.core.rules.ada_hedge import AdaHedge
 from onlinesvc.core.rules.exponential import FixedRate, State
-from onlinesvc.core.rules.rule import RATE, Evidence, Range, Rule
+from onlinesvc.core.rules.rule import RATE, Evidence, Rule
 from onlinesvc.errors import InvalidInput
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from onlinesvc.core.batch import Batch
 from onlinesvc.core.learner import Floats, Guarantee
 from onlinesvc.core.losses import Loss, one_hot
+from onlinesvc.core.parameters import Range
 from onlinesvc.core.rules.exponential import COLD, FixedRate, State
-from onlinesvc.core.rules.rule import PROMPT, Evidence, Range
+from onlinesvc.core.rules.rule import PROMPT, Evidence
 
 ABSENT = "the bound needs every expert awake at every event"
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lesson, normalise
+from onlinesvc.core.batch import Batch, Lag, Lesson, normalise
 from onlinesvc.core.learner import Floats
 from onlinesvc.core.losses import ROUNDING, ScalarLoss
 from onlinesvc.core.rules.rule import Rule, Swept
@@ -47,6 +47,14 @@ def tables(
     return (lines * prior).transpose(0, 2, 1), lines, low, high
 
 
+def backlog(loss: ScalarLoss, lesson: Lesson, lag: Lag) -> list[list[list[float]]]:
+    """What claims times votes gave for each pending event and learner, the last event first."""
+    if not len(lag.given):
+        return []
+    scores = loss.scores(lag.given, lesson.outcomes[: len(lag.given)])[::-1]
+    return np.stack((np.ones_like(scores), scores), axis=-1).tolist()  # type: ignore[no-any-return]
+
+
 class MLPoly(Rule[State]):
     gradient = True
 
@@ -65,10 +73,12 @@ class MLPoly(Rule[State]):
     def admit(self, state: State, prior: Floats, first: int) -> State:
         return state._replace(squares=np.maximum(state.squares, state.largest))
 
-    def sweep(self, state: State, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[State]:
+    def sweep(
+        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
+    ) -> Swept[State]:
         """`weights`, `regrets` and `update`, with all that can be hoisted out of the loop."""
-        if not isinstance(self.loss, ScalarLoss):
-            return super().sweep(state, prior, batch, lesson)
+        if lag.coarse or not isinstance(self.loss, ScalarLoss):
+            return super().sweep(state, prior, batch, lesson, lag)
         votes, lines, lows, highs = tables(self.loss, prior, batch, lesson)
         scales = np.ones_like(lows) if lesson.importance is None else lesson.importance
         limits = np.array((scales, self.loss.noise(lesson.outcomes), lows, highs)).T.tolist()
@@ -77,12 +87,12 @@ class MLPoly(Rule[State]):
         (regret, squares), (gained, squared) = sums, terms
         trace, cells = np.full_like(prior, TRACE), pulls.data
         add, multiply, divide, maximum = np.add, np.multiply, np.divide, np.maximum
-        for claim, vote, line, (scale, noise, low, high) in zip(
-            claims, votes, lines, limits, strict=True
+        rows, pending = list(claims), backlog(self.loss, lesson, lag)
+        for claim, seen, vote, line, (scale, noise, low, high) in zip(
+            rows, lag.seen.tolist(), votes, lines, limits, strict=True
         ):
-            mass, score = (
-                maximum(divide(regret, squares, gained), trace, out=claim).dot(vote).tolist()
-            )
+            maximum(divide(regret, squares, gained), trace, out=claim)
+            mass, score = pending.pop()[0] if pending else rows[seen].dot(vote).tolist()
             score /= mass
             size, lead = abs(score), max(score - low, high - score)
             if lead <= noise + ROUNDING * size:
@@ -94,5 +104,5 @@ class MLPoly(Rule[State]):
             if (record := (pull * lead) ** 2) > largest:
                 squares += record - largest
                 largest = record
-        weights = shares(claims, batch.masked(prior))
+        weights = shares(claims[lag.seen], batch.masked(prior))
         return State(regret, squares, np.array([largest])), weights, batch.mix(weights)

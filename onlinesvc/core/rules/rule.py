@@ -6,24 +6,19 @@ a bank of learners, or many keys at once.
 
 import math
 from abc import ABC, abstractmethod
+from itertools import pairwise
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lesson
+from onlinesvc.core.batch import Batch, Lag, Lesson
 from onlinesvc.core.learner import Delays, Floats, Guarantee
 from onlinesvc.core.losses import Loss
+from onlinesvc.core.parameters import Range
 from onlinesvc.core.tally import Tally
 
 S = TypeVar("S")
 Swept = tuple[S, Floats, Floats]  # the last state, and each event's weights and prediction
-
-
-class Range(NamedTuple):
-    """The values that a parameter may take, ends included."""
-
-    low: float
-    high: float
 
 
 RATE = Range(1e-100, 1e100)
@@ -55,6 +50,7 @@ class Rule(ABC, Generic[S]):
     parameters: tuple[tuple[str, Range], ...] = ()  # keyword arguments, after the loss
     losses: ClassVar[tuple[str, ...]] = ()  # if it fits only some; the first is its default
     gradient: ClassVar[bool] = False  # learns from the tangent of the loss, so needs a convex one
+    additive: ClassVar[bool] = True  # a block teaches the same as its events one by one
 
     def __init__(self, loss: Loss) -> None:
         self.loss = loss
@@ -102,15 +98,30 @@ class Rule(ABC, Generic[S]):
             regrets = self.loss.values(served, lesson.outcomes)[..., None] - lesson.losses[:, None]
         return lesson.counted(regrets, batch)
 
-    def sweep(self, state: S, prior: Floats, batch: Batch, lesson: Lesson) -> Swept[S]:
-        """Serve and learn event by event. A rule may know a quicker way to the same numbers."""
-        shown = []
-        for row, awake in enumerate(np.broadcast_to(batch.masked(prior), batch.advice.shape[:2])):
-            event = slice(row, row + 1)
-            one, weights = batch.take(event), self.weights(state, awake)
-            prediction = self.predict(one, weights.reshape(1, -1, len(prior)))
-            regrets = self.regrets(prediction, one, lesson.take(event))
-            state = self.update(state, regrets.reshape(1, *weights.shape), prior)
-            shown.append(weights)
-        weights = np.array(shown)
-        return state, weights, self.predict(batch, weights)
+    def sweep(self, state: S, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag) -> Swept[S]:
+        """Serve and learn in turn. A rule may know a quicker way to the same numbers.
+
+        What comes back for pending events means nothing, and nor does the state if there are any.
+        """
+        events, pending = len(lag.seen), slice(len(lag.given))
+        shape = self.weights(state, prior).shape  # a bank has a row for each learner
+        awake = np.broadcast_to(batch.masked(prior), (events, len(prior)))
+        awake = awake[:, None] if len(shape) > 1 else awake
+        weights, regrets = np.ones((2, events, *shape))
+
+        def judge(rows: slice, part: Batch, served: Floats) -> None:
+            regrets[rows] = self.regrets(served, part, lesson.take(rows)).reshape(-1, *shape)
+
+        if pending.stop:
+            judge(pending, batch.take(pending), lag.given)
+        starts = pending.stop + np.flatnonzero(np.diff(lag.seen[pending.stop :], prepend=-1))
+        seen, learned = lag.seen.tolist(), 0
+        for start, stop in pairwise([*starts.tolist(), events]):
+            if seen[start] > learned:
+                state = self.update(state, regrets[learned : (learned := seen[start])], prior)
+            part = batch.take(rows := slice(start, stop))
+            weights[rows] = self.weights(state, awake[rows])
+            judge(
+                rows, part, self.predict(part, weights[rows].reshape(stop - start, -1, len(prior)))
+            )
+        return self.update(state, regrets[learned:], prior), weights, self.predict(batch, weights)
