@@ -1,6 +1,7 @@
 """`onlinesvc demo`: real poll data, blended through a running server."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,17 +31,21 @@ def demo(client: "Client", pause: float) -> None:
     blend_polls(client, pause)
 
 
-def run_demo(address: str, token: str, certificate: Path | None) -> None:
+def run_demo(
+    address: str, token: str, certificate: Path | None, stopped: Callable[[], bool]
+) -> None:
     """Against the server in this process."""
     from onlinesvc.client.service import Client
 
     host, port = Address.parse(address)
     local = Address("localhost" if host in ("0.0.0.0", "::") else host, port)
     with Client(str(local), token=token, tls=certificate or False, allow_plaintext=True) as client:
-        blend_polls(client)
+        blend_polls(client, stopped=stopped)
 
 
-def blend_polls(client: "Client", pause: float = 0.0) -> None:
+def blend_polls(
+    client: "Client", pause: float = 0.0, stopped: Callable[[], bool] = lambda: False
+) -> None:
     """Each day is predicted before its outcome is sent. Running it again changes nothing."""
     import numpy as np
     from rich.console import Console
@@ -50,6 +55,8 @@ def blend_polls(client: "Client", pause: float = 0.0) -> None:
     pool = client.create_pool(POOL, experts=_POLLSTERS)
     errors = []
     for polls, outcome in TrumpApproval():
+        if stopped():
+            return
         day, advice = f"day-{polls['ordinal_date']}", {name: polls[name] for name in _POLLSTERS}
         blend = pool.predict(day, advice).value
         time.sleep(pause)

@@ -11,7 +11,9 @@ def _silence(text: str) -> float | Literal["ignore"]:
 
 
 @click.command()
-@click.argument("path", metavar="LOG")
+@click.argument(
+    "path", metavar="LOG", type=click.Path(exists=True, dir_okay=False, allow_dash=True)
+)
 @click.option(
     "--policy", multiple=True, metavar="ARM=P,...", help="Fixed probabilities, or an arm."
 )

@@ -1,5 +1,7 @@
 """`onlinesvc serve`."""
 
+import shlex
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -61,9 +63,20 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
                 from onlinesvc.cli.demo import run_demo
 
                 token = options["admin_token"].split(",")[0]
-                await asyncio.to_thread(run_demo, bound.grpc, token, options["tls_cert"])
-                click.echo("Still serving. Try `onlinesvc pools show demo-polls`; Ctrl-C stops.")
+                await asyncio.to_thread(
+                    run_demo, bound.grpc, token, options["tls_cert"], stop.is_set
+                )
+            if demo and not stop.is_set():
+                click.echo(f"Still serving; Ctrl-C stops. Try `{_first_look(bound.grpc)}`.")
             await stop.wait()
 
     logs.configure(log_format)
     uvloop.run(run())
+
+
+def _first_look(address: str) -> str:
+    """A command for another shell. After `make run`, `onlinesvc` is not on its PATH."""
+    script = Path(sys.executable).with_name("onlinesvc")
+    program = str(script) if script.is_file() else "onlinesvc"
+    server = [] if address == addresses.DEFAULT else ["--server", address]
+    return shlex.join([program, "pools", "show", "demo-polls", *server])

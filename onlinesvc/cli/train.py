@@ -59,7 +59,6 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
     from rich.console import Console
 
     from experts import ModelError, dump
-    from experts.loading import missing_library
     from onlinesvc.tables import replacing
 
     paths = [path for path in (file, out, report) if path]
@@ -73,7 +72,10 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
             with Console(stderr=True).status("Training"):
                 summary, examples, trained = _run(file, **choices)
         except ModuleNotFoundError as error:
-            raise Error(str(missing_library(error))) from error
+            raise Error(
+                f'training needs the module "{error.name}", which is not installed: '
+                'run `pip install ".[train]"` in the onlinesvc clone'
+            ) from error
         except ModelError as error:
             raise InvalidInput(f"{file}: {error}") from error
         if out:
