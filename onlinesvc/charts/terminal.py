@@ -19,7 +19,7 @@ def aligned(grid: Grid, *, numbers: bool = True) -> Iterator[str]:
     rows = [[printable(cell) for cell in row] for row in [grid.header, *grid.rows]]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for i, row in enumerate(rows, -1):
-        cells = []
+        cells: list[str] = []
         for cell, width in zip(row, widths, strict=True):
             space = " " * (width - cell_len(cell))
             cells.append(space + cell if numbers and cells else cell + space)

@@ -35,7 +35,9 @@ def _columns(option: str, help: str) -> Callable[[Command], Command]:
     help="A readable alternating tree, AdaBoost, or gradient-boosted trees.",
 )
 @click.option("--rounds", type=click.IntRange(1, 10_000), help="Default: chosen by validation.")
-@click.option("--folds", type=click.IntRange(2, 1000), default=5, show_default=True)
+@click.option(
+    "--folds", type=click.IntRange(2, 1000), help="Default: 5, of which a large table tests fewer."
+)
 @click.option(
     "--loss",
     type=click.Choice(["deviance", "exponential", "squared", "huber"]),
@@ -93,7 +95,7 @@ def _run(
     outcome: str,
     method: str,
     rounds: int | None,
-    folds: int,
+    folds: int | None,
     seed: int,
     **options: Any,
 ) -> tuple[Any, ...]:

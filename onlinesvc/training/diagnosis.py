@@ -74,10 +74,11 @@ def dependence(model: Any, examples: Examples, feature: int) -> tuple[list[Any],
 
 
 def suspects(trained: Trained, examples: Examples, most: int = 20) -> NDArray[np.intp]:
-    """The rows whose outcome most surprises a model that never saw them."""
-    wrong = np.flatnonzero(error(trained.held_out, examples.y))
-    surprise = loss(trained.model, trained.held_out, examples.y)[wrong]
-    return wrong[np.argsort(-surprise, kind="stable")[:most]]
+    """The tested rows whose outcome most surprises a model that never saw them."""
+    y = examples.y[trained.tested]
+    wrong = np.flatnonzero(error(trained.held_out, y))
+    surprise = loss(trained.model, trained.held_out, y)[wrong]
+    return trained.tested[wrong[np.argsort(-surprise, kind="stable")[:most]]]
 
 
 def _predict(

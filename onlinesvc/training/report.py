@@ -111,7 +111,9 @@ def _margins(examples: Examples, trained: Trained, curve: Floats) -> Section:
 
 
 def _coverage(examples: Examples, trained: Trained) -> Section:
-    confidence, answered, accuracy = diagnosis.coverage(trained.held_out, examples.y)
+    confidence, answered, accuracy = diagnosis.coverage(
+        trained.held_out, examples.y[trained.tested]
+    )
     shown = answered >= 0.1  # the accuracy of a handful of rows is noise
     figure = charts.lines(
         answered[shown], {"accuracy": accuracy[shown]}, x_title="coverage", y_title="accuracy"
@@ -163,7 +165,7 @@ def _dependence(examples: Examples, model: Any, feature: int) -> Figure:
 def _suspects(examples: Examples, trained: Trained) -> Section:
     rows, header = [], ["Line", "Outcome", "Predicted"]
     for row in diagnosis.suspects(trained, examples):
-        outcome, predicted = examples.y[row], trained.held_out[row]
+        outcome, predicted = examples.y[row], trained.held_out[trained.tested.searchsorted(row)]
         if len(examples.classes):
             cells = [*examples.classes[[outcome, predicted.argmax()]], f"{predicted[outcome]:.2%}"]
         else:

@@ -7,20 +7,21 @@ import numpy as np
 from experts.boosting.columns import MOST_CATEGORIES
 from onlinesvc.training.examples import Examples
 from onlinesvc.training.methods import METHODS
-from onlinesvc.training.validation import Trained, error, loss, predictions
+from onlinesvc.training.validation import FOLDS, Trained, error, loss, predictions
 
 
 def summarise(method: str, examples: Examples, trained: Trained) -> dict[str, Any]:
     """Errors are fractions: of the rows for classes, and of the outcome's variance for numbers."""
-    model, y = trained.model, examples.y
-    (scores,) = model.staged_scores(examples.X, [model.rounds])
+    model, y = trained.model, examples.y[trained.tested]
+    (scores,) = model.staged_scores(examples.X.iloc[trained.tested], [model.rounds])
     errors, unit = error(trained.held_out, y), error_unit(examples)
     categories = zip(model.columns_.names, model.columns_.categories, strict=True)
     summary = {
         "method": method,
         "task": "classification" if len(examples.classes) else "regression",
         "outcome": examples.outcome,
-        "rows": len(y),
+        "rows": len(examples.y),
+        "tested_rows": len(y),
         "features": list(examples.X),
         "categories": [name for name, known in categories if known is not None],
         "left_out": examples.left_out,
@@ -59,8 +60,9 @@ def figures(summary: dict[str, Any]) -> dict[str, str]:
     """The main results, by label."""
     what = "error" if "classes" in summary else "unexplained variance"
     spread = f"{summary['cv_error']:.1%} ± {summary['cv_standard_error']:.1%}"
+    how = f"{summary['folds']}-fold" if summary["tested_rows"] == summary["rows"] else "Held-out"
     shown = {
-        f"{summary['folds']}-fold {what}": spread,
+        f"{how} {what}": spread,
         f"Training {what}": f"{summary['training_error']:.1%}",
     }
     if "classes" in summary:
@@ -80,6 +82,11 @@ def remarks(summary: dict[str, Any]) -> list[str]:
 
 def _warnings(summary: dict[str, Any], examples: Examples, trained: Trained) -> list[str]:
     notes = []
+    if summary["tested_rows"] < summary["rows"]:
+        notes.append(
+            f"The errors are those of {summary['tested_rows']:,} rows, and the model learned from "
+            f"all. To test every row, give --folds {FOLDS}."
+        )
     for name, found in summary.get("classes", {}).items():
         if found["rows"] < max(summary["folds"], 5):
             notes.append(f'The class "{name}" has only {_count(found["rows"], "row")}.')

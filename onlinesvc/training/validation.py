@@ -1,5 +1,6 @@
 """Cross-validation: choosing the rounds, and measuring the error on rows that chose nothing."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ STOPS = 80  # rounds at which the error is measured
 SOFTENINGS = 0.5 ** (np.arange(13) / 2)  # factors on the log odds; boosting is overconfident
 MOST_TRIALS = 200_000  # rows times softenings in one fold; more rows are thinned
 TOLERANCE = 0.005  # fewer rounds win if their loss is this near the best
+FOLDS = 5
+ENOUGH_ROWS, ENOUGH_OF_A_CLASS = 40_000, 2000  # held out; more would barely move the error
 
 Rows = NDArray[np.intp]
 
@@ -32,7 +35,8 @@ class Trained(NamedTuple):
     stops: list[int]
     errors: Floats  # (stops,): of the held-out rows
     folds: list[Fold]
-    held_out: Floats  # (rows, classes) or (rows, 1): each row's prediction by its fold's model
+    tested: Rows  # the rows of those folds, in order
+    held_out: Floats  # (tested, classes) or (tested, 1): each row's prediction by its fold's model
     exhausted: bool  # more rounds than were tried might do better
 
 
@@ -40,14 +44,19 @@ def train(
     estimator: Any,
     examples: Examples,
     limits: Sequence[int],
-    folds: int,
+    folds: int | None,
     *,
     choose: bool,
     seed: int,
 ) -> Trained:
-    """Fit on all rows. With `choose`, keep the best number of rounds, and else the last limit."""
+    """Fit on all rows. With `choose`, keep the best number of rounds, and else the last limit.
+
+    Without a number of `folds`, a large table has only as many of its folds tested as it needs.
+    """
     everyone = np.arange(len(examples.y))
-    parts = deal(examples, folds, seed)
+    parts = deal(examples, folds or FOLDS, seed)
+    parts = parts if folds else _enough(parts, examples)
+    tested = np.sort(np.concatenate(parts))
     threaded = hasattr(estimator, "loss") and examples.X.size >= THREADED_CELLS
     with Parallel(n_jobs=1 if threaded else -1, prefer="threads") as parallel:
         for limit in limits:
@@ -57,22 +66,22 @@ def train(
             models, losses, errors = zip(*trials, strict=True)
             total = np.sum(losses, axis=0)
             rounds, softening = _best(total, stops, choose)
-            curve = np.sum(errors, axis=0) / len(everyone)
+            curve = np.sum(errors, axis=0) / len(tested)
             exhausted = choose and rounds > 0.75 * limit and bool(curve[-1])
             if not exhausted:
                 break
 
     # Each fold is scored with the choice of the other folds. Its own would flatter the model.
-    tested = []
+    settled = []
     held_out = np.empty((len(everyone), len(examples.classes) or 1))
     for model, own, rows in zip(models, losses, parts, strict=True):
         model = _settle(model, *_best(total - own, stops, choose))
         (scores,) = model.staged_scores(examples.X.iloc[rows], [model.rounds])
         held_out[rows] = predictions(model, scores, examples)
-        tested.append(Fold(model, rows))
+        settled.append(Fold(model, rows))
     longest = _fit(estimator, examples, everyone)
     model = _settle(longest, rounds, softening)
-    return Trained(model, longest, stops, curve, tested, held_out, exhausted)
+    return Trained(model, longest, stops, curve, settled, tested, held_out[tested], exhausted)
 
 
 def deal(examples: Examples, folds: int, seed: int) -> list[Rows]:
@@ -81,6 +90,14 @@ def deal(examples: Examples, folds: int, seed: int) -> list[Rows]:
     if len(examples.classes):
         order = order[np.argsort(examples.y[order], kind="stable")]
     return [order[start::folds] for start in range(min(folds, len(order)))]
+
+
+def _enough(parts: list[Rows], examples: Examples) -> list[Rows]:
+    """The first folds, at least two, that hold enough rows of every class."""
+    share = ENOUGH_ROWS / len(examples.y)
+    if len(examples.classes):
+        share = max(share, ENOUGH_OF_A_CLASS / np.bincount(examples.y).min())
+    return parts[: max(2, math.ceil(share * len(parts)))]
 
 
 def predictions(model: Any, scores: Floats, examples: Examples, softening: float = 1) -> Floats:

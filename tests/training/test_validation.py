@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from experts.boosting import AdaBoost, AlternatingTree, GradientClassifier
 from onlinesvc.tables import as_table
-from onlinesvc.training import diagnosis
+from onlinesvc.training import diagnosis, validation
 from onlinesvc.training.examples import read_examples
+from onlinesvc.training.report import report
 from onlinesvc.training.summary import summarise
 from onlinesvc.training.validation import deal, train
 
@@ -77,3 +78,20 @@ def test_rows_of_equal_confidence_are_answered_together():
     assert confidence.tolist() == [0.99, 0.9, 0.6]
     assert answered.tolist() == [0.25, 0.75, 1]
     assert accuracy == pytest.approx([1, 2 / 3, 0.5])
+
+
+@pytest.mark.parametrize(("cut", "folds", "tested"), [(0, None, 96), (1.5, None, 240), (0, 5, 240)])
+def test_a_large_table_tests_fewer_folds_unless_a_class_is_rare(monkeypatch, cut, folds, tested):
+    monkeypatch.setattr(validation, "ENOUGH_ROWS", 50)
+    monkeypatch.setattr(validation, "ENOUGH_OF_A_CLASS", 30)
+    y = X[:, 2] > cut
+    flipped = deal(examples_of(y), 5, 0)[0][0]
+    examples = examples_of(y)
+    examples.X.loc[flipped, "c"] = 9.0  # a row of the first class, deep among the second
+    trained = train(GradientClassifier(leaves=2), examples, (20,), folds, choose=True, seed=0)
+    summary = summarise("gbm", examples, trained)
+    assert (summary["rows"], summary["tested_rows"]) == (240, tested)
+    assert summary["cv_error"] < 0.08
+    assert flipped in diagnosis.suspects(trained, examples)
+    assert ("5-fold error" in report(summary, examples, trained)) == (tested == 240)
+    assert any("--folds 5" in note for note in summary["notes"]) == (tested < 240)
