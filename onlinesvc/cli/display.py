@@ -45,7 +45,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     rows = list(rows)
     for column, heading in enumerate(headings):
         words = all(isinstance(row[column], str) for row in rows)
-        table.add_column(heading, justify="left" if words else "right", overflow="fold")
+        table.add_column(
+            Text(_cell(heading)), justify="left" if words else "right", overflow="fold"
+        )
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))  # Text, so that a name is no markup
     Console().print(table)

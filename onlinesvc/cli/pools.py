@@ -118,10 +118,11 @@ def event(client: "Client", name: str, event_id: str) -> None:
 @click.argument("member")
 @click.option("--model", help="Host this model as the expert.")
 @click.option("--detector", is_flag=True, help="The expert sends raw scores.")
+@click.option("--expert", is_flag=True, help="In an exp4 pool: it is an expert, not an arm.")
 @with_client
-def add(client: "Client", name: str, member: str, model: str | None, detector: bool) -> None:
+def add(client: "Client", name: str, member: str, **kind: Any) -> None:
     """Add an expert; in a bandit pool, an arm."""
-    client.pool(name).add(member, model, detector=detector)
+    client.pool(name).add(member, **kind)
 
 
 @pools.command()

@@ -1,7 +1,6 @@
 """A handle on one pool."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -22,21 +21,14 @@ from onlinesvc.client.results import (
     Receipts,
     Status,
 )
-from onlinesvc.client.rows import (
-    Id,
-    Outcome,
-    Rows,
-    columns_of,
-    message,
-    new_ids,
-    one_row,
-    text,
-    texts,
-)
+from onlinesvc.client.roster import Roster
+from onlinesvc.client.rows import Rows, message
+from onlinesvc.client.values import Id, Outcome, text, texts
 from onlinesvc.client.writer import AsyncWriter, BaseWriter, Writer
 from onlinesvc.errors import InvalidInput, Refused
 from onlinesvc.v1 import service_pb2 as pb
 
+T = TypeVar("T")
 W = TypeVar("W", bound=BaseWriter)
 Seconds = float | timedelta
 
@@ -54,13 +46,15 @@ class BasePool(Generic[W]):
 
     _writer: ClassVar[type[Any]]
 
-    def __init__(self, link: Link, settings: pb.Pool) -> None:
+    def __init__(self, link: Link, settings: pb.Pool, declared: pb.Pool | None = None) -> None:
         self._link = link
         self.name = settings.name
+        self._roster = Roster(declared or settings, settings)
         self._adopt(settings)
 
     def _adopt(self, settings: pb.Pool) -> None:
         self.settings = settings
+        self._roster.hear(settings)
         self.experts = [expert.name for expert in settings.experts if not expert.retired]
         self.classes = settings.classes[:]
         self.arms = [arm.name for arm in settings.arms if not arm.retired]
@@ -80,7 +74,7 @@ class BasePool(Generic[W]):
     ) -> Prediction:
         """Blend one event's advice. With no id, one is made; it is in the result."""
         self._expect(bandit=False)
-        request = await self._one(id, advice, key, features=features)
+        request = await self._encoded(encode.event, id, advice, features, key, None)
         result: Prediction = await self._link.gathered("Predict", request, Predictions, timeout)
         return result
 
@@ -96,7 +90,7 @@ class BasePool(Generic[W]):
     ) -> Predictions:
         """Advice and features are each an array, a data frame, or a dict of columns."""
         self._expect(bandit=False)
-        rows = await self._rows(ids, advice, keys, features=features)
+        rows = await self._encoded(encode.events, ids, advice, features, keys, None)
         return Predictions(rows.ids, await self._serve(rows, timeout))
 
     @operation
@@ -111,7 +105,7 @@ class BasePool(Generic[W]):
     ) -> Choice:
         """Draw an arm. Only the rule `exp4` takes advice."""
         self._expect(bandit=True)
-        request = await self._one(id, advice, key, eligible)
+        request = await self._encoded(encode.event, id, advice, None, key, eligible)
         result: Choice = await self._link.gathered("Predict", request, Choices, timeout)
         return result
 
@@ -125,18 +119,18 @@ class BasePool(Generic[W]):
         keys: Any = None,
         timeout: float | None = None,
     ) -> Choices:
-        """`eligible` is a list of arms, such a list for each event, or a boolean matrix."""
+        """`eligible` is a list of arms, such a list for each event, or a table of booleans."""
         self._expect(bandit=True)
-        rows = await self._rows(ids, advice, keys, eligible)
+        rows = await self._encoded(encode.events, ids, advice, None, keys, eligible)
         return Choices(rows.ids, await self._serve(rows, timeout))
 
     @operation
     async def feedback(self, id: Id, outcome: Outcome, *, timeout: float | None = None) -> Receipt:
         """Report an outcome. A malformed one raises `InvalidInput`."""
-        if type(outcome) is float and not self.classes:
-            request = pb.FeedbackRequest(pool=self.name, ids=[text(id)], values=[outcome])
+        if type(outcome) is float and type(id) is str and id.isascii() and not self.classes:
+            request = pb.FeedbackRequest(pool=self.name, ids=[id], values=[outcome])
         else:
-            rows = self._outcomes([id], [outcome])
+            rows = encode.outcomes(self._roster, [id], [outcome])
             request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
         receipt: Receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
         if receipt.status is Status.INVALID:
@@ -147,7 +141,7 @@ class BasePool(Generic[W]):
         self, ids: Any, outcomes: Any, timeout: float | None = None
     ) -> Receipts:
         """Report outcomes. Each gets a receipt, and a malformed one does not stop the rest."""
-        rows = self._outcomes(ids, outcomes)
+        rows = encode.outcomes(self._roster, texts("ids", ids), outcomes)
         requests = (rows.write(pb.FeedbackRequest(pool=self.name), cut) for cut in rows.cuts())
         replies = [await self._link.call("Feedback", request, timeout) for request in requests]
         return Receipts(rows.ids, replies)
@@ -179,14 +173,14 @@ class BasePool(Generic[W]):
 
         With a `source`, the pool remembers how many of its rows it has had, and skips those.
         """
-        answers = self._outcomes(new_ids(len(outcomes)) if ids is None else ids, outcomes)
-        rows = await self._rows(answers.ids, advice, keys, features=features)
+        answers = encode.outcomes(self._roster, ids, outcomes)
+        rows = await self._encoded(encode.events, answers.ids, advice, features, keys, None)
         if rounds is not None:
             labels = np.array(texts("rounds", rounds), object)
             answers.add("rounds", np.cumsum(np.r_[False, labels[1:] != labels[:-1]][: len(labels)]))
         learned = skipped = 0
         for cut in self._cuts(rows, answers.columns.get("rounds")):
-            request = pb.ObserveRequest(source=source, offset=offset + cut.start)
+            request = message(pb.ObserveRequest, source=source, offset=offset + cut.start)
             request.mark = mark if cut.stop >= len(rows.ids) else ""
             request.events.pool = self.name
             rows.write(request.events, cut)
@@ -204,19 +198,19 @@ class BasePool(Generic[W]):
 
     @operation
     async def add(
-        self, name: str, model: Model | str | None = None, *, detector: bool = False
+        self,
+        name: str,
+        model: Model | str | None = None,
+        *,
+        detector: bool = False,
+        expert: bool = False,
     ) -> None:
-        """Add an expert, which is hosted if it has a model; in a bandit pool, an arm."""
-        if self.arms and not model and not detector:
+        """Add an expert, hosted if it has a model. A bandit gets an arm, unless `expert`."""
+        if self.arms and not (model or detector or expert):
             await self._update(add_arms=[name])
         else:
-            expert = message(pb.Expert, name=name, model=str(model or ""), detector=detector)
-            await self._update(add_experts=[expert])
-
-    @operation
-    async def add_expert(self, name: str) -> None:
-        """Add an expert to a bandit pool with the rule `exp4`."""
-        await self._update(add_experts=[pb.Expert(name=name)])
+            member = message(pb.Expert, name=name, model=str(model or ""), detector=detector)
+            await self._update(add_experts=[member])
 
     @operation
     async def retire(self, name: str) -> None:
@@ -280,62 +274,21 @@ class BasePool(Generic[W]):
 
     async def _update(self, **changes: Any) -> None:
         request = message(pb.UpdatePoolRequest, pool=self.name, **changes)
-        self._adopt(await self._link.call("UpdatePool", request))
+        settings = await self._link.call("UpdatePool", request)
+        self._roster.change(request)
+        self._adopt(settings)
 
     def _expect(self, bandit: bool) -> None:
         if bool(self.arms) != bandit:
             verb = "choose" if self.arms else "predict"
             raise Refused(f"pool {names.quoted(self.name)} answers `{verb}`")
 
-    async def _one(
-        self,
-        id_: Id | None,
-        advice: Any,
-        key: Id | None,
-        eligible: Any = None,
-        features: Any = None,
-    ) -> pb.PredictRequest:
-        ids = new_ids(1) if id_ is None else [text(id_)]
-        keys = None if key is None else [text(key)]
-        if eligible is None and (advice is None or not (self.classes or self.arms)):
-            with suppress(TypeError, AttributeError):  # all but dicts of numbers go the long way
-                request = pb.PredictRequest(pool=self.name, ids=ids, keys=keys)
-                if advice is not None:
-                    request.experts.extend(advice.keys())
-                    request.advice.extend(advice.values())
-                if features is not None:
-                    request.number_names.extend(features.keys())
-                    request.numbers.extend(features.values())
-                return request
-        rows = await self._rows(ids, one_row(advice), keys, eligible, one_row(features))
-        return rows.write(pb.PredictRequest(pool=self.name), slice(None))
-
-    async def _rows(
-        self, ids: Any, advice: Any, keys: Any, eligible: Any = None, features: Any = None
-    ) -> Rows:
-        if ids is None:
-            table = features if advice is None else advice
-            columns = columns_of(table)
-            ids = new_ids(len(next(iter(columns.values())) if columns else table))
-        rows = Rows(new_ids(ids) if self.arms and isinstance(ids, int) else texts("ids", ids))
-        if features is not None and rows.ids:
-            encode.add_features(rows, features)
-        if advice is not None and rows.ids:
-            try:
-                encode.add_advice(rows, self.settings, advice)
-            except InvalidInput:  # the pool may have changed since this handle last heard
-                self._adopt(await self._link.call("GetPool", pb.PoolName(pool=self.name)))
-                encode.add_advice(rows, self.settings, advice)
-        if keys is not None:
-            rows.add("keys", texts("keys", keys))
-        if eligible is not None:
-            encode.add_eligible(rows, self.settings, eligible)
-        return rows
-
-    def _outcomes(self, ids: Any, outcomes: Any) -> Rows:
-        rows = Rows(texts("ids", ids))
-        encode.add_outcomes(rows, self.settings, outcomes)
-        return rows
+    async def _encoded(self, write: Callable[..., T], *given: Any) -> T:
+        try:
+            return write(self._roster, *given)
+        except InvalidInput:  # the pool may have changed since this handle last heard
+            self._adopt(await self._link.call("GetPool", pb.PoolName(pool=self.name)))
+            return write(self._roster, *given)
 
     def _cuts(self, rows: Rows, rounds: Any = None) -> list[slice]:
         options = len(self.classes) + len(self.settings.arms)

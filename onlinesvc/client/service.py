@@ -10,7 +10,8 @@ from onlinesvc.client.link import Link
 from onlinesvc.client.modes import Awaiting, Blocking, Mode, Tasks, Threads, operation
 from onlinesvc.client.pool import AsyncPool, BasePool, Pool, Seconds, seconds
 from onlinesvc.client.reports import Model, read
-from onlinesvc.client.rows import message, text, texts
+from onlinesvc.client.rows import message
+from onlinesvc.client.values import labelled, text, texts
 from onlinesvc.errors import InvalidInput
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -85,7 +86,7 @@ class BaseClient(Generic[P]):
             label_budget=label_budget,
             **_silence(unanswered, labels),
         )
-        pool: P = self._pool(self._link, await self._link.call("CreatePool", request))
+        pool: P = self._pool(self._link, await self._link.call("CreatePool", request), request)
         return pool
 
     @operation
@@ -163,14 +164,14 @@ def _weighed(
     if prior is None:
         return experts
     listed = [expert.name for expert in experts]
-    if not isinstance(prior, Mapping):
+    if (named := labelled(prior)) is None:
         if len(prior) != len(experts):
             raise InvalidInput(f"prior: {len(prior)} weights for {len(experts)} experts")
-        prior = dict(zip(listed, prior, strict=True))
-    for name in prior.keys() - set(listed):
+        named = dict(zip(listed, prior, strict=True))
+    for name in named.keys() - set(listed):
         raise InvalidInput(f"prior: {names.quoted(text(name))} is not one of the experts")
     for expert in experts:
-        expert.MergeFrom(message(pb.Expert, prior=prior.get(expert.name, 0)))
+        expert.MergeFrom(message(pb.Expert, prior=named.get(expert.name, 0)))
     return experts
 
 

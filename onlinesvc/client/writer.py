@@ -15,7 +15,7 @@ import numpy as np
 from onlinesvc import limits, names
 from onlinesvc.client.modes import Awaiting, Blocking, Future, Mode, operation, settle
 from onlinesvc.client.results import Receipt, Receipts, Status
-from onlinesvc.client.rows import Id, Outcome, text
+from onlinesvc.client.values import Id, Outcome, text
 from onlinesvc.errors import Error, Exhausted, InvalidInput, Timeout, Unavailable
 
 log = logging.getLogger("onlinesvc")

@@ -15,6 +15,7 @@ from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.stored_pb2 import Failures
 
 _REVIEW_BYTES = 2 << 20  # a reply ends after this; gRPC's usual limit is twice as much
+_SKIPPED = 50_000  # pages that are gone, in one reply
 _PAGES = 256  # in one reply of `list_events`
 
 
@@ -133,7 +134,7 @@ def events(pool: Pool, places: Ints) -> list[pb.Event]:
             else:
                 one.value = outcome
         found.append(one)
-    for rows, features in pages.features(places) if pool.head.has_features else ():
+    for rows, features in pages.features(places) if pool.head.feature_bytes else ():
         for at, row in enumerate(rows.tolist()):
             found[row].features.CopyFrom(features.take(slice(at, at + 1)).message())
     return found
@@ -143,6 +144,7 @@ def review(pool: Pool, request: pb.ReviewRequest) -> pb.ReviewPage:
     limit, span = request.limit or 100, pool.asked.span
     if limit > limits.REVIEW:
         raise InvalidInput(f"limit: at most {limits.REVIEW:,}")
+    limit = min(limit, pool.at_once(_REVIEW_BYTES))
     start = max(request.cursor, span.first)
     places = pool.asked.peek(start, 4 * limits.REVIEW)
     rows = np.flatnonzero(pool.pages.pending(places))[:limit] if len(places) else places
@@ -161,7 +163,7 @@ def review(pool: Pool, request: pb.ReviewRequest) -> pb.ReviewPage:
 
 def list_events(pool: Pool, cursor: int) -> pb.EventPage:
     plan, pages, last = pool.plan, pool.pages, pool.head.tickets.next
-    first = min(max(cursor, 1), last)
+    first = pages.first_kept(range(min(max(cursor, pool.head.oldest_page), last), last)[:_SKIPPED])
     count = min(_PAGES, max(1, limits.events_per_request(*plan.shape) // SLOTS))
     end = min(first + count, last)
     places, ledger = pages.scan(range(first, end))

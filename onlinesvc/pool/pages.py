@@ -105,7 +105,9 @@ class Pages:
                 written[f"{TICKETS}{page}"] = header + tickets[rows].tobytes()
             if keys:
                 written[f"{KEYS}{page}"] = _pack(keys[rows])
-            if features:
+            if features and (
+                self._plan.learners or tickets is None or tickets["asked"][rows].any()
+            ):
                 written[f"{FEATURES}{page}"] = features.take(rows).message().SerializeToString()
         offsets, slots = np.divmod(np.arange(len(ids)), size)
         places = (first + step * offsets) * SLOTS + slots
@@ -123,6 +125,16 @@ class Pages:
         first_places = np.array(pages, np.int64) * SLOTS - (np.cumsum(counts) - counts)
         places = np.repeat(first_places, counts) + np.arange(counts.sum())
         return places, np.frombuffer(b"".join(stored), _ENTRY)
+
+    def first_kept(self, pages: range) -> int:
+        """The first of these pages that is not gone, or else their end."""
+        start, step = pages.start, 16
+        while some := range(start, min(start + step, pages.stop)):
+            for page, ledger in zip(some, self._records.get(_names(LEDGER, some)), strict=True):
+                if ledger:
+                    return page
+            start, step = some.stop, 2 * step
+        return pages.stop
 
     def tickets(self, places: Ints) -> Tickets:
         pages, page_of = _pages_of(places)

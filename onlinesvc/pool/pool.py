@@ -34,7 +34,9 @@ def creation(config: Config) -> Changes:
     plan = Plan(config)
     state = plan.learner.start(plan.shape, plan.prior())
     empty = Span(first=1, next=1)
-    head = Head(learner=_bytes(plan.learner.save(state)), tickets=empty, waiting=empty)
+    head = Head(
+        learner=_bytes(plan.learner.save(state)), tickets=empty, waiting=empty, oldest_page=1
+    )
     return Changes({"config": config.SerializeToString(), "state": head.SerializeToString()})
 
 
@@ -89,11 +91,16 @@ class Pool:
         if len(places) > 1:
             order = np.argsort(places, kind="stable")
             places, outcomes = places[order], outcomes[order]
-        step = limits.events_per_request(*self.plan.shape)  # which bounds the tickets in memory
+        step = self.at_once(limits.MESSAGE)
         for start in range(0, len(places), step):
             self._learn(places[start : start + step], outcomes[start : start + step])
         self.counts.resolved += len(places)
         self.remember(places)
+
+    def at_once(self, size: int) -> int:
+        """How many events to read together, so that their features take about `size` bytes."""
+        by_features = size // max(self.head.feature_bytes, 1)
+        return max(1, min(limits.events_per_request(*self.plan.shape), by_features))
 
     def _learn(self, places: Ints, outcomes: Floats) -> None:
         plan = self.plan
@@ -121,7 +128,7 @@ class Pool:
         """These events have had their last word."""
         if len(places):
             self.remembered.append(places)
-            if self.head.has_features:
+            if self.head.feature_bytes:
                 self.pages.release(places)
 
     def update(self, request: pb.UpdatePoolRequest) -> pb.Pool:

@@ -98,7 +98,8 @@ def file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
     """Store new events, and return their places. Features are kept only if they will be used."""
     span, features = pool.head.tickets, None
     if batch.features.blocks and (pool.plan.learners or tickets["asked"].any()):
-        features, pool.head.has_features = batch.features, True
+        features = batch.features
+        pool.head.feature_bytes = max(pool.head.feature_bytes, features.row_bytes(), 1)
     if span.first == span.next:
         span.time = pool.now
     places, used = pool.pages.append(span.next, batch.ids, ledger, tickets, batch.keys, features)

@@ -76,6 +76,30 @@ def check_same(existing: Config, asked: pb.Pool) -> None:
     )
 
 
+def pin_as_before(asked: pb.Pool, existing: Config) -> list[pb.Expert]:
+    """When a pool is created again, a model's name means the version that its expert was given.
+
+    Returns the experts that this does not settle.
+    """
+    rest = []
+    for expert in asked.experts:
+        for known in (*existing.original.experts, *existing.pool.experts):
+            if known.name == expert.name and expert.model in (
+                known.model,
+                known.model.partition("@")[0],
+            ):
+                if expert.model:
+                    expert.model, expert.learns, expert.detector = (
+                        known.model,
+                        known.learns,
+                        known.detector,
+                    )
+                break
+        else:
+            rest.append(expert)
+    return rest
+
+
 def amend(plan: Plan, request: pb.UpdatePoolRequest) -> Config:
     config = Config()
     config.CopyFrom(plan.config)

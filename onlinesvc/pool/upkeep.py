@@ -44,7 +44,10 @@ def close(pool: Pool) -> tuple[Changes | None, float | None]:
     while counts.waiting > limits.WAITING:
         _drop_waiting(pool, np.inf, 1 + (counts.waiting - limits.WAITING) // SLOTS)
     if surplus := _surplus(pool):
-        pool.pages.forget(pool.remembered.take(min(surplus, _FORGET)))
+        oldest = pool.remembered.take(min(surplus, _FORGET))
+        pool.pages.forget(oldest)
+        ahead = range(head.oldest_page, head.tickets.next)[: 2 * len(oldest)]
+        head.oldest_page = pool.pages.first_kept(ahead)
     if len(pool.asked):
         _trim_asked(pool)
     if not counts.pending and not counts.held:

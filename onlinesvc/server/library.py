@@ -13,7 +13,7 @@ from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound, Refused, hin
 from onlinesvc.pool import settings
 from onlinesvc.pool.plan import FORMAT, plan_of
 from onlinesvc.pool.pool import SPACE as POOLS
-from onlinesvc.store.contract import MODELS, Changes, Store
+from onlinesvc.store.contract import MODELS, Changes, Conflict, Store
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.stored_pb2 import StoredModel
 
@@ -44,7 +44,7 @@ class Library:
             raise InvalidInput('name: "@" is kept for the hash that follows a name')
         reference = f"{name}@{hashlib.sha256(data).hexdigest()[:16]}"
         with suppress(NotFound):
-            return self.describe(reference)
+            return self._promote(self.describe(reference))
         try:
             found = experts.inspect(data)
         except experts.ModelError as error:
@@ -56,6 +56,19 @@ class Library:
         pieces = (Changes({str(at): data[at : at + limits.CHUNK]}) for at in starts)
         with suppress(AlreadyExists):  # another server has just stored the same bytes
             self._store.load(MODELS + reference, [Changes({"model": about}), *pieces], False)
+        return model
+
+    def _promote(self, model: pb.Model) -> pb.Model:
+        """A version that is pushed again becomes the one that its bare name means."""
+        space = MODELS + model.reference
+        while self.describe(model.reference.partition("@")[0]).reference != model.reference:
+            version, model.time, *_ = self._store.read(space)
+            about = StoredModel(format=FORMAT, model=model).SerializeToString()
+            if version is None:
+                raise NotFound(model.reference)
+            with suppress(Conflict):
+                self._store.commit(space, version, Changes({"model": about}))
+                break
         return model
 
     def describe(self, reference: str) -> pb.Model:

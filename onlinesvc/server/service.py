@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 
-from onlinesvc.pool import lookup, observe
-from onlinesvc.pool.pool import SPACE
+from onlinesvc.pool import lookup, observe, settings
+from onlinesvc.pool.pool import SPACE, NoPool
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.streams import pipelined
 from onlinesvc.v1 import service_pb2 as pb
@@ -16,8 +17,12 @@ class Service:
         self.pools, self._library = pools, pools.library
 
     async def CreatePool(self, request: pb.Pool) -> pb.Pool:
-        create = partial(self.pools.create, request)
-        return await self._library.enlist(request.experts, request, create)
+        unpinned = list(request.experts)
+        if any(expert.model for expert in unpinned):
+            with suppress(NoPool):
+                config = await self.pools.read(request.name, lambda pool: pool.plan.config)
+                unpinned = settings.pin_as_before(request, config)
+        return await self._library.enlist(unpinned, request, partial(self.pools.create, request))
 
     async def GetPool(self, request: pb.PoolName) -> pb.Pool:
         return await self.pools.read(request.pool, lambda pool: pool.plan.pool)
@@ -26,9 +31,9 @@ class Service:
         return pb.PoolNames(pools=sorted(await self.pools.list()))
 
     async def UpdatePool(self, request: pb.UpdatePoolRequest) -> pb.Pool:
-        settings = await self.GetPool(pb.PoolName(pool=request.pool))
+        present = await self.GetPool(pb.PoolName(pool=request.pool))
         update = partial(self.pools.write, request.pool, lambda pool: pool.update(request))
-        return await self._library.enlist(request.add_experts, settings, update)
+        return await self._library.enlist(request.add_experts, present, update)
 
     async def DeletePool(self, request: pb.PoolName) -> pb.Empty:
         await self.pools.delete(request.pool)

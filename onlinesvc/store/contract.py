@@ -13,7 +13,7 @@ from onlinesvc.store.inbox import Inbox
 
 FORMAT = 1  # of how a store lays out its spaces; a store in any other format is refused
 
-# Before the name of a space that never changes, is named by its content, and that others refer to.
+# Before the name of a space that is named by its content, and that others refer to.
 MODELS = "model:"
 
 

@@ -1109,7 +1109,7 @@ class Event(_message.Message):
     def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def features(self) -> Global___PredictRequest:
-        """Only the feature fields are set, and only while a learner or the review queue needs them."""
+        """Only the feature fields are set, and only if kept for a learner or for review."""
 
     def __init__(
         self,
@@ -1321,7 +1321,7 @@ class Model(_message.Message):
     learns: _builtins.bool
     size: _builtins.int
     time: _builtins.float
-    """When it was first pushed, in seconds since the epoch."""
+    """When it was last pushed, in seconds since the epoch."""
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The features that it needs; none if it takes whatever comes."""

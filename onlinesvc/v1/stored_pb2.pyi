@@ -96,7 +96,8 @@ class Head(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     ANSWERED_FIELD_NUMBER: _builtins.int
     RIGHT_FIELD_NUMBER: _builtins.int
-    HAS_FEATURES_FIELD_NUMBER: _builtins.int
+    FEATURE_BYTES_FIELD_NUMBER: _builtins.int
+    OLDEST_PAGE_FIELD_NUMBER: _builtins.int
     learner: _builtins.bytes
     """The learner's state, as little-endian doubles."""
     total_delay: _builtins.float
@@ -107,8 +108,10 @@ class Head(_message.Message):
     answered: _builtins.float
     """Learned events that were not "unsure", and those that were right, by importance."""
     right: _builtins.float
-    has_features: _builtins.bool
-    """Whether any page has ever kept features."""
+    feature_bytes: _builtins.int
+    """The most bytes of features that a batch has kept for each of its events."""
+    oldest_page: _builtins.int
+    """All pages of tickets before this one are gone."""
     @_builtins.property
     def counts(self) -> _service_pb2.Counts: ...
     @_builtins.property
@@ -153,11 +156,12 @@ class Head(_message.Message):
         failures: _abc.Mapping[_builtins.int, Global___Failures] | None = ...,
         answered: _builtins.float = ...,
         right: _builtins.float = ...,
-        has_features: _builtins.bool = ...,
+        feature_bytes: _builtins.int = ...,
+        oldest_page: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "counts", b"counts", "history", b"history", "remembered", b"remembered", "steering", b"steering", "tickets", b"tickets", "waiting", b"waiting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "asked", b"asked", "clock", b"clock", "counts", b"counts", "failures", b"failures", "has_features", b"has_features", "history", b"history", "learner", b"learner", "longest_delay", b"longest_delay", "remembered", b"remembered", "resolved_at_last_point", b"resolved_at_last_point", "right", b"right", "steering", b"steering", "tickets", b"tickets", "total_delay", b"total_delay", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "asked", b"asked", "clock", b"clock", "counts", b"counts", "failures", b"failures", "feature_bytes", b"feature_bytes", "history", b"history", "learner", b"learner", "longest_delay", b"longest_delay", "oldest_page", b"oldest_page", "remembered", b"remembered", "resolved_at_last_point", b"resolved_at_last_point", "right", b"right", "steering", b"steering", "tickets", b"tickets", "total_delay", b"total_delay", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import subprocess
 import sys
+from collections import namedtuple
 from datetime import timedelta
 
 import numpy as np
@@ -14,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onlinesvc
-from onlinesvc import Status, wire
+from onlinesvc import Status, limits, wire
 from onlinesvc.client.rows import Rows
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -137,3 +138,96 @@ def test_every_public_name_exists_and_the_client_imports_little():
     program = "import sys, onlinesvc; onlinesvc.connect(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not loaded & {"river", "redis", "polars", "scipy", "onlinesvc.server", "onlinesvc.core"}
+
+
+def test_a_change_made_elsewhere_never_gives_a_column_to_another_name(svc, name):
+    def start():
+        bandit = svc.create_pool(f"{name}.b", arms=["x", "y"], unanswered="ignore")
+        return svc.create_pool(name, experts=["a", "b"]), bandit
+
+    for pool, new, old in zip(start(), "cz", "ax", strict=True):
+        pool.add(new)
+        pool.retire(old)
+    pool, bandit = start()
+    with pytest.raises(onlinesvc.InvalidInput):
+        pool.predict("bad", [1, 2, 3, 4])
+    pool.predict("e", [1, 2])
+    assert pool.event("e").advice == {"b": 2}
+    assert bandit.choose("e", eligible=[False, True]).arm == "y"
+
+
+@pytest.mark.parametrize(
+    "eligible",
+    [
+        pd.DataFrame({"y": [False] * 20, "x": [True] * 20}),
+        {"y": False, "x": True},
+        [{"x": True}] * 20,
+        [[True, False]] * 20,
+        np.array([[True, False]]),
+        [{"x"}] * 20,
+        {"x"},
+        "x",
+    ],
+)
+def test_eligible_arms_may_come_in_any_form(svc, name, eligible):
+    pool = svc.create_pool(name, arms=["x", "y"], unanswered="ignore")
+    assert set(pool.choose_many(20, eligible=eligible).arms) == {"x"}
+    assert pool.choose(eligible={"x": False, "y": True}).probability == 1
+
+
+def test_whatever_has_labels_is_read_by_them(svc, name):
+    churn = svc.create_pool(f"{name}.c", experts=["a"], classes=["stay", "leave"])
+    chances = pd.DataFrame({"leave": [0.9], "stay": [0.1]})
+    assert churn.predict_many(None, {"a": chances}).labels == ["leave"]
+    assert churn.predict(None, {"a": chances.iloc[0]}).label == "leave"
+
+    pool = svc.create_pool(
+        name, experts=["a", "b"], prior=pd.Series({"b": 9, "a": 1}), rule="hedge"
+    )
+    for row in (pd.Series({"b": 10, "a": 0}), namedtuple("Row", "b a")(10, 0)):
+        assert pool.predict(None, row).value == pool.predict_many(None, [row]).values[0] == 9
+    assert pool.predict_many(None, np.ma.masked_equal([[1, -9999]], -9999)).values == [1]
+    with pytest.raises(onlinesvc.InvalidInput, match="another order"):
+        pool.feedback_many(["i", "j"], pd.Series({"j": 2, "i": 1}))
+
+
+def test_floats_that_could_be_votes_or_probabilities_are_refused(svc, name):
+    pool = svc.create_pool(name, experts=["a", "b"], classes=[1, 0])
+    with pytest.raises(onlinesvc.InvalidInput, match="votes or probabilities"):
+        pool.predict_many(None, pd.DataFrame({"a": [1, 0, None], "b": [1, 0, 0]}))
+    assert pool.predict_many(None, pd.DataFrame({"a": [1.0, 0.2]})).labels == ["0", "1"]
+
+
+def test_an_id_is_the_same_in_any_container(svc, name):
+    pool = svc.create_pool(name, experts=["a"], classes=[0, 1])
+    times = pd.date_range("2024-01-01", periods=2, unit="ns")
+    pool.predict_many(times, {"a": [0.5, 0.5]}, features={"when": times})
+    assert pool.feedback_many(times.values, np.float32([0, 1])).counts == {Status.APPLIED: 2}
+    assert pool.feedback(times.values[1], np.float32(1)).status == Status.DUPLICATE
+    assert pool.predict(b"k1", {"a": 0.5}).id == "k1"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda pool: pool.predict_many(None),
+        lambda pool: pool.predict_many(None, {"a": 1.0}),
+        lambda pool: pool.predict_many({"x", "y"}, [[1], [2]]),
+        lambda pool: pool.predict(2.0**60, {"a": 1}),
+        lambda pool: pool.predict("\ud800", {"a": 1}),
+        lambda pool: pool.predict("e", {"a": 10**400}),
+        lambda pool: pool.predict_many([1, 2], [[1], [2]], features={"f": [b"x", "y"]}),
+        lambda pool: pool.feedback_many([1, 2], [[1], [2, 3]]),
+        lambda pool: pool.feedback("\ud800", 1.0),
+        lambda pool: pool.observe(None, [[1]], iter([1])),
+        lambda pool: pool.observe(None, [[1]], [1], offset=-1),
+    ],
+)
+def test_any_unusable_value_raises_our_own_error(svc, name, call):
+    with pytest.raises(onlinesvc.InvalidInput):
+        call(svc.create_pool(name, experts=["a"]))
+
+
+def test_text_is_measured_in_bytes_when_a_batch_is_cut():
+    rows = Rows(["e"] * 500, columns={"texts": np.full((500, 1), "語" * 50_000, object)})
+    assert all(150_000 * len(rows.ids[cut]) < limits.MESSAGE for cut in rows.cuts())

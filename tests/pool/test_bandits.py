@@ -86,7 +86,7 @@ def test_older_exp4_tickets_are_learned_after_arms_and_experts_join(svc, name):
     pool = svc.create_pool(name, experts=["x", "y"], rule="exp4", **AB)
     arms = pool.choose_many(range(100), advice={"x": ["a"] * 100, "y": ["b"] * 100}).arms
     pool.add("c")
-    pool.add_expert("z")
+    pool.add("z", expert=True)
     pool.choose("named", advice={"x": {"a": 1}})
     pool.add("d")
     assert pool.choose("named", advice={"x": {"a": 1}}).arm == "a"

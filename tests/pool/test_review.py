@@ -76,7 +76,7 @@ def test_the_queue_is_answered_from_the_command_line(address, tmp_path):
 
     with onlinesvc.connect(address) as svc:
         pool = svc.create_pool("mail", label_budget=1, **TWO)
-        features = {"subject": ["=cmd()", "[bold]\x1b[2J"]}
+        features = {"[/s]": [1, 2], "subject": ["=cmd()", "[bold]\x1b[2J"]}
         pool.predict_many(["x", "y"], {"a": [0.1, 0.1], "b": [0.9, 0.9]}, features=features)
         shown = run("pools", "review", "mail")
         assert ("[bold]" in shown, "\x1b" in shown, "spam 90%" in shown) == (True, False, True)
@@ -87,3 +87,11 @@ def test_the_queue_is_answered_from_the_command_line(address, tmp_path):
         assert '"=cmd' not in sheet.read_text()
         sheet.write_text(sheet.read_text().replace('"x",,', '"x",ham,'))
         assert run("ingest", sheet, "--pool", "mail").startswith("1 applied")
+
+
+def test_large_features_are_kept_only_for_the_events_asked_about(svc, name):
+    pool = svc.create_pool(name, label_budget=0.3, **TWO)
+    advice, images = {"a": [0.1] * 40, "b": [0.9] * 40}, [bytes(300_000)] * 40
+    asked = pool.predict_many(range(40), advice, features={"image": images}).review
+    assert [bool(pool.event(id_).features) for id_ in range(40)] == asked.tolist()
+    assert len(pool.review()) == asked.sum() > 7

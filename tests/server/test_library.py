@@ -101,3 +101,16 @@ def test_the_commands_push_list_host_download_and_delete(address, tmp_path):
     run("pools", "retire", "p", "mine")
     run("models", "delete", "linear")
     assert json.loads(run("models", "list", "--json")) == []
+
+
+def test_a_name_means_the_last_push_but_a_pool_created_again_keeps_its_version(svc, name):
+    first = svc.push_model(MEAN, name)
+    pool = svc.create_pool(name, experts={"m": name})
+    second = svc.push_model(MEAN | {"features": ["x"]}, name)
+    assert svc.create_pool(name, experts={"m": name}).settings == pool.settings
+    svc.push_model(MEAN, name)
+    assert json.loads(svc.download_model(name)) == MEAN
+    pool.add("next", second)
+    pool.retire("m")
+    svc.delete_model(first)
+    assert svc.create_pool(name, experts={"m": first}).experts == ["next"]

@@ -1,0 +1,106 @@
+"""Values as Python programs hold them. Whatever has labels is read by its labels."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onlinesvc.errors import InvalidInput
+
+Id = str | int
+Outcome = float | str
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Whatever Python, NumPy or protobuf make of a caller's value is the caller's mistake."""
+    try:
+        yield
+    except InvalidInput:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidInput(f"{what}: {error}") from None
+
+
+def is_absent(value: object) -> bool:
+    """None, NaN, or pandas' NA or NaT."""
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def text(value: object) -> str:
+    """An id, key or class as text: 7 and 7.0 are "7", and an absent one is ""."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.generic):
+        value = _plain(np.asarray(value))
+    if is_absent(value):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        if abs(value) > 2**53:
+            raise InvalidInput(f"{value} is a float too large to be exact; give it as text")
+        return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def texts(what: str, values: Any) -> list[str]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InvalidInput(f"{what}: give a list, not {type(values).__name__}")
+    if isinstance(values, set | frozenset):
+        raise InvalidInput(f"{what}: a set has no order; give a list")
+    listed = _plain(values) if isinstance(values, np.ndarray) else list(values)
+    with reading(what):
+        return listed if set(map(type, listed)) <= {str} else list(map(text, listed))
+
+
+def _plain(array: NDArray[Any]) -> Any:
+    """NumPy makes an integer of a time in nanoseconds, where pandas makes a time."""
+    return (array.astype("M8[us]") if array.dtype == "M8[ns]" else array).tolist()
+
+
+def numbers(what: str, values: Any) -> NDArray[np.float64]:
+    with reading(f"{what}: expected numbers"):
+        array = np.asanyarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"these are {array.dtype}")
+        if hasattr(array, "mask"):
+            return np.asarray(array.astype(np.float64).filled(np.nan))
+        if array.dtype == object:
+            cells = [math.nan if is_absent(cell) else cell for cell in array.flat]
+            return np.array(cells, np.float64).reshape(array.shape)
+        return np.asarray(array, np.float64)
+
+
+def labelled(row: Any) -> Mapping[Any, Any] | None:
+    """A dict, a named tuple, or a pandas series with text for its index, as a mapping."""
+    if isinstance(row, Mapping):
+        return row
+    if hasattr(row, "_asdict"):
+        return dict(row._asdict())
+    if hasattr(row, "items") and all(isinstance(label, str) for label in row.index):
+        return dict(row.items())
+    return None
+
+
+def columns_of(table: Any) -> dict[str, Any] | None:
+    """The columns of a dict, a data frame, or a list of labelled rows."""
+    if isinstance(table, list | tuple) and table and labelled(table[0]) is not None:
+        rows = [labelled(row) or dict(row) for row in table]
+        table = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
+    if isinstance(table, Mapping):
+        return {text(name): column for name, column in table.items()}
+    headings = getattr(table, "column_names", None) or getattr(table, "columns", None)
+    return None if headings is None else {text(name): table[name] for name in headings}
+
+
+def check_aligned(what: str, values: Any, ids: list[str]) -> None:
+    """Rows go with the ids by position. A pandas index that says otherwise is a mistake."""
+    index = getattr(values, "index", None)
+    if hasattr(index, "tolist") and type(index).__name__ != "RangeIndex":
+        labels = texts(what, index)
+        if labels != ids and len(labels) == len(ids) and set(labels) == set(ids):
+            raise InvalidInput(f"{what}: its index has the ids in another order; use `.loc[ids]`")
