@@ -1,13 +1,12 @@
 """A log of decisions, read from a table and checked."""
 
-import unicodedata
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from onlinesvc.errors import InvalidInput
-from onlinesvc.tables import Table
+from onlinesvc.tables import Table, lookalikes
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -65,7 +64,11 @@ def read_log(table: Table, layout: Layout) -> Log:
     rows = np.flatnonzero(~np.isnan(reward))
     if not len(rows):
         raise InvalidInput(f"{table.source} has no decision with a reward")
-    notes = [*table.notes, *notes, *_repeats(table), *_lookalikes(arms)]
+    notes = [*table.notes, *notes, *_repeats(table)]
+    if pair := lookalikes(arms):
+        notes.append(
+            "{!r} and {!r} count as two arms. If they are one, spell them alike.".format(*pair)
+        )
     return Log(table, rows, arms, arm[rows], probability[rows], reward[rows], (low, high), notes)
 
 
@@ -129,12 +132,3 @@ def _repeats(table: Table) -> list[str]:
         f"Rows that repeat an earlier id: {repeats:,}. Each is counted, so if exports overlap, "
         "the intervals are too narrow."
     ]
-
-
-def _lookalikes(arms: list[str]) -> list[str]:
-    seen: dict[str, str] = {}
-    for arm in arms:
-        first = seen.setdefault(unicodedata.normalize("NFKC", arm).casefold().rstrip("."), arm)
-        if first != arm:
-            return [f"{first!r} and {arm!r} count as two arms. If they are one, spell them alike."]
-    return []

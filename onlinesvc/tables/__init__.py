@@ -3,7 +3,7 @@
 It imports polars, and of this project only `errors`.
 """
 
-from onlinesvc.tables.cells import time_orders
+from onlinesvc.tables.cells import lookalikes, time_orders
 from onlinesvc.tables.frames import as_table
 from onlinesvc.tables.reading import read_pieces, read_table
 from onlinesvc.tables.table import Kind, Table, folded
@@ -14,6 +14,7 @@ __all__ = [
     "Table",
     "as_table",
     "folded",
+    "lookalikes",
     "read_pieces",
     "read_table",
     "replacing",

@@ -1,7 +1,8 @@
 """What the text of a cell means: a number in some locale, a date, or nothing."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -93,6 +94,16 @@ def to_numbers(tidied: pl.Series, mark: Mark) -> pl.Series:
         .str.replace(" ?%$", "e-2")
     )
     return plain.cast(pl.Float64, strict=False)
+
+
+def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
+    """The first two texts that differ only in case, Unicode form or a last full stop."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        if first != text:
+            return first, text
+    return None
 
 
 def time_orders(labels: Sequence[str]) -> list[NDArray[np.int64]]:

@@ -1,7 +1,6 @@
 """Deciding what each column of a table is for."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from onlinesvc.errors import InvalidInput
-from onlinesvc.tables import Table
+from onlinesvc.tables import Table, lookalikes
 
 MOST_CLASSES = 100
 FEW = 10  # whole-number outcomes with no more values than this are classes
@@ -116,12 +115,8 @@ def _names_rows(column: NDArray[Any]) -> str | None:
 
 def _misspellings(name: str, values: Iterable[Any]) -> Iterator[str]:
     """They are not merged, because a served model will match its features as they are written."""
-    seen: dict[str, Any] = {}
-    for value in values:
-        folded = unicodedata.normalize("NFKC", str(value)).casefold().rstrip(".")
-        if (other := seen.setdefault(folded, value)) != value:
-            yield f'"{name}" has both "{other}" and "{value}", which count as different values.'
-            return
+    if pair := lookalikes(map(str, values)):
+        yield f'"{name}" has both "{pair[0]}" and "{pair[1]}", which count as different values.'
 
 
 def _copies(X: pd.DataFrame) -> Iterator[str]:
