@@ -1,4 +1,4 @@
-"""Replay, one event a round, beside river's `EWARegressor`; and the core's cost in a server."""
+"""Replay beside river's `EWARegressor`; and the core's cost in a server."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -48,6 +48,7 @@ def stream(events: int, experts: int, classes: int = 0) -> tuple[Floats, Floats]
 
 
 def river_rate(experts: int) -> float:
+    """Both calls are needed: what `learn_predict_one` returns is not the weighted mean."""
     advice, outcomes = stream(100_000 // experts, experts)
     rows = [dict(enumerate(row)) for row in advice.tolist()]
 
@@ -60,12 +61,18 @@ def river_rate(experts: int) -> float:
     return rate(work, len(rows))
 
 
-def replay_rate(settings: Settings, events: int, experts: int) -> float:
+def replay_rate(
+    settings: Settings, events: int, experts: int, size: int = 1, delay: int = 0, keys: int = 0
+) -> float:
+    """Events a second, in rounds of `size`."""
     classes = 2 if settings.task == "classification" else 0
     advice, outcomes = stream(events, experts, classes)
     learner = make_learner(settings, classes)
     state, cleaned = learner.start(Shape(experts, classes)), learner.clean(Events(advice))
-    return rate(partial(replay, learner, state, cleaned, outcomes), events)
+    rows = np.full((keys, learner.key_width(Shape(experts, classes))), np.nan)
+    touched = Keys(rows, np.arange(events) % keys) if keys else None
+    rounds = np.arange(events) // size if size > 1 else None
+    return rate(partial(replay, learner, state, cleaned, outcomes, touched, rounds, delay), events)
 
 
 def batch_rate(events: int, keys: int) -> float:
@@ -91,6 +98,10 @@ def lines() -> Iterator[Line]:
             ours = replay_rate(settings, min(events, 4_000_000 // experts), experts)
             what = f"replay {label}, {experts} experts"
             yield Line(what, ours, "rounds/s", "river EWARegressor", theirs)
+    for size, delay, keys in ((1, 3, 0), (4, 0, 0), (24, 1, 0), (1, 0, 1), (24, 1, 24)):
+        what = f"replay auto, 10 experts, rounds of {size}, delay {delay}, keys: {keys}"
+        ours = replay_rate(Settings("regression"), 10_000, 10, size, delay, keys)
+        yield Line(what, ours, "events/s")
     for events, keys in ((1, 0), (1000, 0), (10_000, 0), (10_000, 10_000)):
         what = f"core alone, auto, batches of {events:,}" + (f", {keys:,} keys" if keys else "")
         yield Line(what, batch_rate(events, keys), "rounds/s")

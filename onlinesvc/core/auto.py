@@ -1,28 +1,30 @@
-"""The default rule: learners with memories of several lengths, and one more that blends them.
+"""The default rule: learners with a long and a short memory, and one more that blends them.
 
 The last one's candidates are the bank's predictions and the prior's blend. For numbers there are
-also that blend without its outliers, and the bank's first prediction under each correction.
+also that blend without its outliers, and the bank's first prediction without wild advice and under
+each correction. For a quantile, one more correction restores the coverage that blending loses.
 No stage needs a later one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onlinesvc.core import trackers
 from onlinesvc.core.batch import Batch, Lag, Lesson, arranged, normalise
-from onlinesvc.core.learner import Bools, Floats, Guarantee, Served
-from onlinesvc.core.losses import Brier, Loss, NumberLoss
+from onlinesvc.core.learner import Floats, Guarantee, Served
+from onlinesvc.core.losses import Brier, Loss, NumberLoss, Pinball
 from onlinesvc.core.rules import forgetful
 from onlinesvc.core.rules.forgetful import Forgetful
 from onlinesvc.core.rules.rule import Evidence
 
-BANK = (np.inf, 256, 16)  # spans, in events
+BANK = (np.inf, 64)  # spans, in events
 OWN = 1024  # the span of a key's learner
 TRACKERS = (np.inf, 32, 4, 1), (1, 1, 0, 0)  # spans and doubts
 KEY_TRACKERS = (128, 2), (1, 1)
+COVERAGE = (512,), (2,)
 CALM, CALM_CLASSES = (3, 100), (0.01, 0.1)  # the last stage's lead and damping
-OUTLIER = 3  # median distances from the median advice
+OUTLIER, WILD = 3.000001, 10.00001  # median distances from the median advice; off the likely ties
 MANY = -2.0  # in `State.seen`
 HELD = (
     "the prior is held until outcomes of two classes have been seen; if silence stands for a "
@@ -34,6 +36,7 @@ class State(NamedTuple):
     bank: forgetful.State
     top: forgetful.State
     trackers: trackers.State | tuple[()]
+    coverage: trackers.State | tuple[()]
     seen: Floats  # (1,): the only class so far; -1 before any, and MANY after two
 
 
@@ -48,19 +51,24 @@ class Auto:
         if isinstance(loss, NumberLoss):
             self.trackers = trackers.Trackers(loss, *TRACKERS)
             self.key_trackers = trackers.Trackers(loss, *KEY_TRACKERS)
-        # The bank as a whole counts as much, at first, as one blend that learns nothing.
-        blends = [1 / len(BANK)] * len(BANK) + [1.0] * (2 if self.trackers else 1)
-        corrections = [1 / len(BANK)] * (self.trackers.count if self.trackers else 0)
+        self.coverage = trackers.Trackers(loss, *COVERAGE) if isinstance(loss, Pinball) else None
+        # At first the bank as a whole counts about as much as any other blend. For classes it
+        # counts more: what was served before the first outcomes cannot tell the two apart, and
+        # a little weight on a loud expert swamps a small probability.
+        blends = [1 / len(BANK)] * len(BANK) + ([2 / 3, 1.0, 2 / 3] if self.trackers else [0.1])
+        corrections = [1 / 3] * (self.trackers.count if self.trackers else 0)
         self.blends, self.even = len(blends), normalise(np.array(blends + corrections))
         # The blend whose weights each candidate has: a corrected one has the first's.
         self.sources = np.eye(self.blends)[[*range(self.blends)] + [0] * len(corrections)]
-        self.memo_width = len(self.even) * self.options
+        # A memo is the candidates and then, if the coverage is corrected, their blend.
+        self.memo_width = len(self.even) * self.options + bool(self.coverage)
 
     def start(self, prior: Floats) -> State:
         return State(
             self.bank.start(prior),
             self.top.start(self.even),
             self.trackers.start() if self.trackers else (),
+            self.coverage.start() if self.coverage else (),
             np.array([MANY if self.trackers else -1.0]),
         )
 
@@ -70,12 +78,15 @@ class Auto:
     def serve(self, state: State, prior: Floats, batch: Batch) -> Served:
         awake = batch.masked(prior).reshape(-1, len(prior))
         learned = self.bank.weights(state.bank, awake[:, None])
-        fixed = self._fixed(awake, batch, _begun(state))
-        candidates = self._candidates(learned, fixed, batch)
+        weights = self._blends(learned, awake, batch, _begun(state))
+        candidates = batch.mix(weights)
         if self.trackers and state.trackers:
             corrected = self.trackers.correct(state.trackers, candidates[:, 0])
-            candidates[:, self.blends :, 0] = corrected
-        return self._served(self.top.weights(state.top, self.even), learned, fixed, candidates)
+            candidates = np.concatenate((candidates, corrected[..., None]), axis=1)
+        served = self._served(self.top.weights(state.top, self.even), weights, candidates)
+        if self.coverage and state.coverage:
+            return _covered(served, self.coverage.correct(state.coverage, served.prediction))
+        return served
 
     def screen(self, state: State, lesson: Lesson) -> tuple[State, Lesson]:
         """Someone who reports only frauds would teach that the loudest alarm is the best."""
@@ -89,75 +100,86 @@ class Auto:
     def learn(
         self, state: State, prior: Floats, batch: Batch, served: Served, lesson: Lesson
     ) -> State:
-        candidates = arranged(served.memo.reshape(len(served.memo), -1, self.options))
+        blended, memo, covered = served.prediction, served.memo, state.coverage
+        if self.coverage and covered:
+            memo, blended = memo[:, :-1], memo[:, -1:]
+            terms = self.coverage.terms(blended, served.prediction, lesson.evened())
+            covered = self.coverage.update(covered, terms)
+        candidates = arranged(memo.reshape(len(memo), -1, self.options))
         regrets = self.bank.regrets(candidates[:, : len(BANK)], batch, lesson)
         bank = self.bank.update(state.bank, regrets, prior)
-        regrets = self.top.regrets(served.prediction[:, None], Batch(candidates), lesson)
+        regrets = self.top.regrets(blended[:, None], Batch(candidates), lesson)
         top = self.top.update(state.top, regrets[:, 0], self.even)
         tracked = state.trackers
         if self.trackers and tracked:
             corrected = candidates[:, self.blends :, 0]
             terms = self.trackers.terms(candidates[:, 0], corrected, lesson.evened())
             tracked = self.trackers.update(tracked, terms)
-        return State(bank, top, tracked, state.seen)
+        return State(bank, top, tracked, covered, state.seen)
 
     def sweep(
         self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
     ) -> tuple[State, Served]:
-        stage = lag.giving(slice(len(BANK)))
+        count, stage = len(self.even), lag.giving(slice(len(BANK)))
         bank, learned, _ = self.bank.sweep(state.bank, prior, batch, lesson, stage)
         begun = np.full((len(learned) + 1, 1), _begun(state))
         if lesson.gauge is not None:
             begun[1:] |= np.logical_or.accumulate(lesson.gauge[:, :1] > 0)
-        fixed = self._fixed(batch.masked(prior), batch, begun[lag.seen])
-        candidates, tracked = self._candidates(learned, fixed, batch), state.trackers
-        candidates[: len(lag.given)] = lag.given[:, :-1]
+        weights = self._blends(learned, batch.masked(prior), batch, begun[lag.seen])
+        candidates, tracked = batch.mix(weights), state.trackers
+        candidates[: len(lag.given)] = lag.given[:, : self.blends]
         if self.trackers and tracked:
-            stage = lag.giving(slice(self.blends, -1))
-            tracked, candidates[:, self.blends :, 0] = self.trackers.sweep(
+            stage = lag.giving(slice(self.blends, count))
+            tracked, shifted = self.trackers.sweep(
                 tracked, candidates[:, 0], lesson.evened(), stage
             )
-        stage = lag.giving(slice(-1, None))
+            candidates = np.concatenate((candidates, shifted[..., None]), axis=1)
+        stage = lag.giving(slice(count, count + 1))
         top, shares, _ = self.top.sweep(state.top, self.even, Batch(candidates), lesson, stage)
-        served = self._served(shares, learned, fixed, candidates)
-        return State(bank, top, tracked, state.seen), served
+        served, covered = self._served(shares, weights, candidates), state.coverage
+        if self.coverage and covered:
+            served.prediction[: len(lag.given)] = stage.given[:, 0]
+            covered, prediction = self.coverage.sweep(
+                covered, served.prediction, lesson.evened(), lag.giving(slice(-1, None))
+            )
+            served = _covered(served, prediction)
+        return State(bank, top, tracked, covered, state.seen), served
 
     def correction(self, state: State) -> float:
         if not (self.trackers and state.trackers):
             return 0.0
         shares = self.top.weights(state.top, self.even)[self.blends :]
-        return float(shares @ self.trackers.shifts(state.trackers))
+        shift = shares @ self.trackers.shifts(state.trackers)
+        if self.coverage and state.coverage:
+            shift += self.coverage.shifts(state.coverage)[0]
+        return float(shift)
 
     def guarantees(self, state: State, evidence: Evidence) -> tuple[Guarantee | str, None]:
         return HELD if state.seen[0] != MANY else self.rule.bound(state.top, evidence), None
 
-    def _fixed(self, awake: Floats, batch: Batch, begun: bool | Bools) -> list[Floats]:
-        """The weights of the blends that learn nothing. At first no advice is an outlier."""
-        if not self.trackers:
-            return [normalise(awake)]
-        advice = batch.advice[..., 0]
-        distance = np.abs(advice - batch.median(advice))
-        outlier = distance > OUTLIER * (1 + 1e-6) * batch.median(distance)
-        return [normalise(awake), normalise(awake * ~(outlier & begun))]
+    def _blends(self, learned: Floats, awake: Floats, batch: Batch, begun: Any) -> Floats:
+        """(events, blends, experts). Until something is learned, all of them are the prior."""
+        events, experts, _ = batch.advice.shape
+        weights = np.empty_like(batch.advice, shape=(events, self.blends, experts))
+        weights[:, : len(BANK)], weights[:, len(BANK)] = learned, normalise(awake)
+        if self.trackers:
+            advice, trimmed = batch.advice[..., 0], weights[:, -2:]
+            distance = np.abs(advice - batch.median(advice))
+            usual = np.where(begun, batch.median(distance), 1e300)
+            np.multiply(distance <= OUTLIER * usual, awake, out=trimmed[:, 0])
+            np.multiply(distance <= WILD * usual, learned[:, 0] + 1e-9 * awake, out=trimmed[:, 1])
+            trimmed /= np.add.reduce(trimmed, axis=-1, keepdims=True)
+        return weights
 
-    def _candidates(self, learned: Floats, fixed: list[Floats], batch: Batch) -> Floats:
-        """(events, candidates, options), with the corrected ones left to fill in."""
-        shape = len(batch.advice), len(self.even), self.options
-        candidates = np.empty_like(batch.advice, shape=shape)
-        candidates[:, : len(BANK)] = batch.mix(learned)
-        for place, weights in enumerate(fixed, len(BANK)):
-            candidates[:, place] = batch.mix(weights)
-        return candidates
-
-    def _served(
-        self, shares: Floats, learned: Floats, fixed: list[Floats], candidates: Floats
-    ) -> Served:
-        blended = shares @ self.sources
-        effective = np.einsum("...b,...bn->...n", blended[..., : len(BANK)], learned)
-        for place, weights in enumerate(fixed, len(BANK)):
-            effective = effective + blended[..., place, None] * weights
+    def _served(self, shares: Floats, weights: Floats, candidates: Floats) -> Served:
+        effective = np.einsum("...b,...bn->...n", shares.dot(self.sources), weights)
         memo = candidates.reshape(len(candidates), -1)
         return Served(Batch(candidates).mix(shares), effective, memo)
+
+
+def _covered(blended: Served, prediction: Floats) -> Served:
+    memo = np.concatenate((blended.memo, blended.prediction), axis=1)
+    return Served(prediction, blended.weights, memo)
 
 
 def _begun(state: State) -> bool:

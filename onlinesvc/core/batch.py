@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlinesvc.core.learner import Bools, Floats, Ints
+from onlinesvc.core.losses import Loss, ScalarLoss
 
 
 class Batch(NamedTuple):
@@ -40,7 +41,7 @@ class Batch(NamedTuple):
     def median(self, values: Floats) -> Floats:
         """Of each event's awake experts: (events, 1)."""
         low, high, _ = self.ranks(values)
-        return ((low + high) / 2)[:, None]
+        return ((low + high) * 0.5)[:, None]
 
     def mix(self, weights: Floats) -> Floats:
         """Weighted advice. Weights are (experts,), (events, experts) or (events, bank, experts)."""
@@ -58,6 +59,13 @@ class Lesson(NamedTuple):
     gauge: Floats | None = None  # (events, 4): readings of its series; see `gauge`
     fair: Floats | None = None  # (events,): the factor that evens out the sizes of keys
     limits: Floats | None = None  # (events, 4): under `auto`; see `Forgetful.limit`
+
+    @classmethod
+    def of(cls, loss: Loss, batch: Batch, outcomes: Floats, importance: Floats | None) -> "Lesson":
+        if not isinstance(loss, ScalarLoss):
+            return cls(outcomes, loss.values(batch.advice, outcomes), None, importance)
+        scores = loss.scores(batch.advice, outcomes)
+        return cls(outcomes, loss.cost(scores), scores, importance)
 
     def take(self, rows: Any) -> "Lesson":
         columns: list[Any] = [None if column is None else column[rows] for column in self]

@@ -24,10 +24,9 @@ from onlinesvc.core.learner import (
     Shape,
     Summary,
 )
-from onlinesvc.core.losses import ScalarLoss
 from onlinesvc.core.packing import pack, unpack, widen
 from onlinesvc.core.rules.rule import Evidence
-from onlinesvc.core.sums import running, total
+from onlinesvc.core.sums import total
 from onlinesvc.core.tally import Tally
 
 TANGENT = (
@@ -261,11 +260,7 @@ class Forecaster:
         importance: Floats | None,
     ) -> tuple[Pool, Lesson]:
         """The part of learning that does not depend on what was served. Moves the keys' gauges."""
-        if isinstance(self.loss, ScalarLoss):
-            scores = self.loss.scores(batch.advice, outcomes)
-            lesson = Lesson(outcomes, self.loss.cost(scores), scores, importance)
-        else:
-            lesson = Lesson(outcomes, self.loss.values(batch.advice, outcomes), None, importance)
+        lesson = Lesson.of(self.loss, batch, outcomes, importance)
         if keyed or importance is not None:
             weighted = 0 if importance is None else int(np.count_nonzero(importance != 1))
             uneven = np.add(state.uneven, (len(keyed.of_event) if keyed else 0, weighted))
@@ -289,13 +284,9 @@ class Forecaster:
         gauges, readings = gauge.advance(gauges, series, errors, batch)
         state = state._replace(gauge=gauges[0]) if gauged else state
         keyed.rows[:, : gauge.WIDTH] = gauges[1:]
-        # The pool hears each key as if its errors were of the keys' geometric mean size.
-        counts = (series > 0) & (readings[:, 0] > 0)
-        logs = np.log(np.where(counts, readings[:, 0], 1))
-        sizes = running(state.sizes, np.stack((counts, logs), axis=1))[1:]
-        excess = (logs - sizes[:, 1] / np.maximum(sizes[:, 0], 1)) * counts
-        fair = np.exp(-loss.degree * np.clip(excess, -25, 25))
-        return state._replace(sizes=sizes[-1]), lesson._replace(gauge=readings, fair=fair)
+        sizes, excess = gauge.excess(state.sizes, readings[:, 0] * (series > 0))
+        fair = np.exp(-loss.degree * excess)  # the pool hears each key as if of the usual size
+        return state._replace(sizes=sizes), lesson._replace(gauge=readings, fair=fair)
 
     def _finish(
         self,

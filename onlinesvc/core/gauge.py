@@ -16,7 +16,7 @@ import numpy as np
 from onlinesvc.core.batch import Batch
 from onlinesvc.core.groups import blocks
 from onlinesvc.core.learner import Floats, Ints
-from onlinesvc.core.sums import TINY, accumulate
+from onlinesvc.core.sums import TINY, accumulate, running
 
 GROWTH = 2.5
 FADE = math.log(1 - 1 / 1024)  # of the past, at each event with an error
@@ -42,6 +42,15 @@ def advance(
             path[:, events] = walked = _walk(gauges.take(these, 1), sizes.take(events, 1))
             gauges[:, these] = walked[:, -1]
     return gauges.T, np.sqrt((path[1], path[2], path[3], path[2] * erred)).T
+
+
+def excess(sizes: Floats, typical: Floats) -> tuple[Floats, Floats]:
+    """The count and summed log of typical errors after these, and the log of each one's ratio to
+    their geometric mean so far. An error of 0 does not count."""
+    counts = typical > 0
+    logs = np.log(np.where(counts, typical, 1))
+    path = running(sizes, np.stack((counts, logs), axis=1))[1:]
+    return path[-1], np.clip(logs - path[:, 1] / np.maximum(path[:, 0], 1), -25, 25) * counts
 
 
 def _walk(gauges: Floats, sizes: Floats) -> Floats:

@@ -142,10 +142,8 @@ class Series:
     ) -> None:
         """Learn events into their keys' `rows`, in place. After a sweep only the tally is left."""
         like = self.start(prior)
-        if distinct(of_event, len(rows)):  # no rows to gather
-            steps: Any = [(slice(None), None)]
-        else:
-            steps = blocks(of_event)
+        whole = distinct(of_event, len(rows))  # then one block is all the rows, with none to gather
+        steps: Any = [(slice(None), np.newaxis)] if whole else blocks(of_event)
         for keys, events in steps:
             part = rows[keys]
             key = learned = unpack(part, like)
@@ -153,5 +151,5 @@ class Series:
                 learned = self.learn(key, prior, Terms(*(column[events] for column in terms)))
             counted = key.tally.plus(Tally(*(column[events] for column in tally)))
             overwrite(key, learned._replace(tally=counted))
-            if events is not None:
+            if not whole:
                 rows[keys] = part

@@ -23,7 +23,7 @@ from onlinesvc.errors import InvalidInput
 CELLS = 2**17  # advice in one sweep: its temporary arrays then stay in the processor's cache
 LONGEST = 8000  # events in one sweep; columns a power of two apart would crowd the cache
 SHORTEST = 5  # a sweep of fewer rounds saves nothing
-SMALL = 64  # events in a round; nor does a sweep of larger ones
+SMALL = 64  # events in a round: a sweep of larger rounds saves nothing
 REPORT = 4096  # events between calls of `progress`
 NO_DELAYS = Delays()
 

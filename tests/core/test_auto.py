@@ -74,9 +74,10 @@ def test_only_frauds_hold_the_prior_and_all_outcomes_favour_the_right_expert():
     pool.play(advice[fraud], np.ones(fraud.sum()))
     assert_allclose(pool.summary().weights, 0.5)
     assert "unanswered" in pool.summary().notes[0]
-    pool = Pool(advice)
-    pool.play(advice, fraud, rounds=np.arange(20_000) // 500)
-    assert pool.summary().weights[1] > 0.8
+    for size in (500, 20_000):
+        pool = Pool(advice)
+        pool.play(advice, fraud, rounds=np.arange(20_000) // size)
+        assert pool.summary().weights[1] > 0.9
 
 
 @pytest.mark.parametrize("huge", [1e9, 1e50])
@@ -90,3 +91,18 @@ def test_a_huge_outcome_in_the_first_event_is_soon_forgotten():
     advice, outcomes = stream(0, 300)
     outcomes[0] = 1e9
     assert error(Pool(advice).play(advice, outcomes), outcomes, slice(20, None)) < 0.3
+
+
+def test_a_good_expert_keeps_its_use_despite_recurring_glitches():
+    advice, outcomes = stream(0, 3000, experts=5)
+    advice[50::200, 0] += 1000 * np.random.default_rng(1).normal(size=15)
+    auto, plain = (Pool(advice, rule).play(advice, outcomes) for rule in ("auto", "ml-poly"))
+    assert error(auto, outcomes, slice(1000, None)) < error(plain, outcomes, slice(1000, None))
+
+
+def test_blending_does_not_cost_a_quantile_its_coverage_on_the_polls():
+    advice, outcomes = polls()
+    pool = Pool(advice, loss="pinball:0.9")
+    assert np.mean(outcomes <= pool.play(advice, outcomes).prediction[:, 0]) > 0.875
+    served = pool.serve(np.full((1, 5), 40))
+    assert served.prediction[0, 0] == pytest.approx(40 + pool.summary().correction)

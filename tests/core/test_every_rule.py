@@ -215,12 +215,10 @@ def test_no_accepted_input_breaks_the_state(case, seed):
 def test_weights_stay_finite_over_a_million_events(case):
     advice, outcomes = stream(case[0], 10_000, experts=2)
     pool = Pool(advice, *case[1:])
-    # Fixed Share steps through a block in Python, so it takes each event as twenty.
-    blocks, importance = (5, np.full(10_000, 20.0)) if case[1] == "fixed-share" else (100, None)
     events, draws = pool.events(advice), np.full(10_000, 0.4)
-    for _ in range(blocks):
+    for _ in range(100):
         served = pool.learner.serve(pool.state, events, None, draws, pool.delays)
-        pool.state, _ = pool.learner.learn(pool.state, events, None, served, outcomes, importance)
+        pool.state, _ = pool.learner.learn(pool.state, events, None, served, outcomes)
     assert np.isfinite(pool.saved()).all()
     assert pool.summary().weights.sum() == pytest.approx(1)
 

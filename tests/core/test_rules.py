@@ -101,3 +101,10 @@ def test_fixed_share_follows_a_switch():
         pool = Pool(advice, "fixed-share", params=params)
         pool.play(advice, np.zeros(320))
         assert pool.summary().weights[1] > 0.95
+
+
+def test_bayes_in_replay_takes_back_an_expert_whose_weight_had_underflowed():
+    advice = np.tile(np.eye(2), (400, 1, 1))
+    outcomes = np.repeat([0, 1], [190, 210])
+    weights = Pool(advice, "bayes").play(advice, outcomes).weights
+    assert_allclose(weights[[190, 380, 399], 1], [0, 0.5, 1], atol=1e-9)
