@@ -1,6 +1,7 @@
-"""Batches through the client and gRPC, from one caller. A round is a prediction and its outcome."""
+"""Batches through the client and gRPC. A round is a prediction and its outcome."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ def blend(pool: Any, size: int, batches: int, keys: list[str] | None = None) -> 
         assert len(pool.feedback_many(ids, outcomes).statuses) == size
 
     return batch_rate(play, size, batches)
+
+
+def blend_together(pool: Any, batches: int) -> float:
+    """Four callers. The baseline loses updates this way, but its rate is still a rate."""
+    with ThreadPoolExecutor(4) as callers:
+        ids, (advice, outcomes) = [random_ids(1_000) for _ in range(batches)], forecasts(1_000)
+
+        def play(some: list[str]) -> None:
+            pool.predict_many(some, advice)
+            pool.feedback_many(some, outcomes)
+
+        return rate(lambda: list(callers.map(play, ids)), 1_000 * batches, repeats=1)
 
 
 def choose(client: Any, arms: int, rule: str = "auto") -> float:
@@ -60,6 +73,7 @@ def vowpal_wabbit(arms: int) -> float:
 def lines() -> Iterator[Line]:
     with served("baseline") as client:
         theirs = [blend(new_pool(client, n), size, max(3, count // 5)) for size, n, count in SHAPES]
+        together = blend_together(new_pool(client), 60)
     peers = {arms: vowpal_wabbit(arms) for arms in (10, 100)}
     for store in ("Redis", "SQLite"):
         with served(store) as client:
@@ -67,6 +81,8 @@ def lines() -> Iterator[Line]:
                 ours = blend(new_pool(client, experts), size, count)
                 what = f"{store}: auto, {experts:,} experts, batches of {size:,}"
                 yield Line(what, ours, "rounds/s", BASELINE, peer)
+            what = f"{store}: auto, 10 experts, batches of 1,000, four callers"
+            yield Line(what, blend_together(new_pool(client), 300), "rounds/s", BASELINE, together)
             ours = blend(new_pool(client), 10_000, 10, random_ids(10_000))
             yield Line(f"{store}: auto, 10 experts, batches over 10,000 keys", ours, "rounds/s")
             ours = blend(new_pool(client, classes=["no", "yes"]), 1_000, 60)

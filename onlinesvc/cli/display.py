@@ -3,7 +3,6 @@
 import base64
 import json
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import is_dataclass
 from typing import Any
@@ -16,10 +15,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from onlinesvc.charts.terminal import printable
 from onlinesvc.client.reports import Event, Stats
 from onlinesvc.v1 import service_pb2 as pb
-
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f]")  # a feature may hold a terminal's commands
 
 
 def print_json(value: Any, **more: Any) -> None:
@@ -58,7 +56,7 @@ def _cell(value: Any) -> str:
         if not math.isfinite(value):
             return "-"
         return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
-    return f"{value:,}" if isinstance(value, int) else _UNPRINTABLE.sub(" ", str(value or ""))
+    return f"{value:,}" if isinstance(value, int) else printable(str(value or ""))
 
 
 def print_stats(pool: pb.Pool, stats: Stats) -> None:

@@ -52,6 +52,7 @@ def download(client: "Client", model: str, file: str) -> None:
     data = client.download_model(model)
     with replacing(file) as output:
         output.write(data)
+    click.echo(f"Wrote {len(data):,} bytes.", err=True)
 
 
 @models.command()

@@ -174,6 +174,7 @@ def review(client: "Client", name: str, limit: int, out: str | None, as_json: bo
         from onlinesvc.tables import write_table
 
         write_table(out, display.review_columns(events, pool.classes))
+        click.echo(f"Wrote {len(events):,} events.", err=True)
     elif events:
         columns = display.review_columns(events, pool.classes)
         del columns["outcome"]

@@ -19,6 +19,10 @@ from onlinesvc.client.writer import BaseWriter
 from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
 
 _ERRORS = {kind.status: kind for kind in errors.Error.__subclasses__()}
+_GUESSES = {
+    "Connection refused": " (is `onlinesvc serve` running?)",
+    "Socket closed": " (it stopped, or it needs tls=True or ONLINESVC_TLS)",
+}
 _STREAMED = {method.name for method in wire.SERVICE.methods if method.server_streaming}
 
 
@@ -85,7 +89,8 @@ class Link:
         if any(name == wire.RETRY_TRAILER for name, _ in failure.trailing_metadata() or ()):
             return (errors.Unavailable if status == "UNAVAILABLE" else errors.Overloaded)(details)
         if status in ("UNAVAILABLE", "CANCELLED"):  # a server that stops cancels what is left
-            return errors.Unavailable(f"cannot reach {self.target}: {details}")
+            guess = "".join(text for sign, text in _GUESSES.items() if sign in details)
+            return errors.Unavailable(f"cannot reach {self.target}{guess}: {details}")
         return _ERRORS.get(status, errors.Error)(details)
 
     async def close(self) -> None:

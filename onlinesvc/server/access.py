@@ -67,7 +67,11 @@ class Access:
             return
         role = self._roles.get(_digest(token or ""))
         if role is None:
-            raise Unauthenticated("the token is wrong" if token else "this server needs a token")
+            raise Unauthenticated(
+                "the token is wrong"
+                if token
+                else "this server needs a token; give it as token= or in ONLINESVC_TOKEN"
+            )
         if role < needed:
             raise PermissionDenied(
                 f"this needs the role {needed.name.lower()}; the token has {role.name.lower()}"
