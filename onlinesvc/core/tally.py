@@ -23,7 +23,7 @@ class Tally(NamedTuple):
     def each(cls, batch: Batch, ours: Floats, theirs: Floats) -> "Tally":
         """One tally an event, from the pool's losses (events, 1) and the experts'."""
         ones = np.ones_like(ours)
-        pool = np.concatenate((ones, ours), axis=1)
+        pool = np.concatenate((ones.T, ours.T)).T  # long columns are quick to sum
         return cls(pool, batch.masked(ones), batch.masked(theirs), batch.masked(ours))
 
     def plus(self, events: "Tally") -> "Tally":

@@ -11,7 +11,7 @@ from onlinesvc.core.rules.exponential import FixedRate, State, tilt
 from onlinesvc.core.rules.rule import PROMPT, Evidence
 from onlinesvc.core.sums import running
 
-RUN = 15  # likelihoods in one product: at their floor it is 3e-185, far from underflow
+RUN = 15  # likelihoods in one product: too few, even at their floor, to revive a weight of 0
 
 
 class Bayes(FixedRate):

@@ -25,8 +25,8 @@ def tilt(regret: Floats, heat: Floats, prior: Floats) -> tuple[Floats, Floats]:
     lead = np.maximum.reduce(regret, axis=-1, keepdims=True)
     weights = regret - lead
     weights *= 1 / heat
-    np.exp(np.maximum(weights, -500.0, out=weights), out=weights)  # an underflow is slow
-    weights *= weights > 1e-200
+    np.exp(np.maximum(weights, -600.0, out=weights), out=weights)  # an underflow is slow
+    weights *= weights > 1e-260
     if not even:
         weights = weights * prior
     mass = np.add.reduce(weights, axis=-1, keepdims=True)
