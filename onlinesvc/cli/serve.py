@@ -70,6 +70,8 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
                 click.echo(f"Still serving; Ctrl-C stops. Try `{_first_look(bound.grpc)}`.")
             await stop.wait()
 
+    # Once glibc has freed a large block, it keeps smaller ones instead of mapping each afresh.
+    bytes(8 << 20)
     logs.configure(log_format)
     uvloop.run(run())
 

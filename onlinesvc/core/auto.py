@@ -19,6 +19,7 @@ from onlinesvc.core.rules.forgetful import Forgetful
 from onlinesvc.core.rules.rule import Evidence
 
 BANK = (np.inf, 64)  # spans, in events
+BANK_CLASSES = (np.inf, 1024)  # a class says far less than a number, so 64 of them are mostly noise
 OWN = 1024  # the span of a key's learner
 TRACKERS = (np.inf, 32, 4, 1), (1, 1, 0, 0)  # spans and doubts
 KEY_TRACKERS = (128, 2), (1, 1)
@@ -44,7 +45,8 @@ class Auto:
     def __init__(self, loss: Loss, classes: int) -> None:
         self.loss, self.options = loss, classes or 1
         guide = loss if loss.convex else Brier()
-        self.bank, self.rule = Forgetful(guide, BANK), Forgetful(guide, OWN)
+        self.bank = Forgetful(guide, BANK_CLASSES if classes else BANK)
+        self.rule = Forgetful(guide, OWN)
         # Candidates differ little and are all sensible, so the last stage can afford to be calm.
         self.top = Forgetful(guide, np.inf, *(CALM_CLASSES if classes else CALM))
         self.trackers = self.key_trackers = None

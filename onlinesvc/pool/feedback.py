@@ -104,7 +104,7 @@ def resolve(pool: Pool, places: Ints, outcomes: Floats, arrived: Floats | float)
         counts.pending -= applied
         if pool.plan.silence is None:
             ledger.mark(rows, Stage.RESOLVED, outcomes[rows])
-            pool.learn(places[rows], outcomes[rows])
+            pool.learn(places[rows], outcomes[rows], ledger)
         else:
             ledger.mark(rows, Stage.HELD, outcomes[rows])
             counts.held += applied

@@ -118,6 +118,6 @@ def _replay(pool: Pool, batch: Batch, outcomes: Floats, rounds: Ints) -> None:
     if pool.plan.pool.classes:
         review.judge(pool.head, tickets[known], outcomes[known], None)
     places = file(pool, batch, tickets, ledger)
-    pool.remember(places[known])
+    pool.remember(places[known], pool.pages.ledger(places))
     pool.counts.resolved += learned
     pool.counts.pending += len(known) - learned

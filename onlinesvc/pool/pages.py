@@ -21,7 +21,7 @@ from onlinesvc.pool.records import Records
 from onlinesvc.pool.tickets import Tickets, ticket_type, widen
 
 SLOTS = 64
-_PAGE_BYTES = 12_000
+_PAGE_BYTES = 14_000
 LEDGER, TICKETS, IDS, KEYS, FEATURES = "l", "t", "i", "k", "f"
 _COLUMNS = (LEDGER, TICKETS, IDS, KEYS)
 _ENTRY = np.dtype([("stage", "u1"), ("time", "<f8"), ("outcome", "<f8")])
@@ -177,10 +177,12 @@ class Pages:
             for run in runs
         ]
 
-    def release(self, places: Ints) -> None:
-        """Drop the features of those of their pages that have nothing left to learn."""
-        done = self.ledger(places).pages_without(lambda stage: stage <= Stage.HELD)
-        self._records.put({f"{FEATURES}{page}": b"" for page in done})
+    def release(self, ledger: Ledger, features: bool) -> None:
+        """Let go of its pages that have nothing left to learn, and drop their `features`."""
+        done = ledger.pages_without(lambda stage: stage <= Stage.HELD)
+        self._records.done_with([f"{column}{page}" for page in done for column in _COLUMNS[1:]])
+        if features:
+            self._records.put({f"{FEATURES}{page}": b"" for page in done})
 
     def pending(self, places: Ints) -> Bools:
         """Which of these still lack an outcome. Their pages may be gone."""

@@ -9,7 +9,7 @@ from onlinesvc.core.learner import Delays, Floats, Ints, Summary
 from onlinesvc.errors import NotFound
 from onlinesvc.pool import detectors, review, settings
 from onlinesvc.pool.hosted import Hosted
-from onlinesvc.pool.pages import KEYS, Pages
+from onlinesvc.pool.pages import KEYS, Ledger, Pages
 from onlinesvc.pool.plan import Plan, plan_of
 from onlinesvc.pool.queues import Queue
 from onlinesvc.pool.records import Records
@@ -86,7 +86,7 @@ class Pool:
             bound=found.bound and found.bound._replace(value=span * found.bound.value),
         )
 
-    def learn(self, places: Ints, outcomes: Floats) -> None:
+    def learn(self, places: Ints, outcomes: Floats, ledger: Ledger) -> None:
         """Learn these events in the order in which they were predicted."""
         if len(places) > 1:
             order = np.argsort(places, kind="stable")
@@ -95,7 +95,7 @@ class Pool:
         for start in range(0, len(places), step):
             self._learn(places[start : start + step], outcomes[start : start + step])
         self.counts.resolved += len(places)
-        self.remember(places)
+        self.remember(places, ledger)
 
     def at_once(self, size: int) -> int:
         """How many events to read together, so that their features take about `size` bytes."""
@@ -124,12 +124,10 @@ class Pool:
         if plan.learners:
             self.hosted.teach(self.pages.features(places), outcomes, tickets["experts"])
 
-    def remember(self, places: Ints) -> None:
-        """These events have had their last word."""
-        if len(places):
-            self.remembered.append(places)
-            if self.head.feature_bytes:
-                self.pages.release(places)
+    def remember(self, places: Ints, ledger: Ledger) -> None:
+        """These events have had their last word, as the ledger now shows."""
+        self.remembered.append(places)
+        self.pages.release(ledger, bool(self.head.feature_bytes))
 
     def update(self, request: pb.UpdatePoolRequest) -> pb.Pool:
         config = settings.amend(self.plan, request)

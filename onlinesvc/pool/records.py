@@ -1,7 +1,7 @@
 """One transaction's view of a space: what it has written, over a cache, over the store."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress, repeat
 from operator import not_
 from typing import Any
@@ -31,7 +31,7 @@ class Cache:
 
     @property
     def size(self) -> int:
-        """In bytes, at most."""
+        """In bytes, roughly."""
         return self._record_bytes + _ENTRY * len(self.places)
 
     def now(self) -> float:
@@ -50,13 +50,17 @@ class Cache:
         added = sum(map(len, records.values())) + _ENTRY * (len(self.records) - before)
         self._record_bytes += added - replaced
 
+    def evict(self, names: Iterable[str]) -> None:
+        before = len(self.records)
+        freed = sum(map(len, map(self.records.pop, names, repeat(b""))))
+        self._record_bytes -= freed + _ENTRY * (before - len(self.records))
+
     def apply(self, changes: Changes, committed: Snapshot) -> None:
         self.stamp(committed)
         self.keep(changes.records)
         self.places.update(changes.new_ids)
         self.places.update(changes.ids)
-        for name in changes.dropped_records:
-            self.records.pop(name, None)
+        self.evict(changes.dropped_records)
         for id_ in self.places.keys() & changes.dropped_ids if self.places else ():
             del self.places[id_]
 
@@ -113,6 +117,10 @@ class Records:
     def put(self, records: Mapping[str, bytes]) -> None:
         """Write records; an empty one is dropped."""
         self._written.update(records)
+
+    def done_with(self, names: Iterable[str]) -> None:
+        """These will hardly be read again. Memory that is reused is quicker than fresh."""
+        self._cache.evict(names)
 
     def locate(self, ids: Sequence[str], likely_new: bool = False) -> Ints:
         """Each id's place, or 0."""

@@ -29,11 +29,11 @@ def expire(pool: Pool, until: float) -> None:
             counts.held -= len(places) - len(silent)
             if (silence := pool.plan.silence) is None:
                 ledger.mark(silent, Stage.EXPIRED)
-                pool.remember(places)
+                pool.remember(places, ledger)
             else:
                 ledger.mark(silent, Stage.DEFAULTED, silence)
                 ledger.mark(np.flatnonzero(held), Stage.RESOLVED)
-                pool.learn(places, np.where(held, ledger.entries["outcome"], silence))
+                pool.learn(places, np.where(held, ledger.entries["outcome"], silence), ledger)
     if counts.waiting and pool.head.waiting.time + limits.WAITING_SECONDS <= until:
         _drop_waiting(pool, until - limits.WAITING_SECONDS, _PAGES)
 
