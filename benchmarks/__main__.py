@@ -19,7 +19,7 @@ def row(line: Line) -> str:
     cells = [line.what, f"{_figure(line.ours)} {line.unit}", line.peer, "", ""]
     if line.theirs is not None:
         lead = line.ours / line.theirs if "/" in line.unit else line.theirs / line.ours
-        cells[3:] = _figure(line.theirs), f"{_figure(lead)}x" + " (peer wins)" * (lead < 1)
+        cells[3:] = _figure(line.theirs), f"{_figure(lead)}x" + (" (peer wins)" if lead < 1 else "")
     return f"| {' | '.join(cells)} |"
 
 

@@ -5,7 +5,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import onlinesvc
+from benchmarks.measure import rate
 from tests.redis_servers import RedisServer, free_port
 from tests.servers import ProcessServer
 
@@ -63,10 +63,8 @@ def forecasts(events: int, experts: int = 10) -> tuple[np.ndarray, np.ndarray]:
 
 
 def batch_rate(play: Callable[[list[str]], object], size: int, batches: int) -> float:
-    """Events a second over the whole run, after one batch to warm up."""
-    first, *rest = (random_ids(size) for _ in range(batches + 1))
-    play(first)
-    start = time.perf_counter()
-    for ids in rest:
-        play(ids)
-    return size * batches / (time.perf_counter() - start)
+    """Events a second: the median of three runs, with `batches` in all, after one to warm up."""
+    each = max(batches // 3, 1)
+    work = iter([random_ids(size) for _ in range(3 * each + 1)])
+    play(next(work))
+    return rate(lambda: [play(next(work)) for _ in range(each)], size * each)

@@ -48,9 +48,7 @@ def electricity(svc: Any, folder: Path) -> None:
     pool = svc.create_pool("elec2", experts=hosted, classes=[0, 1], deadline=30)
     stats = stream(pool, labels[fifth:], 48, features=table[fifth:])
     losses = {name: round(expert.loss, 4) for name, expert in stats.experts.items()}
-    print(
-        f"elec2: pool {stats.loss:.4f}, {stats.loss / min(losses.values()):.3f} of {losses}"
-    )
+    print(f"elec2: pool {stats.loss:.4f}, {stats.loss / min(losses.values()):.3f} of {losses}")
 
 
 def detectors(svc: Any, folder: Path) -> None:

@@ -92,7 +92,7 @@ def lines() -> Iterator[Line]:
                 yield Line(what, choose(client, arms), "rounds/s", "Vowpal Wabbit in process", peer)
         with served(store) as client:
             pool = new_pool(client)
-            blend(pool, 10_000, 101)
+            blend(pool, 10_000, 102)
             what = f"{store}: auto, 10 experts, batches of 1,000, with memory full"
             yield Line(what, blend(pool, 1_000, 200), "rounds/s", BASELINE, theirs[0])
     with served("Redis") as client:

@@ -38,8 +38,8 @@ class Rows:
     def write(self, request: wire.M, rows: slice, ids: bool = True) -> wire.M:
         for name, heading in self.headings.items():
             getattr(request, name).extend(heading)
-        for name, values in (({"ids": self.ids} if ids else {}) | self.columns).items():
-            with reading(name):
+        with reading("a value cannot be sent"):
+            for name, values in (({"ids": self.ids} if ids else {}) | self.columns).items():
                 if isinstance(values, list):
                     getattr(request, name).extend(values[rows])
                 else:

@@ -52,9 +52,13 @@ def texts(what: str, values: Any) -> list[str]:
         raise InvalidInput(f"{what}: give a list, not {type(values).__name__}")
     if isinstance(values, set | frozenset):
         raise InvalidInput(f"{what}: a set has no order; give a list")
-    listed = _plain(values) if isinstance(values, np.ndarray) else list(values)
-    with reading(what):
-        return listed if set(map(type, listed)) <= {str} else list(map(text, listed))
+    listed: list[Any] = _plain(values) if isinstance(values, np.ndarray) else list(values)
+    try:
+        "".join(listed)  # the quickest way to find that all are text already
+    except TypeError:
+        with reading(what):
+            return list(map(text, listed))
+    return listed
 
 
 def _plain(array: NDArray[Any]) -> Any:

@@ -119,11 +119,18 @@ class _Reader:
                     raise InvalidEvent(
                         0, f"{field}: this pool predicts numbers, and has no classes"
                     )
-            given = self.matrix("advice", float, experts) if experts or request.advice else np.nan
+            given = (
+                self.matrix("advice", float, experts)
+                if experts or request.advice
+                else np.empty((1, 0))
+            )
         else:
             given = self.distributions(experts, columns)
-        advice = np.full((self.count, *plan.advice_shape(plan.shape)), np.nan)
-        advice[:, columns] = given
+        if experts == plan.in_order:
+            advice = np.array(given)
+        else:
+            advice = np.full((self.count, *plan.advice_shape(plan.shape)), np.nan)
+            advice[:, columns] = given
         if not plan.serving.all():
             advice[:, ~plan.serving] = np.nan
         return advice

@@ -224,8 +224,10 @@ def _pages_of(places: Ints) -> tuple[list[int], Ints]:
     """The distinct pages, and each place's position among them."""
     if len(places) == 1:
         return [int(places[0]) // SLOTS], np.zeros(1, np.int64)
-    pages, page_of = np.unique(places // SLOTS, return_inverse=True)
-    return pages.tolist(), page_of
+    numbers = places // SLOTS
+    ordered = np.sort(numbers)
+    pages = ordered[np.diff(ordered, prepend=0) != 0]  # there is no page 0
+    return pages.tolist(), pages.searchsorted(numbers)
 
 
 def _names(column: str, pages: Sequence[int]) -> list[str]:

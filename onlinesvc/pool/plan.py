@@ -31,6 +31,7 @@ class Plan:
         self.task = self.learner.settings.task
         self.expert_names = np.array([expert.name for expert in pool.experts], object)
         self.option_names = np.array([*pool.classes, *(arm.name for arm in pool.arms)], object)
+        self.in_order = self.expert_names.tolist()
         self.shape = Shape(len(self.expert_names), len(self.option_names))
         # A name that was retired and added again means the newer one.
         self.experts = {name: number for number, name in enumerate(self.expert_names)}

@@ -31,7 +31,7 @@ def judge(head: Head, tickets: Tickets, outcomes: Floats, importance: Floats | N
 
 def importance_of(plan: Plan, tickets: Tickets) -> Floats | None:
     """A label that was asked for stands for the like events that were not. Others count once."""
-    asked = tickets["asked"]
+    asked = tickets["asked"].astype(np.float64)
     if plan.silence is not None or not asked.any():  # where silence is a label, all are learned
         return None
     return 1 / np.where(asked > 0, asked, 1)

@@ -27,7 +27,7 @@ def ticket_type(plan: Plan, shape: Shape) -> np.dtype[Any]:
             ("memo", "<f8", (plan.learner.memo_width,)),
             ("advice", "<f8", plan.advice_shape(shape)),
             ("inputs", "<f8", (sum(n < shape.experts for n in plan.detectors), INPUTS)),
-            ("asked", "<f8"),  # the probability with which its label was asked for, or 0
+            ("asked", "<f4"),  # the probability with which its label was asked for, or 0
             ("weights", "<f4", (shape.experts,)),
             ("experts", "<u2"),  # how many there were
             ("unsure", "?"),
