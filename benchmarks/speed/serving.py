@@ -79,7 +79,8 @@ def mlserver(model: lightgbm.Booster, batching: bool) -> Iterator[str]:
             "mlserver-lightgbm==1.7.1",
             f"lightgbm=={lightgbm.__version__}",
         ]
-        subprocess.run([PEER / "bin/pip", "install", "--quiet", *packages], check=True)
+        install = ["pip", "install", "--quiet", "--python", PEER / "bin/python", *packages]
+        subprocess.run([sys.executable, "-m", "uv", *install], check=True)
     with tempfile.TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
         model.save_model(folder / "model.bst")

@@ -45,16 +45,21 @@ async def ingest(pools: Pools, inbox: Inbox, meter: Meter) -> None:
 async def _drain(
     pools: Pools, inbox: Inbox, meter: Meter, space: str, turns: asyncio.Semaphore
 ) -> None:
-    name, count = space.removeprefix(SPACE), _FIRST_BATCH
+    name = space.removeprefix(SPACE)
+
+    async def settle(entries: Sequence[Entry]) -> None:
+        dead = await _apply(pools, meter, name, entries)
+        await asyncio.to_thread(inbox.finish, space, entries, dead)
+
     try:
-        while True:
-            async with turns:
-                if not (entries := await asyncio.to_thread(inbox.take, space, count)):
-                    break
-                dead = await _apply(pools, meter, name, entries)
-                await asyncio.to_thread(inbox.finish, space, entries, dead)
+        async with turns:
+            entries = await asyncio.to_thread(inbox.take, space, _FIRST_BATCH)
+        while entries:
             size = sum(map(len, chain.from_iterable(entry.fields.values() for entry in entries)))
             count = min(_BATCH, 1 + len(entries) * _BATCH_BYTES // (1 + size))
+            async with turns:  # Redis reads the next entries while these are learned
+                more = asyncio.to_thread(inbox.take, space, count)
+                entries, _ = await asyncio.gather(more, settle(entries))
     except Exception as error:
         unexpected = not isinstance(error, Error)
         log.warning("stream put off: %s", error, extra={"pool": name}, exc_info=unexpected)
