@@ -2,6 +2,7 @@
 
 import os
 import platform
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -33,11 +34,10 @@ def main(wanted: list[str]) -> None:
         if topic in (wanted or topics):
             for line in import_module(f"benchmarks.speed.{topic}").lines():
                 print(row(line), flush=True)
-    sys.argv[1:] = []
     for check in LONG_CHECKS:
         if check in (wanted or LONG_CHECKS):
-            print()
-            import_module(f"benchmarks.{check}").main()
+            print(flush=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.{check}"], check=True)
 
 
 main(sys.argv[1:])

@@ -43,11 +43,14 @@ def blend_together(pool: Any, batches: int) -> float:
 
 def choose(client: Any, arms: int, rule: str = "auto") -> float:
     names = [f"arm-{number}" for number in range(arms)]
-    pool = new_pool(client, 0, arms=names, rule=rule, unanswered="ignore")
+    pool = new_pool(client, 3 * (rule == "exp4"), arms=names, rule=rule, unanswered="ignore")
+    advice = np.full((1_000, 3, arms), 1 / arms) if pool.experts else None
     rewards = np.random.default_rng(0).integers(2, size=1_000).astype(float)
 
     def play(ids: list[str]) -> None:
-        assert len(pool.choose_many(ids).arms) == len(pool.feedback_many(ids, rewards).statuses)
+        assert len(pool.choose_many(ids, advice=advice).arms) == len(
+            pool.feedback_many(ids, rewards).statuses
+        )
 
     return batch_rate(play, 1_000, 100)
 
@@ -101,6 +104,6 @@ def lines() -> Iterator[Line]:
                 if not classes or rule not in rule_names("regression"):
                     ours = blend(new_pool(client, rule=rule, classes=classes), 1_000, 30)
                     yield Line(f"Redis: {rule}, 10 experts, batches of 1,000", ours, "rounds/s")
-        for rule in ("exp3", "exp3-p", "exp3-s"):
+        for rule in rule_names("bandit")[1:]:
             ours = choose(client, 10, rule)
             yield Line(f"Redis: {rule}, 10 arms, batches of 1,000", ours, "rounds/s")

@@ -12,14 +12,14 @@ import grpc
 import numpy as np
 
 import onlinesvc
-from benchmarks.measure import Line, rate
+from benchmarks.measure import Line
 from benchmarks.speed.batches import BASELINE
 from benchmarks.stage import batch_rate, forecasts, new_pool, random_ids, served
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
 
 ADVICE = {f"expert-{number}": value for number, value in enumerate(forecasts(1)[0][0].tolist())}
-OUTCOMES = 100_000
+OUTCOMES = 200_000
 
 
 def one_by_one(pool: Any) -> float:
@@ -149,9 +149,3 @@ def lines() -> Iterator[Line]:
             } | ({"Redis Streams": partial(by_redis_stream, client)} if client.redis else {})
             for way, prepare in ways.items():
                 yield Line(f"{store}: feedback by {way}", intake(client, prepare), "outcomes/s")
-    for what, arguments in {
-        "`onlinesvc --help`": ["-m", "onlinesvc", "--help"],
-        "Importing the client": ["-c", "import onlinesvc; onlinesvc.connect"],
-    }.items():
-        run = partial(subprocess.check_output, [sys.executable, *arguments])
-        yield Line(what, 1 / rate(run, 1, 7), "s")

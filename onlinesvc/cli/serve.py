@@ -45,6 +45,7 @@ def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Calla
 def serve(demo: bool, log_format: str, **options: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C."""
     import asyncio
+    import gc
     import signal
 
     import uvloop
@@ -72,6 +73,7 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
 
     # Once glibc has freed a large block, it keeps smaller ones instead of mapping each afresh.
     bytes(8 << 20)
+    gc.freeze()  # or each full collection walks every module that is loaded
     logs.configure(log_format)
     uvloop.run(run())
 

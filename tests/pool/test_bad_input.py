@@ -123,3 +123,9 @@ def test_new_keys_are_refused_past_the_limit(svc, name, monkeypatch):
     with pytest.raises(onlinesvc.Exhausted, match="the limit is 2"):
         pool.predict(3, [1], key="z")
     assert pool.predict(3, [1], key="x").value == 1
+
+
+def test_a_review_page_past_the_limit_is_refused(svc, stub, name):
+    svc.create_pool(name, experts=["a"])
+    request = pb.ReviewRequest(pool=name, limit=limits.REVIEW + 1)
+    assert refusal(stub.Review, request) == ("INVALID_ARGUMENT", "limit: at most 1,000")
