@@ -20,8 +20,8 @@ from onlinesvc.v1 import service_pb2 as pb
 Work = Callable[[Pool], Any]
 Batch = pb.PredictRequest | pb.FeedbackRequest
 
-SERVER_BYTES = 256 << 20  # held for all pools' calls
-POOL_BYTES = 64 << 20  # for one pool's
+SERVER_BYTES = 128 << 20  # held for all pools' calls
+POOL_BYTES = 32 << 20  # for one pool's
 _GROUP_EVENTS = 20_000  # joined into one commit
 
 

@@ -34,11 +34,13 @@ def put(db: Connection, space: int, records: Mapping[str, bytes]) -> None:
         db.execute(_upsert(len(chunk) // 2), (space, *chunk))
 
 
-def drop(db: Connection, space: int, names: Sequence[str]) -> None:
+def drop(db: Connection, space: int, names: Sequence[str], least: int = 0) -> None:
+    """Remove those of the records that have at least so many bytes."""
     if names:
         db.execute(
-            "DELETE FROM records WHERE space = ? AND name IN (SELECT value FROM json_each(?))",
-            (space, pack(names)),
+            "DELETE FROM records WHERE space = ? AND name IN (SELECT value FROM json_each(?))"
+            " AND length(records.value) >= ?",
+            (space, pack(names), least),
         )
 
 

@@ -73,6 +73,8 @@ class SqliteStore:
                 (fresh, changes.due, number),
             )
             table.drop(db, number, changes.dropped_records)
+            if changes.dropped_ids:  # large records shrink then, and in place would keep their page
+                table.drop(db, number, list(changes.records), least=4096)
             table.put(db, number, changes.records)
             return Snapshot(fresh, now)
 
