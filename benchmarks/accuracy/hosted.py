@@ -26,14 +26,15 @@ LEARNERS = {
 }
 
 
-def stream(pool: Any, labels: np.ndarray, late: int, **tables: pd.DataFrame) -> Any:
-    """Row by row; each label comes after `late` more predictions."""
+def stream(pool: Any, labels: np.ndarray, late: int, step: int, **tables: pd.DataFrame) -> Any:
+    """`step` rows at a time; each label comes after at least `late` more predictions."""
     [(argument, table)] = tables.items()
-    for row, values in enumerate([*table.to_dict("records"), *[None] * late]):
-        if values is not None:
-            pool.predict(row, **{argument: values})
-        if row >= late:
-            pool.feedback(row - late, labels[row - late])
+    for start in range(0, len(labels) + late, step):
+        rows = np.arange(start, start + step)
+        served = rows[rows < len(labels)]
+        pool.predict_many(served, **{argument: table.iloc[served]})
+        told = rows[(rows >= late) & (rows < len(labels) + late)] - late
+        pool.feedback_many(told, labels[told])
     return pool.stats()
 
 
@@ -46,7 +47,7 @@ def electricity(svc: Any, folder: Path) -> None:
     } | {name: {"kind": "river", "model": model} for name, model in LEARNERS.items()}
     hosted = {name: svc.push_model(model, name) for name, model in models.items()}
     pool = svc.create_pool("elec2", experts=hosted, classes=[0, 1], deadline=30)
-    stats = stream(pool, labels[fifth:], 48, features=table[fifth:])
+    stats = stream(pool, labels[fifth:], 48, 8, features=table[fifth:])
     losses = {name: round(expert.loss, 4) for name, expert in stats.experts.items()}
     print(f"elec2: pool {stats.loss:.4f}, {stats.loss / min(losses.values()):.3f} of {losses}")
 
@@ -60,6 +61,7 @@ def detectors(svc: Any, folder: Path) -> None:
                 svc.create_pool(name, detectors=list(table), classes=[0, 1]),
                 labels,
                 100,
+                1,
                 advice=table,
             )
             for name, table in ((file.name, scores), (f"{file.name}.blind", 0 * scores.iloc[:, :1]))
