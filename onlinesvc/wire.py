@@ -20,9 +20,15 @@ SIZE_OPTIONS = [
     ("grpc.max_receive_message_length", limits.MESSAGE),
 ]
 
+# The field with the values, the field with their names, and the type of their array.
+FEATURE_KINDS = (
+    ("numbers", "number_names", float),
+    ("texts", "text_names", object),
+    ("blobs", "blob_names", object),
+)
 # Fields that describe a batch. All others hold the same number of entries for each event.
 _HEADINGS = frozenset({"pool", "experts", "options", "eligible", "classes", "failed"}) | {
-    f"{kind}_names" for kind in ("number", "text", "blob")
+    heading for _, heading, _ in FEATURE_KINDS
 }
 _PACKED = {
     FieldDescriptor.TYPE_DOUBLE: "<f8",

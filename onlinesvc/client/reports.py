@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from onlinesvc import wire
 from onlinesvc.client.results import Choice, Choices, Prediction, Predictions
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -136,10 +137,10 @@ def read_event(event: pb.Event) -> Event:
         outcome=getattr(event, outcome) if outcome else None,
         features={
             name: value
-            for kind in ("number", "text", "blob")
+            for field, heading, _ in wire.FEATURE_KINDS
             for name, value in zip(
-                getattr(event.features, f"{kind}_names"),
-                getattr(event.features, f"{kind}s"),
+                getattr(event.features, heading),
+                getattr(event.features, field),
                 strict=True,
             )
         },

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onlinesvc import limits, names
+from onlinesvc import limits, names, wire
 from onlinesvc.core.learner import Bools, Events, Floats, Ints
 from onlinesvc.errors import InvalidEvent, InvalidInput
-from onlinesvc.pool.features import KINDS, Block, Features
+from onlinesvc.pool.features import Block, Features
 from onlinesvc.pool.plan import Plan
 from onlinesvc.pool.scramble import Words, fingerprints
 from onlinesvc.v1 import service_pb2 as pb
@@ -188,7 +188,7 @@ class _Reader:
 
     def features(self) -> Features:
         request, blocks, named = self.request, [], list[str]()
-        for field, heading, dtype in KINDS:
+        for field, heading, dtype in wire.FEATURE_KINDS:
             if (columns := getattr(request, heading)[:]) or getattr(request, field):
                 if len(named := named + columns) > limits.FEATURES:
                     raise InvalidInput(f"features: the limit is {limits.FEATURES:,}")

@@ -10,12 +10,6 @@ from onlinesvc import wire
 from onlinesvc.core.learner import Ints
 from onlinesvc.v1 import service_pb2 as pb
 
-# The field with the values, the field with their names, and the type of their array.
-KINDS = (
-    ("numbers", "number_names", float),
-    ("texts", "text_names", object),
-    ("blobs", "blob_names", object),
-)
 Columns = dict[str, NDArray[Any]]
 
 
@@ -58,7 +52,7 @@ class Features(NamedTuple):
     @classmethod
     def load(cls, stored: bytes) -> "Features":
         request, blocks = pb.PredictRequest.FromString(stored), []
-        for field, heading, dtype in KINDS:
+        for field, heading, dtype in wire.FEATURE_KINDS:
             if names := getattr(request, heading)[:]:
                 values: NDArray[Any] = np.array(getattr(request, field)[:], dtype)
                 blocks.append(Block(field, heading, names, values.reshape(-1, len(names))))

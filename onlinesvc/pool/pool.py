@@ -46,9 +46,9 @@ class Pool:
         if not config:
             raise NoPool(name)
         self.records, self._runner = records, runner
-        self.plan = plan_of(config)  # refuses another format before anything else is read
+        plan = plan_of(config)  # refuses another format before anything else is read
         self.head = Head.FromString(self._stored)
-        self._adopt(config)
+        self._adopt(plan)
         self.remembered = Queue(records, "r", self.head.remembered)
         self.asked = Queue(records, "q", self.head.asked)
         self.counts = self.head.counts
@@ -56,8 +56,8 @@ class Pool:
         self.state = self._loaded = self.plan.learner.load(saved, self.plan.shape)
         self.now = max(records.now(), self.head.clock)
 
-    def _adopt(self, config: bytes) -> None:
-        self.plan = plan_of(config)
+    def _adopt(self, plan: Plan) -> None:
+        self.plan = plan
         self.pages = Pages(self.plan, self.records)
         self.hosted = Hosted(self.plan, self.records, self.head, self._runner)
 
@@ -135,7 +135,7 @@ class Pool:
             shape, stored = self.plan.shape, config.SerializeToString()
             self.records.put({"config": stored})
             retired = set(self.plan.learners)
-            self._adopt(stored)
+            self._adopt(plan_of(stored))
             self.records.put({f"e{number}": b"" for number in retired - set(self.plan.learners)})
             if shape != self.plan.shape:
                 self.state = self.plan.learner.grow(self.state, self.plan.shape)
