@@ -21,7 +21,7 @@ from onlinesvc.errors import (
 )
 
 if TYPE_CHECKING:
-    from onlinesvc.backtest import replay
+    from onlinesvc.analysis.backtest import replay
     from onlinesvc.client.pool import AsyncPool, Pool
     from onlinesvc.client.reports import Event, Model, Stats
     from onlinesvc.client.results import (
@@ -71,7 +71,7 @@ __all__ = [
 ]
 
 _CLIENT = [f"client.{name}" for name in ("service", "pool", "results", "reports", "writer")]
-_HOMES = {"replay": ["backtest"]}
+_HOMES = {"replay": ["analysis.backtest"]}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.measure import Line, rate
 from benchmarks.stage import forecasts
-from onlinesvc.tables import write_table
+from onlinesvc.analysis.tables import write_table
 
 
 def seconds(*arguments: object) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measure import Line, rate
-from onlinesvc.backtest import replay
-from onlinesvc.tables import read_table
+from onlinesvc.analysis.backtest import replay
+from onlinesvc.analysis.tables import read_table
 
 EXPERTS = 10
 

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from onlinesvc.charts.terminal import printable
+from onlinesvc.analysis.charts.terminal import printable
 from onlinesvc.client.reports import Event, Stats
 from onlinesvc.v1 import service_pb2 as pb
 

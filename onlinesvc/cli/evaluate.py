@@ -58,9 +58,9 @@ def evaluate(
     the reward. Exports of a pool and Open Bandit files need no options. Each policy option may be
     repeated.
     """
-    from onlinesvc.offpolicy import evaluation, policies, text
-    from onlinesvc.offpolicy.log import Layout, read_log
-    from onlinesvc.tables import read_table
+    from onlinesvc.analysis.offpolicy import evaluation, policies, text
+    from onlinesvc.analysis.offpolicy.log import Layout, read_log
+    from onlinesvc.analysis.tables import read_table
 
     log = read_log(read_table(path), Layout(arm, probability, reward, reward_range, unanswered))
     given = [

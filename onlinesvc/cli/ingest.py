@@ -10,9 +10,9 @@ from onlinesvc import names
 from onlinesvc.cli.connection import with_client
 
 if TYPE_CHECKING:
+    from onlinesvc.analysis.tables import Table
     from onlinesvc.client.pool import Pool
     from onlinesvc.client.service import Client
-    from onlinesvc.tables import Table
 
 _SHOWN = 20  # invalid rows, and as many conflicts
 _PATIENCE = 120.0  # seconds for a server to come back
@@ -34,9 +34,9 @@ def ingest(
     """
     from rich.console import Console
 
+    from onlinesvc.analysis.tables import read_pieces
     from onlinesvc.cli.display import print_json
     from onlinesvc.client.results import Status
-    from onlinesvc.tables import read_pieces
 
     pool, console = client.pool(name), Console(stderr=True, markup=False, highlight=False)
     counts = Counter({status.name.lower(): 0 for status in Status})

@@ -47,7 +47,7 @@ def list_(client: "Client", as_json: bool) -> None:
 @with_client
 def download(client: "Client", model: str, file: str) -> None:
     """Write a model to FILE, as it was pushed."""
-    from onlinesvc.tables import replacing
+    from onlinesvc.analysis.tables import replacing
 
     data = client.download_model(model)
     with replacing(file) as output:

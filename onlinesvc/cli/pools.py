@@ -149,7 +149,7 @@ def update(client: "Client", name: str, **settings: Any) -> None:
 @with_client
 def export(client: "Client", name: str, file: str) -> None:
     """Write the pending and remembered events to a .csv or .parquet FILE."""
-    from onlinesvc.tables import write_table
+    from onlinesvc.analysis.tables import write_table
 
     columns = client.pool(name).export()
     write_table(file, columns)
@@ -171,7 +171,7 @@ def review(client: "Client", name: str, limit: int, out: str | None, as_json: bo
     if as_json:
         display.print_json(events)
     elif out:
-        from onlinesvc.tables import write_table
+        from onlinesvc.analysis.tables import write_table
 
         write_table(out, display.review_columns(events, pool.classes))
         click.echo(f"Wrote {len(events):,} events.", err=True)

@@ -13,8 +13,8 @@ import click
 from onlinesvc.cli.connection import connect
 
 if TYPE_CHECKING:
-    from onlinesvc.backtest import Backtest
-    from onlinesvc.backtest.replaying import Progress
+    from onlinesvc.analysis.backtest import Backtest
+    from onlinesvc.analysis.backtest.replaying import Progress
 
 _PATIENCE = 1.0  # seconds before a progress bar appears
 
@@ -88,8 +88,8 @@ def replay(
     else:
         result, loaded = _replay(file, options), None
 
-    from onlinesvc import tables
-    from onlinesvc.backtest.report import report as page
+    from onlinesvc.analysis import tables
+    from onlinesvc.analysis.backtest.report import report as page
 
     if out:
         tables.write_table(out, result.columns())
@@ -108,7 +108,7 @@ def replay(
 
 
 def _replay(file: str, options: dict[str, Any]) -> "Backtest":
-    from onlinesvc import backtest
+    from onlinesvc.analysis import backtest
 
     with _progress() as progress:
         return backtest.replay(file, progress=progress, **options)
@@ -126,7 +126,7 @@ def _replay_and_load(
     if options.get("rule") == "all":
         raise click.UsageError("--rule all cannot go with --server: a pool has one rule")
 
-    from onlinesvc.backtest import loading
+    from onlinesvc.analysis.backtest import loading
 
     with connect(server) as client:
         result = _replay(file, options | loading.settings_of(client, pool, options))
@@ -173,8 +173,8 @@ def _progress() -> Iterator["Progress"]:
 
 
 def _text(result: "Backtest") -> Iterator[str]:
-    from onlinesvc.backtest import wording
-    from onlinesvc.charts.terminal import aligned, printable
+    from onlinesvc.analysis.backtest import wording
+    from onlinesvc.analysis.charts.terminal import aligned, printable
 
     heading = f"{result.history.table.source}: {wording.setting(result)}"
     yield from map(

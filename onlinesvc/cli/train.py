@@ -61,7 +61,7 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
     from rich.console import Console
 
     from experts import ModelError, dump
-    from onlinesvc.tables import replacing
+    from onlinesvc.analysis.tables import replacing
 
     paths = [path for path in (file, out, report) if path]
     if "-" in paths[1:] or len({Path(path).resolve() for path in paths}) < len(paths):
@@ -69,7 +69,7 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
     with ExitStack() as stack:  # opened first, so that a wrong path costs no training
         files = {path: stack.enter_context(replacing(path)) for path in paths[1:]}
         try:
-            from onlinesvc.training import report as reporting
+            from onlinesvc.analysis.training import report as reporting
 
             with Console(stderr=True).status("Training"):
                 summary, examples, trained = _run(file, **choices)
@@ -99,10 +99,10 @@ def _run(
     seed: int,
     **options: Any,
 ) -> tuple[Any, ...]:
-    from onlinesvc.tables import read_table
-    from onlinesvc.training import methods, validation
-    from onlinesvc.training.examples import read_examples
-    from onlinesvc.training.summary import summarise
+    from onlinesvc.analysis.tables import read_table
+    from onlinesvc.analysis.training import methods, validation
+    from onlinesvc.analysis.training.examples import read_examples
+    from onlinesvc.analysis.training.summary import summarise
 
     columns = {name: options.pop(name) for name in ("features", "ignore", "categories")}
     settings = {name: value for name, value in options.items() if value is not None}
@@ -115,8 +115,8 @@ def _run(
 
 
 def _print(summary: dict[str, Any], model: Any, written: list[str]) -> None:
-    from onlinesvc.charts.terminal import printable
-    from onlinesvc.training.summary import figures, headline, remarks
+    from onlinesvc.analysis.charts.terminal import printable
+    from onlinesvc.analysis.training.summary import figures, headline, remarks
 
     lines = [headline(summary), ""]
     if summary["method"] == "adtree":

@@ -8,9 +8,9 @@ from itertools import chain
 import numpy as np
 
 from onlinesvc import limits
+from onlinesvc.engine.feedback import feedback
+from onlinesvc.engine.pool import SPACE
 from onlinesvc.errors import Error
-from onlinesvc.pool.feedback import feedback
-from onlinesvc.pool.pool import SPACE
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.store.inbox import Entry, Inbox

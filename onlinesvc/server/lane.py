@@ -10,10 +10,10 @@ from itertools import groupby
 from typing import Any
 
 from onlinesvc import wire
+from onlinesvc.engine.feedback import feedback
+from onlinesvc.engine.pool import NoPool, Pool
+from onlinesvc.engine.predict import predict
 from onlinesvc.errors import Error, Overloaded, Unavailable
-from onlinesvc.pool.feedback import feedback
-from onlinesvc.pool.pool import NoPool, Pool
-from onlinesvc.pool.predict import predict
 from onlinesvc.server.transactions import Transactions
 from onlinesvc.v1 import service_pb2 as pb
 

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import experts
 from onlinesvc import limits, names
+from onlinesvc.engine import settings
+from onlinesvc.engine.plan import FORMAT, plan_of
+from onlinesvc.engine.pool import SPACE as POOLS
 from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound, Refused, hint
-from onlinesvc.pool import settings
-from onlinesvc.pool.plan import FORMAT, plan_of
-from onlinesvc.pool.pool import SPACE as POOLS
 from onlinesvc.store.contract import MODELS, Changes, Conflict, Store
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.stored_pb2 import StoredModel

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from onlinesvc import names
+from onlinesvc.engine import settings, upkeep
+from onlinesvc.engine.plan import plan_of
+from onlinesvc.engine.pool import SPACE, NoPool, Pool, creation
+from onlinesvc.engine.records import Cache
+from onlinesvc.engine.runner import Runner
 from onlinesvc.errors import Error, Unavailable
-from onlinesvc.pool import settings, upkeep
-from onlinesvc.pool.plan import plan_of
-from onlinesvc.pool.pool import SPACE, NoPool, Pool, creation
-from onlinesvc.pool.records import Cache
-from onlinesvc.pool.runner import Runner
 from onlinesvc.server.lane import Batch, Budget, Job, Lane, Work
 from onlinesvc.server.library import Library
 from onlinesvc.server.transactions import Transactions

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 
-from onlinesvc.pool import lookup, observe, settings
-from onlinesvc.pool.pool import SPACE, NoPool
+from onlinesvc.engine import lookup, observe, settings
+from onlinesvc.engine.pool import SPACE, NoPool
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.streams import pipelined
 from onlinesvc.v1 import service_pb2 as pb

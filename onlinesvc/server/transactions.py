@@ -6,11 +6,11 @@ from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
+from onlinesvc.engine import upkeep
+from onlinesvc.engine.pool import SPACE, NoPool, Pool
+from onlinesvc.engine.records import CACHE_BYTES, Cache, Records
+from onlinesvc.engine.runner import Runner
 from onlinesvc.errors import Error, Unavailable
-from onlinesvc.pool import upkeep
-from onlinesvc.pool.pool import SPACE, NoPool, Pool
-from onlinesvc.pool.records import CACHE_BYTES, Cache, Records
-from onlinesvc.pool.runner import Runner
 from onlinesvc.store.contract import Conflict, Store, Taken
 
 T = TypeVar("T")

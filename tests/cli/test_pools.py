@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 import onlinesvc
+from onlinesvc.analysis.tables import read_table
 from onlinesvc.cli.main import main
-from onlinesvc.tables import read_table
 
 
 @pytest.fixture

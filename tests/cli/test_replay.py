@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from river.datasets import TrumpApproval
 
 import onlinesvc
+from onlinesvc.analysis.tables import read_table
 from onlinesvc.cli import replay as command
 from onlinesvc.errors import InvalidInput, Refused
-from onlinesvc.tables import read_table
 from tests.browser import browser, errors
 
 POLLS = [str(TrumpApproval().path), "--outcome", "five_thirty_eight"]

@@ -10,7 +10,7 @@ import pytest
 import onlinesvc
 from experts.loading import KINDS
 from onlinesvc import limits
-from onlinesvc.pool.plan import FORMAT
+from onlinesvc.engine.plan import FORMAT
 from onlinesvc.store.archive import Archive
 from onlinesvc.store.urls import open_store
 from tests.format.script import carry_on

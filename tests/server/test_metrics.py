@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onlinesvc
-from onlinesvc.pool.pool import SPACE
+from onlinesvc.engine.pool import SPACE
 from onlinesvc.server import run
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.web import census

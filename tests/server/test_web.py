@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onlinesvc
-from onlinesvc.pool import history
-from onlinesvc.pool.pool import SPACE
+from onlinesvc.engine import history
+from onlinesvc.engine.pool import SPACE
 from onlinesvc.server.web.site import PAGE
 from onlinesvc.server.web.views import ROWS
 from onlinesvc.store.contract import Changes
@@ -205,8 +205,8 @@ def test_a_server_that_has_shown_its_pages_is_small(tmp_path):
 
 def test_the_server_imports_no_heavy_library():
     code = (
-        "import sys, onlinesvc.cli.main, onlinesvc.server.run, onlinesvc.charts;"
-        "onlinesvc.charts.script(); print(*sys.modules)"
+        "import sys, onlinesvc.cli.main, onlinesvc.server.run, onlinesvc.analysis.charts;"
+        "onlinesvc.analysis.charts.script(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"polars", "scipy", "river", "plotly.basedatatypes"} & {*loaded}

@@ -13,9 +13,9 @@ from operator import attrgetter
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
+from onlinesvc.engine import lookup
+from onlinesvc.engine.pool import SPACE, NoPool, Pool
 from onlinesvc.errors import Error, Unavailable
-from onlinesvc.pool import lookup
-from onlinesvc.pool.pool import SPACE, NoPool, Pool
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.transactions import Transactions
 

@@ -17,11 +17,11 @@ from prometheus_client import (
     generate_latest,
 )
 
-from onlinesvc import charts
 from onlinesvc.addresses import Address
+from onlinesvc.analysis import charts
+from onlinesvc.engine import history, lookup
+from onlinesvc.engine.pool import Pool
 from onlinesvc.errors import Error, InvalidInput, Unauthenticated, Unavailable
-from onlinesvc.pool import history, lookup
-from onlinesvc.pool.pool import Pool
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.web import views

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from google.protobuf.message import Message
 
-from onlinesvc import charts
-from onlinesvc.charts import Figure
-from onlinesvc.pool.plan import Plan
+from onlinesvc.analysis import charts
+from onlinesvc.analysis.charts import Figure
+from onlinesvc.engine.plan import Plan
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.stored_pb2 import Point
 

@@ -1,0 +1,71 @@
+"""Telling the outcome and the experts from the other columns of a table."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from onlinesvc.analysis.tables import Table
+from onlinesvc.core.learner import Floats
+from onlinesvc.errors import InvalidInput
+
+_OUTCOME_NAMES = ["y", "actual", "actuals", "observed", "target", "truth", "label"]
+_LABEL_NAME = re.compile(
+    r"(?i)year|quarter|month|week|(week)?day|hour|minute|time|t|period|step|horizon|round|key"
+    r"|fold|nr?\.?|no\.?|store|shop|station|site|meter|sku|item|series"
+)
+_REASONS = {"id": "a counter or id", "date": "a date", "text": "text"}
+_FAR = 10  # times the usual error
+
+
+def default_outcome(table: Table) -> str:
+    """The column named "outcome", or else the only one with another usual name for it."""
+    if found := table.match("outcome"):
+        return found
+    usual = [found for name in _OUTCOME_NAMES if (found := table.match(name))]
+    if len(usual) == 1:
+        return usual[0]
+    try:
+        return table.find("outcome")
+    except InvalidInput as error:
+        raise InvalidInput(f"{error}. Name the outcome's column, or a file of outcomes") from None
+
+
+def only_outcome(table: Table) -> str:
+    """The column that matters in a file of outcomes."""
+    names = [name for name in table.names if table.kind(name) not in ("id", "date")] or table.names
+    return names[0] if len(names) == 1 else default_outcome(table)
+
+
+def label_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
+    """The columns that hold no numbers to blend, each with what it holds."""
+    kinds = {name: table.kind(name) for name in names}
+    labels = {name: _REASONS[kind] for name, kind in kinds.items() if kind in _REASONS}
+    for name, kind in kinds.items():
+        if kind == "number" and _LABEL_NAME.fullmatch(name):
+            rising = (np.diff(table.readable_numbers(name)[0]) >= 0).all()  # as 2024.01 does
+            if rising or _is_whole(table, name):
+                labels[name] = "a period or key"
+    return labels
+
+
+def far_from(outcomes: Floats, table: Table, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Columns unlike the outcomes and the other advice: those of whole numbers, and the rest."""
+    rows = np.flatnonzero(~np.isnan(outcomes))
+    rows = rows[:: 1 + len(rows) // 2000]
+    errors = {}
+    for name in names:
+        error = abs(table.readable_numbers(name)[0][rows] / 2 - outcomes[rows] / 2)
+        if len(error := error[~np.isnan(error)]):
+            errors[name] = float(np.median(error))
+    if len(rows) < 10 or not errors:
+        return [], []
+    spread = float(np.median(abs(outcomes[rows] / 2 - np.median(outcomes[rows]) / 2)))
+    usual = max(sorted(errors.values())[(len(errors) - 1) // 2], spread / 2)
+    far = [name for name, error in errors.items() if error > _FAR * usual > 0]
+    whole = [name for name in far if _is_whole(table, name)]
+    return whole, [name for name in far if name not in whole]
+
+
+def _is_whole(table: Table, name: str) -> bool:
+    return not (table.readable_numbers(name)[0] % 1 > 0).any()

@@ -1,0 +1,121 @@
+"""The mean reward of policies: by inverse propensity scores (IPS), self-normalised, and bounded."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc.analysis.offpolicy.log import Floats, Log
+from onlinesvc.analysis.offpolicy.policies import Policies
+
+_Z = 1.96  # every interval is at 95%
+_MISS = 0.05
+_STAKES = 2.0 ** -np.arange(16)
+_FEWEST_DECISIONS = 30  # effective ones
+_FEWEST_REWARDS = 10  # effective ones, and as many failures
+_UNEVEN = 4.0  # standard errors by which the mean weight may miss 1
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+
+class Estimate(NamedTuple):
+    policy: str
+    matches: int  # logged decisions that the policy might have made
+    effective_sample_size: float
+    mean_weight: float  # near 1 if the log could make every choice that the policy makes
+    ips: float
+    ips_interval: Range  # approximate
+    snips: float  # NaN with no matches
+    snips_interval: Range  # approximate
+    guaranteed_interval: Range
+    thin: bool  # too little data for the approximate intervals
+    uncovered: bool  # the mean weight is far from 1
+
+
+def estimate(log: Log, policies: Policies) -> list[Estimate]:
+    def total(values: Floats) -> Floats:
+        sums = np.bincount(policies.owner, values, len(policies.names))
+        return sums.astype(np.float64, copy=False)
+
+    size, (low, high), reward = len(log.reward), log.reward_range, log.reward
+    weight = policies.chance / log.probability
+    mass, squares, earned = total(weight), total(weight**2), total(weight * reward)
+    effective = _ratio(mass**2, squares, 0)
+
+    # As Agresti and Coull do, add two decisions of typical weight at each end of the range.
+    # Without them an arm that never paid would be known exactly.
+    typical = _ratio(squares, mass, np.nan)
+    padded = earned + 2 * typical * (low + high)
+
+    centre = padded / (mass + 4 * typical)
+    spread = total((weight * (reward - centre[policies.owner])) ** 2)
+    spread += 2 * typical**2 * ((low - centre) ** 2 + (high - centre) ** 2)
+    snips = _ratio(earned, mass, np.nan)
+    snips_limits = _around(snips, centre, np.sqrt(spread) / (mass + 4 * typical), low, high)
+
+    centre = padded / (size + 4)
+    spread = total((weight * reward) ** 2) + 2 * typical**2 * (low**2 + high**2)
+    error = np.sqrt(np.maximum(spread / (size + 4) - centre**2, 0) / (size + 4))
+    ips_limits = _around(earned / size, centre, error, low, high)
+
+    wins = weight * (reward - low) / (high - low)
+    failures = weight * (high - reward) / (high - low)
+    floor, slack = (_at_least(part, total, size) for part in (wins, failures))
+    guaranteed = low + (high - low) * np.sort([floor, 1 - slack], axis=0)
+
+    rewards = np.min([_ratio(total(z) ** 2, total(z**2), 0) for z in (wins, failures)], axis=0)
+    # To see no reward where the log as a whole would have had many is to know a good deal.
+    usual = (reward.mean() - low) / (high - low)
+    rewards = np.maximum(rewards, effective * min(usual, 1 - usual))
+    thin = (effective < _FEWEST_DECISIONS) | (rewards < _FEWEST_REWARDS)
+    # The sum of weights varies by about their squares; the typical one allows for those not drawn.
+    noise = np.sqrt(np.maximum(squares - mass**2 / size, 0) + 4 * typical**2)
+    uncovered = np.abs(mass - size) > _UNEVEN * noise
+
+    columns = (
+        policies.names,
+        total(np.sign(weight)).astype(np.int64).tolist(),
+        effective.tolist(),
+        (mass / size).tolist(),
+        (earned / size).tolist(),
+        _ranges(ips_limits),
+        snips.tolist(),
+        _ranges(snips_limits),
+        _ranges(guaranteed),
+        thin.tolist(),
+        uncovered.tolist(),
+    )
+    return [Estimate(*row) for row in zip(*columns, strict=True)]
+
+
+def _at_least(values: Floats, total: Callable[[Floats], Floats], size: int) -> Floats:
+    """A lower limit on the mean of values >= 0 that holds under any adaptive logging.
+
+    For each stake c, the product of (1 + c value) / (1 + c mean) lies under a martingale, which
+    Ville's inequality limits at all times.
+    """
+    price = np.log(2 * len(_STAKES) / _MISS)
+    lows = [np.expm1((total(np.log1p(c * values)) - price) / size) / c for c in _STAKES]
+    limit: Floats = np.clip(np.max(lows, axis=0), 0, 1)
+    return limit
+
+
+def _around(value: Floats, centre: Floats, error: Floats, low: float, high: float) -> Floats:
+    """A normal interval that holds `value`, cut to the reward range; all of that, with no data."""
+    lower = np.fmax(np.minimum(centre - _Z * error, value), low)
+    upper = np.fmin(np.maximum(centre + _Z * error, value), high)
+    return np.clip([lower, upper], low, high)
+
+
+def _ranges(limits: Floats) -> list[Range]:
+    return [Range(*pair) for pair in limits.T.tolist()]
+
+
+def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:
+    ratio: Floats = np.divide(
+        above, below, out=np.full(len(above), float(otherwise)), where=below > 0
+    )
+    return ratio

@@ -1,0 +1,44 @@
+"""An evaluation as plain text."""
+
+import math
+import textwrap
+
+from onlinesvc.analysis.charts import Grid
+from onlinesvc.analysis.charts.terminal import aligned
+from onlinesvc.analysis.offpolicy.estimates import Estimate, Range
+from onlinesvc.analysis.offpolicy.evaluation import Evaluation
+
+_HEADER = ["policy", "effective n", "IPS", "self-normalised", "guaranteed", ""]
+_LEGEND = "Mean reward a decision, with 95% intervals. Those in brackets are approximate."
+
+
+def render(evaluation: Evaluation) -> str:
+    rows = [_cells(one) for one in [evaluation.logged, *evaluation.policies]]
+    lines = aligned(Grid(_HEADER, rows), numbers=False)
+    title = f"Decisions: {evaluation.decisions:,}. Arms: {evaluation.arms:,}."
+    notes = [textwrap.fill(note, 100) for note in evaluation.notes]
+    return "\n".join([title, _LEGEND, "", *lines, "", *notes]).rstrip()
+
+
+def _cells(one: Estimate) -> list[str]:
+    flags = [name for name in ("thin", "uncovered") if getattr(one, name)]
+    return [
+        one.policy,
+        f"{one.effective_sample_size:,.0f}",
+        f"{_number(one.ips)} ({_range(one.ips_interval)})",
+        f"{_number(one.snips)} ({_range(one.snips_interval)})",
+        _range(one.guaranteed_interval),
+        ", ".join(flags),
+    ]
+
+
+def _range(limits: Range) -> str:
+    return f"{_number(limits.low)} to {_number(limits.high)}"
+
+
+def _number(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return (
+        f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}" if value >= 1 else f"{value:.3g}"
+    )

@@ -1,0 +1,162 @@
+"""Deciding what each column of a table is for."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from onlinesvc.analysis.tables import Table, lookalikes
+from onlinesvc.errors import InvalidInput
+
+MOST_CLASSES = 100
+FEW = 10  # whole-number outcomes with no more values than this are classes
+SHORTEST_SERIAL = 20  # fewer numbers are often in order by chance
+
+_UNFIT: dict[str, str] = {"id": "looks like an id", "date": "holds dates", "empty": "is empty"}
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.0)?")  # "01234" is a code, and stays text
+
+
+class Examples(NamedTuple):
+    """The rows that have an outcome."""
+
+    source: str
+    outcome: str
+    X: pd.DataFrame  # columns of float64 or of categories
+    y: NDArray[Any]  # for classes, positions in `classes`
+    classes: NDArray[Any]  # empty for regression
+    lines: NDArray[np.int64]  # in the file
+    left_out: dict[str, str]  # columns, with the reason
+    notes: list[str]
+
+
+def read_examples(
+    table: Table,
+    outcome: str,
+    *,
+    classify: bool | None = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    categories: Sequence[str] = (),
+) -> Examples:
+    """With `classify` None, the outcomes themselves tell classes from numbers."""
+    outcome = table.find(outcome)
+    features, ignore, categories = ([*map(table.find, n)] for n in (features, ignore, categories))
+    if outcome in features:
+        raise InvalidInput(f'"{outcome}" is the outcome, so it cannot be a feature too')
+    values = _column(table, outcome, outcome in categories)
+    rows = np.flatnonzero(pd.notna(values))
+    if len(rows) < 4:
+        raise InvalidInput(f'{table.source} has {len(rows)} rows with a "{outcome}"; 4 are needed')
+    y, classes = _outcomes(table, outcome, values[rows], classify)
+
+    columns, left_out = {}, {}
+    for name in features or table.names:
+        if name == outcome or name in ignore:
+            continue
+        asked = name in features or name in categories
+        reason = None if asked else _UNFIT.get(table.kind(name))
+        if reason is None:
+            column = _column(table, name, name in categories)
+            reason = None if asked else _names_rows(column)
+        if reason is None:
+            columns[name] = column[rows]
+        else:
+            left_out[name] = reason
+    if not columns:
+        reasons = "".join(f'; "{name}" {reason}' for name, reason in left_out.items())
+        raise InvalidInput(f"{table.source} has no column to learn from{reasons}")
+
+    notes = list(table.notes)
+    if len(rows) < len(table):
+        notes.append(f"Rows without an outcome were left out: {len(table) - len(rows):,}.")
+    lines = np.array([table.line(row) for row in rows.tolist()])
+    X = pd.DataFrame(
+        {name: pd.Categorical(c) if c.dtype == object else c for name, c in columns.items()}
+    )
+    notes += [*_misspellings(outcome, classes.tolist()), *_copies(X)]
+    for name in X.select_dtypes("category"):
+        notes += _misspellings(name, X[name].cat.categories)
+    return Examples(table.source, outcome, X, y, classes, lines, left_out, notes)
+
+
+def _column(table: Table, name: str, category: bool) -> NDArray[Any]:
+    """Floats, or else categories as a client would send them: text, whole numbers or flags."""
+    if table.kind(name) == "number" and not category:
+        numbers, faults = table.readable_numbers(name)
+        for fault in faults.values():
+            raise InvalidInput(f'{fault}. If these are categories, add --categories "{name}"')
+        return numbers
+    codes, texts = table.codes(name)
+    labels: list[Any] = texts
+    if all(map(_WHOLE.fullmatch, texts)):
+        if not category:
+            return table.numbers(name)
+        labels = [int(float(text)) for text in texts]
+    elif {text.lower() for text in texts} <= {"true", "false"}:
+        labels = [text.lower() == "true" for text in texts]
+    return np.array([*labels, None], object)[codes]
+
+
+def _names_rows(column: NDArray[Any]) -> str | None:
+    """In a table sorted by class, a serial number would predict perfectly and mean nothing."""
+    if column.dtype == object:
+        known = pd.Series(column).dropna()
+        if known.nunique() > max(len(known) / 2, FEW):
+            return "is different in most rows, like a name or free text"
+    elif len(column) >= SHORTEST_SERIAL and (column == np.round(column)).all():
+        steps = np.diff(column)
+        if (steps > 0).all() or (steps < 0).all():
+            return "follows the order of the rows, like a serial number"
+    return None
+
+
+def _misspellings(name: str, values: Iterable[Any]) -> Iterator[str]:
+    """They are not merged, because a served model will match its features as they are written."""
+    if pair := lookalikes(map(str, values)):
+        yield f'"{name}" has both "{pair[0]}" and "{pair[1]}", which count as different values.'
+
+
+def _copies(X: pd.DataFrame) -> Iterator[str]:
+    """A table of a few small categories repeats itself by chance, as it does when shuffled."""
+    copies, random = X.duplicated().sum(), np.random.default_rng(0)
+    if copies > 0.05 * len(X):
+        shuffled = pd.DataFrame({name: X[name].array[random.permutation(len(X))] for name in X})
+        if shuffled.duplicated().sum() < copies / 10:
+            yield (
+                f"{copies:,} rows repeat an earlier one. If they were copied, say to balance the "
+                "classes, remove them: copies make the error look lower than it is."
+            )
+
+
+def _outcomes(
+    table: Table, name: str, values: NDArray[Any], classify: bool | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    where = f'{table.source}, column "{name}"'
+    distinct, y, counts = np.unique(values.tolist(), return_inverse=True, return_counts=True)
+    if len(distinct) < 2:
+        raise InvalidInput(
+            f'{where}: every outcome is "{distinct[0]}", so there is nothing to learn'
+        )
+    whole = values.dtype != object and (values == np.round(values)).all()
+    labels = values.dtype == object or len(distinct) == 2
+    if classify is False or (
+        classify is None and not labels and not (whole and len(counts) <= FEW)
+    ):
+        numbers = table.numbers(name)
+        return numbers[~np.isnan(numbers)], np.array([])
+    if not (labels or whole) or len(distinct) > min(MOST_CLASSES, len(values) / 2):
+        raise InvalidInput(
+            f"{where}: {len(distinct):,} different outcomes in {len(values):,} rows are not "
+            "classes. To predict a number, use --method gbm --loss squared"
+        )
+    if np.sort(counts)[-2] < 2:
+        lone = distinct[counts.argmin()]
+        raise InvalidInput(f'{where}: "{lone}" occurs once; two classes need 2 rows each, or more')
+    if values.dtype != object:
+        distinct = (
+            distinct.astype(int) if whole and abs(values).max() < 1e15 else distinct.astype(str)
+        )
+    return y, distinct

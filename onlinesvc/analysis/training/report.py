@@ -1,0 +1,183 @@
+"""The HTML report of a training run."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experts.boosting import AdaBoost, AlternatingTree
+from experts.boosting.drawing import LINE
+from experts.protocol import Floats
+from onlinesvc.analysis import charts
+from onlinesvc.analysis.charts import Facts, Figure, Grid, Section
+from onlinesvc.analysis.training import diagnosis
+from onlinesvc.analysis.training.examples import Examples
+from onlinesvc.analysis.training.summary import error_unit, figures, headline, remarks
+from onlinesvc.analysis.training.validation import Trained
+
+DRAWN_ROUNDS, RANKED_FEATURES, PLOTTED_FEATURES = 30, 20, 4
+
+
+def report(summary: dict[str, Any], examples: Examples, trained: Trained) -> str:
+    curve = diagnosis.training_errors(trained.longest, examples, trained.stops)
+    sections = [_overview(summary), _rounds(examples, trained, curve)]
+    if isinstance(trained.model, AlternatingTree):
+        sections.insert(1, _tree(trained.model))
+    if len(examples.classes):
+        sections += [_margins(examples, trained, curve), _coverage(examples, trained)]
+    sections += [*_features(examples, trained), _suspects(examples, trained)]
+    return charts.page(f"Training on {Path(examples.source).name}", sections, headline(summary))
+
+
+def _overview(summary: dict[str, Any]) -> Section:
+    parts: list[Any] = [Facts(figures(summary)), *remarks(summary)]
+    if classes := summary.get("classes"):
+        rows = [[name, f"{c['rows']:,}", f"{c['cv_error']:.1%}"] for name, c in classes.items()]
+        parts.append(Grid(["Class", "Rows", "Held-out error"], rows))
+    return Section("", parts)
+
+
+def _tree(model: AlternatingTree) -> Section:
+    words = "A row adds up the values of all the boxes that it reaches."
+    if model.rounds > DRAWN_ROUNDS:
+        words += f" These are the first {DRAWN_ROUNDS} of {model.rounds} rounds."
+    drawn = model.first(DRAWN_ROUNDS)
+    source = f"data:image/svg+xml;base64,{base64.b64encode(drawn.svg().encode()).decode()}"
+    layout = {
+        "images": [{"source": source, "x": 0, "y": 1, "sizex": 1, "sizey": 1}],
+        "height": LINE * (len(drawn.branches()) + 2),
+        "margin": dict.fromkeys("lrtb", 0),
+        **{axis: {"visible": False, "fixedrange": True} for axis in ("xaxis", "yaxis")},
+        **dict.fromkeys(("paper_bgcolor", "plot_bgcolor"), "rgba(0,0,0,0)"),
+    }
+    return Section("The tree", [words, {"data": [], "layout": layout}])
+
+
+def _rounds(examples: Examples, trained: Trained, curve: Floats) -> Section:
+    unit, stops = error_unit(examples), np.array(trained.stops)
+    series = {"training": curve / unit, "validation": trained.errors / unit}
+    words = f"The dotted line marks the model that was kept: round {trained.model.rounds:,}."
+    if len(examples.classes) and trained.model.rounds < stops[-1]:
+        words += " It was chosen by log loss, which is steadier than the error."
+    if isinstance(trained.longest, AdaBoost):
+        bound = trained.longest.bound()
+        series["bound on the training error"] = bound[np.minimum(stops, len(bound)) - 1]
+        words += " The training error cannot exceed AdaBoost's bound."
+    what = "error" if len(examples.classes) else "unexplained variance"
+    figure = charts.lines(
+        stops, series, x_title="rounds", y_title=what, bold=["validation"], dashed=list(series)[2:]
+    )
+    kept = {"x0": trained.model.rounds, "x1": trained.model.rounds, "y0": 0, "y1": 1}
+    line = {"dash": "dot", "width": 1, "color": "#737d89"}
+    figure["layout"]["shapes"] = [{"type": "line", "yref": "paper", "line": line, **kept}]
+    figure["layout"]["xaxis"] |= {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+    figure["layout"]["yaxis"]["rangemode"] = "tozero"
+    return Section("Error by round", [words, _percent(figure, "yaxis")])
+
+
+def _margins(examples: Examples, trained: Trained, curve: Floats) -> Section:
+    last = max(min(trained.stops[-1], trained.longest.ensemble_.rounds), 1)
+    first = trained.stops[int(np.argmax(curve == 0))] if (curve == 0).any() else last
+    early = np.geomspace(1, first, 3 if first < last else 5)[1:]
+    stops = np.unique(np.rint([*early, *np.geomspace(first, last, 4)]).astype(int)).tolist()
+    found = diagnosis.margins(trained.longest, examples, stops)
+    unit = "share of the vote" if isinstance(trained.longest, AdaBoost) else "log odds"
+    words = (
+        "A training row's margin is the lead of its own class over the next; below zero, the row "
+        "is wrong. Boosting works hardest on the smallest margins, at the foot of each curve."
+    )
+    if first < last:
+        low, high = found[stops.index(first)].min(), found[-1].min()
+        words += (
+            f" The training error is zero at round {first:,}. From there to round {last:,}, the "
+            f"smallest margin {'grows' if high > low else 'goes'} from {low:.3f} to {high:.3f}."
+        )
+    grid = np.linspace(min(map(np.min, found)), max(map(np.max, found)), 400)
+    series = {
+        f"round {stop:,}": np.sort(margins).searchsorted(grid, "right") / len(margins)
+        for stop, margins in zip(stops, found, strict=True)
+    }
+    figure = charts.lines(grid, series, x_title=f"margin ({unit})", y_title="rows at or below")
+    rows = [
+        [f"{stop:,}", f"{wrong:.1%}", *(f"{q:.3f}" for q in np.quantile(margins, [0, 0.05, 0.5]))]
+        for stop, margins, wrong in zip(
+            stops, found, diagnosis.training_errors(trained.longest, examples, stops), strict=True
+        )
+    ]
+    header = ["Round", "Training error", "Smallest margin", "5th percentile", "Median"]
+    return Section("Margins", [words, _percent(figure, "yaxis"), Grid(header, rows)])
+
+
+def _coverage(examples: Examples, trained: Trained) -> Section:
+    confidence, answered, accuracy = diagnosis.coverage(
+        trained.held_out, examples.y[trained.tested]
+    )
+    shown = answered >= 0.1  # the accuracy of a handful of rows is noise
+    figure = charts.lines(
+        answered[shown], {"accuracy": accuracy[shown]}, x_title="coverage", y_title="accuracy"
+    )
+    figure["layout"]["showlegend"] = False
+    levels = np.unique(answered.searchsorted([1, 0.9, 0.75, 0.5, 0.25]))[::-1]
+    rows = [[f"{confidence[i]:.4f}", f"{answered[i]:.1%}", f"{accuracy[i]:.1%}"] for i in levels]
+    words = "Accuracy on held-out rows, if the model answers only those of which it is surest."
+    table = Grid(["Least probability", "Rows answered", "Accuracy"], rows)
+    return Section("Accuracy against coverage", [words, _percent(figure, "xaxis", "yaxis"), table])
+
+
+def _features(examples: Examples, trained: Trained) -> Iterator[Section]:
+    rise = diagnosis.importance(trained, examples)
+    ranked = [i for i in np.argsort(-rise, kind="stable") if rise[i] > 0][:RANKED_FEATURES]
+    if not ranked:
+        yield Section("Feature importance", ["No feature helps on held-out rows."])
+        return
+    shares = rise[ranked] / rise[rise > 0].sum()
+    figure = charts.bars(list(examples.X.columns[ranked]), shares, x_title="share of importance")
+    figure["data"][0]["texttemplate"] = "%{x:.1%}"
+    words = "How much worse the held-out predictions get when a feature's values are shuffled."
+    yield Section("Feature importance", [words, _percent(figure, "xaxis")])
+    plots = [_dependence(examples, trained.model, feature) for feature in ranked[:PLOTTED_FEATURES]]
+    words = "The mean prediction when every row is given the same value of one feature."
+    yield Section("Partial dependence", [words, *plots])
+
+
+def _dependence(examples: Examples, model: Any, feature: int) -> Figure:
+    values, means = diagnosis.dependence(model, examples, feature)
+    names = [f"P({name})" for name in examples.classes] or [examples.outcome]
+    moved = np.argsort(-np.ptp(means, axis=0), kind="stable")
+    series = {names[i]: means[:, i] for i in ([1] if len(names) == 2 else sorted(moved[:6]))}
+    category = model.columns_.categories[feature] is not None
+    figure = charts.lines(
+        [str(value) for value in values] if category else values,
+        series,
+        x_title=examples.X.columns[feature],
+        y_title=next(iter(series)) if len(series) == 1 else "probability",
+    )
+    figure["layout"] |= {"height": 240, "showlegend": len(series) > 1}
+    if category:
+        figure["layout"]["xaxis"]["type"] = "category"
+        for trace in figure["data"]:
+            trace |= {"type": "bar", "marker": {"color": trace.pop("line")["color"]}}
+    return _percent(figure, "yaxis") if len(examples.classes) else figure
+
+
+def _suspects(examples: Examples, trained: Trained) -> Section:
+    rows, header = [], ["Line", "Outcome", "Predicted"]
+    for row in diagnosis.suspects(trained, examples):
+        outcome, predicted = examples.y[row], trained.held_out[trained.tested.searchsorted(row)]
+        if len(examples.classes):
+            cells = [*examples.classes[[outcome, predicted.argmax()]], f"{predicted[outcome]:.2%}"]
+        else:
+            cells = [f"{outcome:,.6g}", f"{predicted[0]:,.6g}"]
+        rows.append([str(cell) for cell in (examples.lines[row], *cells)])
+    header += ["Probability of the outcome"] if len(examples.classes) else []
+    words = "Lines of the file whose outcome most surprised a model that had not seen them."
+    parts: list[Any] = [words, Grid(header, rows)] if rows else ["No held-out row was wrong."]
+    return Section("Rows most likely mislabelled", parts)
+
+
+def _percent(figure: Figure, *axes: str) -> Figure:
+    for axis in axes:
+        figure["layout"][axis] |= {"tickformat": ".1~%", "hoverformat": ".1%"}
+    return figure

@@ -1,0 +1,108 @@
+"""What a training run found, for programs and for people."""
+
+from typing import Any
+
+import numpy as np
+
+from experts.boosting.columns import MOST_CATEGORIES
+from onlinesvc.analysis.training.examples import Examples
+from onlinesvc.analysis.training.methods import METHODS
+from onlinesvc.analysis.training.validation import FOLDS, Trained, error, loss, predictions
+
+
+def summarise(method: str, examples: Examples, trained: Trained) -> dict[str, Any]:
+    """Errors are fractions: of the rows for classes, and of the outcome's variance for numbers."""
+    model, y = trained.model, examples.y[trained.tested]
+    (scores,) = model.staged_scores(examples.X.iloc[trained.tested], [model.rounds])
+    errors, unit = error(trained.held_out, y), error_unit(examples)
+    categories = zip(model.columns_.names, model.columns_.categories, strict=True)
+    summary = {
+        "method": method,
+        "task": "classification" if len(examples.classes) else "regression",
+        "outcome": examples.outcome,
+        "rows": len(examples.y),
+        "tested_rows": len(y),
+        "features": list(examples.X),
+        "categories": [name for name, known in categories if known is not None],
+        "left_out": examples.left_out,
+        "rounds": model.rounds,
+        "folds": len(trained.folds),
+        "cv_error": errors.mean() / unit,
+        "cv_standard_error": errors.std() / np.sqrt(len(y)) / unit,
+        "training_error": error(predictions(model, scores, examples), y).mean() / unit,
+    }
+    if len(examples.classes):
+        counts = np.bincount(y)
+        found = zip(examples.classes, counts.tolist(), np.bincount(y, errors) / counts, strict=True)
+        summary["baseline_error"] = 1 - counts.max() / len(y)
+        summary["cv_log_loss"] = max(loss(model, trained.held_out, y).mean(), 0)
+        summary["classes"] = {str(name): {"rows": n, "cv_error": e} for name, n, e in found}
+    else:
+        summary["baseline_error"] = 1.0
+        summary["cv_rmse"] = np.sqrt(errors.mean())
+        summary["cv_mae"] = np.sqrt(errors).mean()
+    return summary | {"notes": [*examples.notes, *_warnings(summary, examples, trained)]}
+
+
+def error_unit(examples: Examples) -> float:
+    return 1.0 if len(examples.classes) else float(examples.y.var())
+
+
+def headline(summary: dict[str, Any]) -> str:
+    return (
+        f'{METHODS[summary["method"]].title} for "{summary["outcome"]}": '
+        f"{_count(summary['rounds'], 'round')}, {summary['rows']:,} rows, "
+        f"{_count(len(summary['features']), 'feature')}"
+    )
+
+
+def figures(summary: dict[str, Any]) -> dict[str, str]:
+    """The main results, by label."""
+    what = "error" if "classes" in summary else "unexplained variance"
+    spread = f"{summary['cv_error']:.1%} ± {summary['cv_standard_error']:.1%}"
+    how = f"{summary['folds']}-fold" if summary["tested_rows"] == summary["rows"] else "Held-out"
+    shown = {
+        f"{how} {what}": spread,
+        f"Training {what}": f"{summary['training_error']:.1%}",
+    }
+    if "classes" in summary:
+        shown["Always the commonest class"] = f"{summary['baseline_error']:.1%}"
+        return shown | {"Log loss": f"{summary['cv_log_loss']:.3f}"}
+    shown["Root mean squared error"] = f"{summary['cv_rmse']:,.5g}"
+    return shown | {"Mean absolute error": f"{summary['cv_mae']:,.5g}"}
+
+
+def remarks(summary: dict[str, Any]) -> list[str]:
+    """Sentences on what was left out, and on what deserves a look."""
+    left_out = [f'"{name}" {why}, and was left out.' for name, why in summary["left_out"].items()]
+    if left_out:
+        left_out[-1] += " To use such a column, name it in --features or --categories."
+    return [*left_out, *summary["notes"]]
+
+
+def _warnings(summary: dict[str, Any], examples: Examples, trained: Trained) -> list[str]:
+    notes = []
+    if summary["tested_rows"] < summary["rows"]:
+        notes.append(
+            f"The errors are those of {summary['tested_rows']:,} rows, and the model learned from "
+            f"all. To test every row, give --folds {FOLDS}."
+        )
+    for name, found in summary.get("classes", {}).items():
+        if found["rows"] < max(summary["folds"], 5):
+            notes.append(f'The class "{name}" has only {_count(found["rows"], "row")}.')
+    for name in summary["categories"]:
+        if examples.X[name].nunique() > MOST_CATEGORIES:
+            notes.append(f'"{name}" keeps its {MOST_CATEGORIES} commonest values; others are gaps.')
+    if trained.exhausted:
+        notes.append(f"More than the {trained.stops[-1]:,} rounds tried may help: see --rounds.")
+    if summary["cv_error"] >= summary["baseline_error"]:
+        notes.append("The model's error is no lower than that of always giving the same answer.")
+    used = trained.model.ensemble_.used
+    if summary["cv_error"] < 1e-3 * summary["baseline_error"] and len(used) == 1:
+        name = summary["features"][used[0]]
+        notes.append(f'"{name}" alone gives the outcome away. If it comes later, --ignore it.')
+    return notes
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"

@@ -1,9 +1,0 @@
-"""Replaying users' history: what a pool would have predicted, beside the experts and their mixes.
-
-It may import the core, tables, charts and the client, but not the server.
-"""
-
-from onlinesvc.backtest.replaying import replay
-from onlinesvc.backtest.result import Backtest
-
-__all__ = ["Backtest", "replay"]

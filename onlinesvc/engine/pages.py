@@ -1,0 +1,249 @@
+"""Events in the store: pages of up to 64, with one record for each column of a page.
+
+An event's *place* is its page times 64, plus its slot. Pages of tickets count up from 1, and pages
+of waiting outcomes down from -1. A batch costs a few records, and an outcome that comes alone reads
+a few kilobytes and rewrites only the page's small ledger.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from itertools import accumulate, chain, groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onlinesvc.core.learner import Bools, Floats, Ints, Shape
+from onlinesvc.engine.features import Features
+from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.records import Records
+from onlinesvc.engine.tickets import Tickets, ticket_type, widen
+
+SLOTS = 64
+_PAGE_BYTES = 14_000
+LEDGER, TICKETS, IDS, KEYS, FEATURES = "l", "t", "i", "k", "f"
+_COLUMNS = (LEDGER, TICKETS, IDS, KEYS)
+_ENTRY = np.dtype([("stage", "u1"), ("time", "<f8"), ("outcome", "<f8")])
+# Before a page's tickets: a bit for each slot that still has its row, and the pool's shape then.
+_HEADER = struct.Struct("<QII")
+
+Entries = NDArray[Any]
+
+
+class Stage(IntEnum):
+    """Where an event is in its life. The order is used in comparisons."""
+
+    PENDING = 0
+    HELD = 1  # has an outcome, to be learned when its wait ends
+    WAITING = 2  # an outcome with no prediction
+    RESOLVED = 3
+    DEFAULTED = 4  # learned from what silence means
+    EXPIRED = 5
+    FORGOTTEN = 6
+
+
+class Ledger:
+    """The entries of some places, opened for change."""
+
+    def __init__(self, records: Records, places: Ints) -> None:
+        self._records = records
+        self.pages, self._page_of = _pages_of(places)
+        self._names = _names(LEDGER, self.pages)
+        stored = records.get(self._names)
+        self._ends = [0, *accumulate(map(len, stored))]
+        self._bytes = bytearray().join(stored)
+        self._all = np.frombuffer(self._bytes, _ENTRY)
+        self._starts = np.array(self._ends[:-1]) // _ENTRY.itemsize
+        self._rows = self._starts[self._page_of] + places % SLOTS
+        self.entries: Entries = self._all[self._rows]
+
+    def mark(
+        self, rows: Ints | slice, stage: Stage, outcomes: Floats | float | None = None
+    ) -> None:
+        at = self._rows[rows]
+        self._all["stage"][at] = stage
+        if outcomes is not None:
+            self._all["outcome"][at] = outcomes
+        data, ends, names = memoryview(self._bytes), self._ends, self._names
+        touched = set(self._page_of[rows].tolist())
+        self._records.put({names[p]: bytes(data[ends[p] : ends[p + 1]]) for p in touched})
+
+    def pages_without(self, test: Callable[[NDArray[np.uint8]], NDArray[np.bool_]]) -> set[int]:
+        """The pages in which no event's stage passes the test."""
+        some = np.logical_or.reduceat(test(self._all["stage"]), self._starts)
+        return {self.pages[page] for page in np.flatnonzero(~some).tolist()}
+
+
+class Pages:
+    def __init__(self, plan: Plan, records: Records) -> None:
+        self._plan, self._records = plan, records
+
+    def append(
+        self,
+        first: int,
+        ids: Sequence[str],
+        entries: Entries,
+        tickets: Tickets | None = None,
+        keys: Sequence[str] = (),
+        features: Features | None = None,
+    ) -> tuple[Ints, int]:
+        """Write new pages from number `first`, away from zero. Returns places, and pages used."""
+        row = (1 if tickets is None else tickets.itemsize) + (
+            features.row_bytes() if features else 0
+        )
+        size = max(1, min(SLOTS, _PAGE_BYTES // row))
+        step = 1 if first > 0 else -1
+        header = _HEADER.pack(2**SLOTS - 1, *self._plan.shape)
+        written = {}
+        starts = range(0, len(ids), size)
+        for number, start in enumerate(starts):
+            page, rows = first + step * number, slice(start, start + size)
+            written[f"{LEDGER}{page}"] = entries[rows].tobytes()
+            written[f"{IDS}{page}"] = _pack(ids[rows])
+            if tickets is not None:
+                written[f"{TICKETS}{page}"] = header + tickets[rows].tobytes()
+            if keys:
+                written[f"{KEYS}{page}"] = _pack(keys[rows])
+            if features and (
+                self._plan.learners or tickets is None or tickets["asked"][rows].any()
+            ):
+                written[f"{FEATURES}{page}"] = features.take(rows).message().SerializeToString()
+        offsets, slots = np.divmod(np.arange(len(ids)), size)
+        places = (first + step * offsets) * SLOTS + slots
+        self._records.put(written)
+        self._records.place(ids, places)
+        return places, len(starts)
+
+    def ledger(self, places: Ints) -> Ledger:
+        return Ledger(self._records, places)
+
+    def scan(self, pages: Sequence[int]) -> tuple[Ints, Entries]:
+        """Every event of these pages, in order."""
+        stored = self._records.get(_names(LEDGER, pages))
+        counts = np.array(list(map(len, stored)), np.int64) // _ENTRY.itemsize
+        first_places = np.array(pages, np.int64) * SLOTS - (np.cumsum(counts) - counts)
+        places = np.repeat(first_places, counts) + np.arange(counts.sum())
+        return places, np.frombuffer(b"".join(stored), _ENTRY)
+
+    def first_kept(self, pages: range) -> int:
+        """The first of these pages that is not gone, or else their end."""
+        start, step = pages.start, 16
+        while some := range(start, min(start + step, pages.stop)):
+            for page, ledger in zip(some, self._records.get(_names(LEDGER, some)), strict=True):
+                if ledger:
+                    return page
+            start, step = some.stop, 2 * step
+        return pages.stop
+
+    def tickets(self, places: Ints) -> Tickets:
+        pages, page_of = _pages_of(places)
+        stored = self._records.get(_names(TICKETS, pages))
+        headers = list(map(_HEADER.unpack_from, stored))
+        kept = np.array([header[0] for header in headers], np.uint64)
+        before = (np.uint64(1) << (places % SLOTS).astype(np.uint64)) - np.uint64(1)
+        rows = np.bitwise_count(kept[page_of] & before).astype(np.int64)
+        starts = np.array([*accumulate(map(len, stored), initial=_HEADER.size)])[page_of]
+        data = b"".join(stored)
+        shapes = [header[1:] for header in headers]
+        if shapes.count(self._plan.shape) == len(shapes):
+            return _gather(data, starts, rows, ticket_type(self._plan, self._plan.shape))
+        tickets = np.zeros(len(places), ticket_type(self._plan, self._plan.shape))
+        for shape in set(shapes):
+            these = np.array([other == shape for other in shapes])[page_of]
+            row_type = ticket_type(self._plan, Shape(*shape))
+            tickets[these] = widen(self._plan, _gather(data, starts[these], rows[these], row_type))
+        return tickets
+
+    def texts(self, column: str, places: Ints) -> list[str]:
+        """Ids or keys."""
+        pages, page_of = _pages_of(places)
+        stored = [_unpack(data) for data in self._records.get(_names(column, pages))]
+        starts = np.array([0, *accumulate(map(len, stored))])
+        flat = list(chain.from_iterable(stored))
+        return list(map(flat.__getitem__, (starts[page_of] + places % SLOTS).tolist()))
+
+    def features(self, places: Ints) -> list[tuple[Ints, Features]]:
+        """Runs of rows whose features have one layout, for places in rising order."""
+        pages, page_of = _pages_of(places)
+        by_page = np.split(np.arange(len(places)), np.flatnonzero(np.diff(page_of)) + 1)
+        stored = zip(by_page, self._records.get(_names(FEATURES, pages)), strict=True)
+        found = [
+            (rows, Features.load(data).take(places[rows] % SLOTS)) for rows, data in stored if data
+        ]
+        runs = (list(run) for _, run in groupby(found, lambda part: part[1].layout()))
+        return [
+            (np.concatenate([p[0] for p in run]), Features.stack([p[1] for p in run]))
+            for run in runs
+        ]
+
+    def release(self, ledger: Ledger, features: bool) -> None:
+        """Let go of its pages that have nothing left to learn, and drop their `features`."""
+        done = ledger.pages_without(lambda stage: stage <= Stage.HELD)
+        self._records.done_with([f"{column}{page}" for page in done for column in _COLUMNS[1:]])
+        if features:
+            self._records.put({f"{FEATURES}{page}": b"" for page in done})
+
+    def pending(self, places: Ints) -> Bools:
+        """Which of these still lack an outcome. Their pages may be gone."""
+        known, found = self.scan(_pages_of(places)[0])
+        return np.isin(places, known[found["stage"] == Stage.PENDING])
+
+    def forget(self, places: Ints) -> None:
+        """Remove events. A page goes with its last event, and shrinks if only pending ones stay."""
+        self._records.unplace(self.texts(IDS, places))
+        ledger = self.ledger(places)
+        ledger.mark(slice(None), Stage.FORGOTTEN)
+        empty = ledger.pages_without(lambda stage: stage != Stage.FORGOTTEN)
+        self._records.put({f"{column}{page}": b"" for page in empty for column in _COLUMNS})
+        pinned = ledger.pages_without(lambda s: (s >= Stage.WAITING) & (s < Stage.FORGOTTEN))
+        self._shrink(sorted(pinned - empty))
+
+    def _shrink(self, pages: list[int]) -> None:
+        columns = (self._records.get(_names(column, pages)) for column in _COLUMNS)
+        for page, ledger, tickets, ids, keys in zip(pages, *columns, strict=True):
+            stay = np.frombuffer(ledger, _ENTRY)["stage"] != Stage.FORGOTTEN
+            kept, *shape = _HEADER.unpack_from(tickets)
+            rows = np.frombuffer(tickets, ticket_type(self._plan, Shape(*shape)), -1, _HEADER.size)
+            present = [slot for slot in range(len(stay)) if kept >> slot & 1]
+            header = _HEADER.pack(sum(1 << slot for slot in present if stay[slot]), *shape)
+            self._records.put({f"{TICKETS}{page}": header + rows[stay[present]].tobytes()})
+            for column, texts in ((IDS, ids), (KEYS, keys)):
+                if texts:
+                    left = [t * s for t, s in zip(_unpack(texts), stay.tolist(), strict=True)]
+                    self._records.put({f"{column}{page}": _pack(left)})
+
+
+def entries(count: int, stage: Stage, time: float, outcomes: Floats | float = np.nan) -> Entries:
+    made = np.empty(count, _ENTRY)
+    made["stage"], made["time"], made["outcome"] = stage, time, outcomes
+    return made
+
+
+def _pages_of(places: Ints) -> tuple[list[int], Ints]:
+    """The distinct pages, and each place's position among them."""
+    if len(places) == 1:
+        return [int(places[0]) // SLOTS], np.zeros(1, np.int64)
+    numbers = places // SLOTS
+    ordered = np.sort(numbers)
+    pages = ordered[np.diff(ordered, prepend=0) != 0]  # there is no page 0
+    return pages.tolist(), pages.searchsorted(numbers)
+
+
+def _names(column: str, pages: Sequence[int]) -> list[str]:
+    return [f"{column}{page}" for page in pages]
+
+
+def _gather(data: bytes, starts: Ints, rows: Ints, row_type: np.dtype[Any]) -> Tickets:
+    size = row_type.itemsize
+    at_any_byte = np.ndarray((len(data) - size + 1,), f"V{size}", data, strides=(1,))
+    tickets: Tickets = at_any_byte[starts + rows * size].view(row_type)
+    return tickets
+
+
+def _pack(texts: Sequence[str]) -> bytes:
+    return ("\n".join(texts) + "\n").encode()  # ids and keys have no control characters
+
+
+def _unpack(data: bytes) -> list[str]:
+    return data.decode().split("\n")[:-1] if data else [""] * SLOTS

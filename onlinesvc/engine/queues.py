@@ -1,0 +1,43 @@
+"""Queues of places, kept in records: the events in the order resolved, and those asked about."""
+
+import numpy as np
+
+from onlinesvc.core.learner import Ints
+from onlinesvc.engine.records import Records
+from onlinesvc.v1.stored_pb2 import Span
+
+_CHUNK = 256  # places in a record
+_BYTES = 8 * _CHUNK
+
+
+class Queue:
+    def __init__(self, records: Records, prefix: str, span: Span) -> None:
+        self._records, self._prefix, self.span = records, prefix, span
+
+    def __len__(self) -> int:
+        return self.span.next - self.span.first
+
+    def append(self, places: Ints) -> None:
+        chunk, used = divmod(self.span.next, _CHUNK)
+        data = self._records.one(f"{self._prefix}{chunk}") if used else b""
+        data += places.astype("<i8").tobytes()
+        pieces = (data[at : at + _BYTES] for at in range(0, len(data), _BYTES))
+        self._records.put({f"{self._prefix}{n}": piece for n, piece in enumerate(pieces, chunk)})
+        self.span.next += len(places)
+
+    def peek(self, start: int, count: int) -> Ints:
+        """Up to `count` places, from position `start` on."""
+        end = min(start + count, self.span.next)
+        stored = self._records.get(self._names(start // _CHUNK, -(-end // _CHUNK)))
+        return np.frombuffer(b"".join(stored), "<i8")[start % _CHUNK :][: max(end - start, 0)]
+
+    def take(self, count: int) -> Ints:
+        first = self.span.first
+        places = self.peek(first, count)
+        self.span.first += len(places)
+        spent = self._names(first // _CHUNK, self.span.first // _CHUNK)
+        self._records.put(dict.fromkeys(spent, b""))
+        return places
+
+    def _names(self, first: int, end: int) -> list[str]:
+        return [f"{self._prefix}{chunk}" for chunk in range(first, end)]

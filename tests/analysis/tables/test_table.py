@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from onlinesvc.analysis.tables import as_table
+from onlinesvc.errors import InvalidInput
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("a", ["1.5", "oops", "2"], "number"),
+        ("a", ["12 kg", "13 kg"], "number"),
+        ("a", ["1st", "2nd"] * 2, "text"),
+        ("a", ["4wd", "4wd", "4wd", "fwd"], "text"),
+        ("a", ["5 %", "10 %"] * 2, "number"),
+        ("a", ["#DIV/0!", "#REF!", "#NAME?", "1.5"], "number"),
+        ("a", ["1,5", "NA"], "number"),
+        ("a", ["3", "4"], "number"),
+        ("a", [None] * 3000 + ["1.5"], "number"),
+        ("a", ["NA"] * 3000 + ["1.5"], "number"),
+        ("a", ["7", "8", "9", "10", "11"], "id"),
+        ("a", ["007", "12"], "id"),
+        ("store_id", ["5", "2"], "id"),
+        ("storeId", ["5", "2"], "id"),
+        ("hybrid", ["5", "2"], "number"),
+        ("Unnamed: 0", ["5", "2"], "id"),
+        ("a", ["31/01/2024", "1.2.2024"], "date"),
+        ("a", ["2024-01", "2024Q1", "31 Jan 2024"], "date"),
+        ("Date", ["45322", "45329"], "date"),
+        ("a", ["north", "south", "3"], "text"),
+        ("a", ["", "NA", None], "empty"),
+    ],
+)
+def test_a_column_shows_its_kind(name, cells, kind):
+    assert as_table({name: cells}).kind(name) == kind
+
+
+@pytest.mark.parametrize("cell", ["about 3", "#DIV/0!", "inf", "1e999", "3 kg", "1,2,3", "2,5"])
+def test_a_bad_cell_is_named(cell):
+    table = as_table({"a": ["1.5", "2.25", cell]})
+    with pytest.raises(InvalidInput, match=f'row 2, column "a": "{cell}"'):
+        table.numbers("a")
+    values, faults = table.readable_numbers("a")
+    assert_array_equal(values, [1.5, 2.25, np.nan])
+    assert list(faults) == [2]
+
+
+def test_an_ambiguous_comma_is_settled_by_other_cells_or_refused():
+    assert as_table({"a": ["1,234"], "b": ["0.5"]}).numbers("a") == [1234]
+    assert as_table({"a": ["1,234"], "b": ["0,5"]}).numbers("a") == [1.234]
+    assert as_table({"a": ["1.234"], "b": ["0,5"]}).numbers("a") == [1234]
+    with pytest.raises(InvalidInput, match="decimal comma or a thousands comma"):
+        as_table({"a": ["1,234"], "b": ["5"]}).numbers("a")
+
+
+def test_a_name_is_found_in_any_case_and_a_wrong_one_gets_a_hint():
+    table = as_table({"Morning Consult": [1], "gbm": [2]})
+    assert table.find("morning_consult") == "Morning Consult"
+    with pytest.raises(InvalidInput, match=r'no column "gmb" \(did you mean "gbm"'):
+        table.find("gmb")
+
+
+def test_na_is_absent_unless_it_is_a_key():
+    table = as_table({"country": ["NA", "DE", "", "NA"]})
+    assert table.texts("country") == [None, "DE", None, None]
+    codes, names = table.codes("country", keep_na=True)
+    assert (codes.tolist(), names) == ([0, 1, -1, 0], ["NA", "DE"])
+
+
+@pytest.mark.parametrize(
+    "make", [dict, pd.DataFrame, pl.DataFrame, lambda c: pd.DataFrame(c).convert_dtypes()]
+)
+def test_frames_of_every_library_agree(make):
+    table = as_table(make({"a": [1.5, None], "key": [7, None], "label": ["x", None]}))
+    assert_array_equal(table.numbers("a"), [1.5, np.nan])
+    assert (table.texts("key"), table.texts("label")) == (["7", None], ["x", None])
+
+
+def test_columns_of_unequal_length_are_refused():
+    with pytest.raises(InvalidInput, match='"a" has 1 and "b" has 2'):
+        as_table({"a": [1], "b": [1, 2]})
+
+
+def test_a_question_mark_is_a_gap_among_words_as_among_numbers():
+    table = as_table({"job": ["clerk", "?"], "age": ["39", "?"]})
+    assert table.texts("job") == ["clerk", None]
+    assert_array_equal(table.numbers("age"), [39, np.nan])

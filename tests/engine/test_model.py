@@ -1,0 +1,218 @@
+"""Two servers on one store, against a model of an event's life that is a few dictionaries."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+
+from onlinesvc.engine import lookup, upkeep
+from onlinesvc.engine.feedback import feedback
+from onlinesvc.engine.pool import creation
+from onlinesvc.engine.predict import predict
+from onlinesvc.engine.settings import configure
+from onlinesvc.errors import AlreadyExists, Exhausted
+from onlinesvc.server.transactions import Transactions
+from onlinesvc.store.urls import open_store
+from onlinesvc.v1 import service_pb2 as pb
+
+ETA, WAIT, DAY = 0.5, 10_000, 86_400
+IDS, SERVERS, BITS = st.sampled_from("abcdefghijkl"), st.integers(0, 1), st.sampled_from([0.0, 1.0])
+
+
+class Model:
+    def __init__(self, silence):
+        self.silence, self.memory, self.max_pending, self.now = silence, 4, 8, 0
+        self.regrets, self.head_start, self.serving = [0.0, 0.0], [0.0, 0.0], [True, True]
+        self.events, self.waiting, self.remembered = {}, {}, []
+        self.counts = Counter()
+
+    def weights(self):
+        weights = np.exp(ETA * np.add(self.regrets, self.head_start)) * self.serving
+        return weights / weights.sum()
+
+    def predict(self, inputs):
+        new = [id_ for id_ in inputs if id_ not in self.events]
+        if any(self.events[id_]["input"] != inputs[id_] for id_ in inputs if id_ not in new):
+            raise AlreadyExists
+        unlearned = sum(event["stage"] in ("pending", "held") for event in self.events.values())
+        if new and unlearned + len(new) > self.max_pending:
+            raise Exhausted
+        for id_ in new:
+            advice = {0: inputs[id_], 1: 0.25} | ({2: 0.75} if len(self.serving) > 2 else {})
+            advice = {number: value for number, value in advice.items() if self.serving[number]}
+            value = sum(self.weights()[number] * value for number, value in advice.items())
+            self.counts["predicted"] += 1
+            self.events[id_] = {"input": inputs[id_], "advice": advice, "value": value}
+            self.events[id_] |= {
+                "stage": "pending",
+                "time": self.now,
+                "n": self.counts["predicted"],
+            }
+        values = [self.events[id_]["value"] for id_ in inputs]
+        self.feedback([(id_, self.waiting.pop(id_)[0]) for id_ in new if id_ in self.waiting])
+        return values
+
+    def feedback(self, pairs):
+        before = len(self.remembered)
+        statuses = [self._receive(*pair) for pair in pairs]
+        self.remembered[before:] = sorted(
+            self.remembered[before:], key=lambda i: self.events[i]["n"]
+        )
+        self.forget()
+        return statuses
+
+    def _receive(self, id_, outcome):
+        event = self.events.get(id_)
+        if event is None:
+            first = self.waiting.setdefault(id_, (outcome, self.now))[0]
+            return pb.WAITING if first == outcome else pb.CONFLICT
+        if event["stage"] == "expired" or (event["stage"] == "pending" and self._over(event)):
+            return pb.LATE
+        if event["stage"] != "pending":
+            return pb.DUPLICATE if event["outcome"] == outcome else pb.CONFLICT
+        event |= {"outcome": outcome, "stage": "held"}
+        if self.silence is None:
+            self._end(id_, "resolved", outcome)
+        return pb.APPLIED
+
+    def _over(self, event):
+        return event["time"] + WAIT < self.now
+
+    def _end(self, id_, stage, outcome):
+        event = self.events[id_]
+        event["stage"] = stage
+        self.remembered.append(id_)
+        self.counts["expired"] += stage == "expired"
+        if outcome is not None:
+            self.counts["resolved"] += 1
+            for number, advice in event["advice"].items():
+                self.regrets[number] += (event["value"] - outcome) ** 2 - (advice - outcome) ** 2
+
+    def expire(self):
+        for id_, event in self.events.items():
+            if event["stage"] == "held" and self._over(event):
+                self._end(id_, "resolved", event["outcome"])
+            elif event["stage"] == "pending" and self._over(event):
+                self._end(id_, "expired", self.silence)
+        self.waiting = {i: kept for i, kept in self.waiting.items() if kept[1] + DAY > self.now}
+        self.forget()
+
+    def forget(self):
+        while len(self.remembered) > self.memory:
+            del self.events[self.remembered.pop(0)]
+
+
+class Hurried:
+    """A real store whose clock can be put forward."""
+
+    def __init__(self, store):
+        self.store, self.turn, self.ahead = store, store.turn, 0
+
+    def read(self, *arguments):
+        snapshot = self.store.read(*arguments)
+        return snapshot._replace(now=snapshot.now + self.ahead)
+
+    def commit(self, *arguments):
+        snapshot = self.store.commit(*arguments)
+        return snapshot._replace(now=snapshot.now + self.ahead)
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, store, name):
+        super().__init__()
+        self.store, self.name = Hurried(store), name
+        self.servers = [Transactions(self.store, name) for _ in range(2)]
+
+    @initialize(silence=st.sampled_from([None, 0.0]))
+    def create(self, silence):
+        self.model = Model(silence)
+        pool = pb.Pool(name=self.name, rule="hedge", params={"eta": ETA}, unanswered_value=silence)
+        pool.MergeFrom(pb.Pool(wait=WAIT, memory=4, max_pending=8))
+        pool.experts.extend([pb.Expert(name="0"), pb.Expert(name="1")])
+        self.store.commit(f"pool:{self.name}", None, creation(configure(pool)))
+
+    def teardown(self):
+        self.store.store.delete(f"pool:{self.name}")
+
+    @rule(server=SERVERS, inputs=st.dictionaries(IDS, BITS, min_size=1, max_size=5))
+    def predict(self, server, inputs):
+        width = len(self.model.serving)
+        request = pb.PredictRequest(ids=inputs, experts=list("012")[:width])
+        for value in inputs.values():
+            request.advice.extend([value, 0.25, 0.75][:width])
+        stale = any(self.model.events.get(id_, {}).get("width", width) != width for id_ in inputs)
+        try:
+            if stale:
+                raise AlreadyExists
+            expected = self.model.predict(inputs)
+        except (AlreadyExists, Exhausted) as error:
+            with pytest.raises(type(error)):
+                self.servers[server].run(lambda pool: predict(pool, request))
+        else:
+            for id_ in inputs.keys() & self.model.events.keys():
+                self.model.events[id_]["width"] = width
+            reply = self.servers[server].run(lambda pool: predict(pool, request))
+            assert list(reply.values) == pytest.approx(expected)
+
+    @rule(server=SERVERS, pairs=st.lists(st.tuples(IDS, BITS), min_size=1, max_size=6))
+    def feedback(self, server, pairs):
+        request = pb.FeedbackRequest(ids=[p[0] for p in pairs], values=[p[1] for p in pairs])
+        reply = self.servers[server].run(lambda pool: feedback(pool, request))
+        assert list(reply.statuses) == self.model.feedback(pairs)
+
+    @rule(seconds=st.sampled_from([3_700, 7_400, 44_400]))
+    def pass_time(self, seconds):
+        self.model.now = self.store.ahead = self.model.now + seconds
+        for server in self.servers:
+            server.run(lambda pool: None, writes=False)  # reads the clock
+
+    @rule(server=SERVERS)
+    def expire(self, server):
+        self.servers[server].run(lambda pool: upkeep.expire(pool, pool.now))
+        self.model.expire()
+
+    @rule(server=SERVERS)
+    def restart(self, server):
+        self.servers[server] = Transactions(self.store, self.name)
+
+    @rule(server=SERVERS, memory=st.integers(1, 6), add=st.booleans(), retire=st.booleans())
+    def change(self, server, memory, add, retire):
+        model = self.model
+        request = pb.UpdatePoolRequest(memory=memory, retire=["1"] * retire)
+        model.memory, model.serving[1] = memory, model.serving[1] and not retire
+        if add and len(model.serving) == 2:
+            request.add_experts.add(name="2")
+            model.head_start.append(np.log(np.exp(ETA * np.array(model.regrets)).mean()) / ETA)
+            model.regrets.append(0.0)
+            model.serving.append(True)
+        self.servers[server].run(lambda pool: pool.update(request))
+        model.forget()
+
+    @invariant()
+    def agrees(self):
+        stats, log = Transactions(self.store, self.name).run(
+            lambda pool: (lookup.stats(pool), lookup.list_events(pool, 0)), writes=False
+        )
+        model, stages = self.model, Counter(e["stage"] for e in self.model.events.values())
+        for count in ("predicted", "resolved", "expired"):
+            assert getattr(stats.counts, count) == model.counts[count]
+        assert (stats.counts.pending, stats.counts.held) == (stages["pending"], stages["held"])
+        assert stats.counts.waiting == len(model.waiting)
+        assert list(log.ids) == list(model.events)
+        assert [expert.regret for expert in stats.experts] == pytest.approx(model.regrets)
+
+
+def test_the_pool_agrees_with_the_model(shared_store, name):
+    store = open_store(shared_store)
+    runs = settings(max_examples=30, stateful_step_count=40, phases=["generate"])
+    run_state_machine_as_test(lambda: Machine(store, name), settings=runs)
+    store.close()
