@@ -14,7 +14,7 @@ from onlinesvc.cli.connection import connect
 
 if TYPE_CHECKING:
     from onlinesvc.analysis.backtest import Backtest
-    from onlinesvc.analysis.backtest.replaying import Progress
+    from onlinesvc.analysis.backtest.running import Progress
 
 _PATIENCE = 1.0  # seconds before a progress bar appears
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.analysis.backtest.history import History
-from onlinesvc.analysis.backtest.replaying import Progress
 from onlinesvc.analysis.backtest.result import Backtest
+from onlinesvc.analysis.backtest.running import Progress
 from onlinesvc.analysis.tables.table import ROW_NAMES
 from onlinesvc.client.pool import Pool
 from onlinesvc.client.service import Client
