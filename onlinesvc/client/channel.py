@@ -5,6 +5,7 @@ import os
 import socket
 import ssl
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,16 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
 ]
+
+
+@cache
+def _keep_grpc_running() -> grpc.Channel:
+    """A channel that never connects and is never closed.
+
+    When its last channel closes, gRPC shuts down on a thread of its own. A fork at that moment
+    leaves the child, and at times the parent, waiting for a lock that nobody will release.
+    """
+    return grpc.insecure_channel("unused.invalid")
 
 
 def _authorities(file: str | os.PathLike[str]) -> bytes:
@@ -60,6 +71,7 @@ class Target:
 
     def open(self, grpc_module: Any) -> Any:
         """A channel from `grpc` or `grpc.aio`."""
+        _keep_grpc_running()
         first, *others = self._addresses
         name, options = str(first), [*_OPTIONS, ("grpc.enable_http_proxy", int(not self._local))]
         if others:  # gRPC takes a list only as numbers; certificates must name the first
