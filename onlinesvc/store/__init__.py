@@ -1,1 +1,1 @@
-"""Versioned bytes in SQLite or Redis. Knows nothing of learning; imports only `errors`."""
+"""Versioned bytes in memory, SQLite or Redis. Knows nothing of learning; imports only `errors`."""

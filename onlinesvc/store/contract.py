@@ -41,6 +41,7 @@ class Changes(NamedTuple):
     ids: Mapping[str, int] = {}  # set whether they are there or not
     dropped_ids: Sequence[str] = ()
     due: float | None = None  # replaces the space's due time
+    frees_room: bool = False  # it expires or forgets events, so a full store takes it too
 
 
 class Store(Protocol):

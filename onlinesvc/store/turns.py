@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from onlinesvc.errors import Error
 
@@ -20,6 +21,33 @@ _POLL = 0.002
 def new_token() -> str:
     """Names a version, a turn or a dump. A counter would repeat after a restore or failover."""
     return secrets.token_hex(12)
+
+
+class Queue(NamedTuple):
+    """Who waits for one space. Redis runs the same steps in scripts/turn.lua."""
+
+    tokens: str = ""  # with spaces between
+    ends: float = 0.0  # when the turn of the first does
+
+    @property
+    def first(self) -> str:
+        return self.tokens.partition(" ")[0]
+
+    def admits(self, token: str, now: float) -> bool:
+        return not self.tokens or now >= self.ends or self.first == token
+
+    def after(self, token: str, wanted: bool, now: float) -> "Queue":
+        """The queue once `token` has joined it, renewed its turn, or left."""
+        tokens, ends = self.tokens.split(), self.ends
+        if now >= ends:
+            tokens = tokens[1:] if now < ends + LENGTH else []  # or nobody waits any more
+        if not wanted:
+            tokens = [other for other in tokens if other != token]
+        elif token not in tokens:
+            tokens.append(token)
+        if tokens and (tokens[0] != self.first or now >= ends or tokens[0] == token):
+            ends = now + LENGTH
+        return Queue(" ".join(tokens), ends)
 
 
 class Turns(threading.local):

@@ -9,6 +9,7 @@ DEFAULT_URL = "sqlite:///onlinesvc.db"
 
 # Named as text, so that only the store in use is imported.
 _STORES = {
+    "memory": "onlinesvc.store.memory:MemoryStore",
     "sqlite": "onlinesvc.store.sqlite.store:SqliteStore",
     "redis": "onlinesvc.store.redis.store:RedisStore",
     "rediss": "onlinesvc.store.redis.store:RedisStore",

@@ -55,9 +55,11 @@ def slot_on_the_move(cluster):
             moving.result()
 
 
-@pytest.fixture(params=["sqlite", "redis", "cluster", "moving slot"])
+@pytest.fixture(params=["memory", "sqlite", "redis", "cluster", "moving slot"])
 def url(request, tmp_path):
-    if request.param == "sqlite":
+    if request.param == "memory":
+        yield "memory://"
+    elif request.param == "sqlite":
         yield f"sqlite:///{tmp_path}/store.db"
     elif request.param == "redis":
         yield request.getfixturevalue("server").url
@@ -79,3 +81,9 @@ def opened():
 @pytest.fixture
 def store(url, opened):
     return opened(url)
+
+
+@pytest.fixture
+def other(store, url, opened):
+    """The store as a second user has it. One in memory is shared as an object."""
+    return store if url == "memory://" else opened(url)

@@ -1,6 +1,13 @@
 """Ways of writing to a space and reading it back, shared by the store tests."""
 
+import pytest
+
 from onlinesvc.store.contract import Changes, Conflict
+
+# For a test that opens its store by URL again, as a command or another process does.
+durable = pytest.mark.parametrize(
+    "url", ["sqlite", "redis", "cluster", "moving slot"], indirect=True
+)
 
 
 def write(store, space="p", **changes):

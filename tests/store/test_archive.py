@@ -9,7 +9,7 @@ from onlinesvc.errors import AlreadyExists, Error, Exhausted, NotFound, Refused,
 from onlinesvc.store import archive
 from onlinesvc.store.contract import Changes
 from tests.redis_servers import RedisServer
-from tests.store.spaces import gather, numbered, write
+from tests.store.spaces import durable, gather, numbered, write
 
 
 @pytest.fixture
@@ -42,6 +42,7 @@ def run(command, *args, **options):
     )
 
 
+@durable
 def test_a_store_moves_to_any_other_and_back(source, source_url, store, url, tmp_path, opened):
     write(source, "big", new_ids=numbered(25_000))
     file, back = tmp_path / "backup", f"sqlite:///{tmp_path}/back.db"
@@ -53,6 +54,7 @@ def test_a_store_moves_to_any_other_and_back(source, source_url, store, url, tmp
     assert file.stat().st_mode & 0o777 == 0o600
 
 
+@durable
 def test_one_clash_stops_the_whole_restore(file, store, url):
     write(store, "p", records={"mine": b"1"})
     before = contents(store)
@@ -61,6 +63,7 @@ def test_one_clash_stops_the_whole_restore(file, store, url):
     assert contents(store) == before
 
 
+@durable
 def test_replacing_keeps_other_pools_and_their_models(source, file, store, url):
     write(store, "p", records={"mine": b"1"})
     write(store, "other")
@@ -72,6 +75,7 @@ def test_replacing_keeps_other_pools_and_their_models(source, file, store, url):
     }
 
 
+@durable
 def test_a_model_that_is_there_already_is_no_clash(source, file, store, url):
     write(store, "model:trees", records={"model": b"trees"})
     assert "2 pools and 0 models" in run(restore, file, "--store", url)

@@ -15,7 +15,7 @@ from onlinesvc.store import turns
 from onlinesvc.store.contract import Changes, Conflict, Taken
 from onlinesvc.store.urls import open_store
 from tests.redis_servers import wait_until
-from tests.store.spaces import gather, increment, numbered, write
+from tests.store.spaces import durable, gather, increment, numbered, write
 
 
 def test_a_missing_space_reads_as_empty_and_is_not_created(store):
@@ -29,10 +29,10 @@ def test_a_missing_space_reads_as_empty_and_is_not_created(store):
     assert not store.delete("p")
 
 
-def test_a_commit_is_seen_by_another_server(store, url, opened):
+def test_a_commit_is_seen_by_another_server(store, other):
     places = {"a": 2**52 - 1, "b": -(2**52) + 1}
     made = store.commit("p", None, Changes({"a": b"\0\xff", "empty": b""}, new_ids=places))
-    seen = opened(url).read("p", ["a", "empty", "b", "a"], ["b", "none", "a", "b"])
+    seen = other.read("p", ["a", "empty", "b", "a"], ["b", "none", "a", "b"])
     assert seen.version == made.version
     assert seen.records == [b"\0\xff", b"", None, b"\0\xff"]
     assert seen.places == [places["b"], 0, places["a"], places["b"]]
@@ -121,8 +121,8 @@ def test_a_space_behaves_as_two_dictionaries(store, history):
     )
 
 
-def test_racing_writers_lose_no_update(store, url, opened):
-    servers = [store, opened(url)]
+def test_racing_writers_lose_no_update(store, other):
+    servers = [store, other]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: increment(servers[n % 2]), range(200)))
     assert gather(store.dump("p")) == ({"count": b"200"}, {f"e{n}": n for n in range(1, 201)})
@@ -145,10 +145,10 @@ def test_only_the_thread_with_the_turn_commits(store):
         pool.submit(write, store).result()
 
 
-def test_the_turn_of_a_dead_writer_expires(store, url, opened, monkeypatch):
+def test_the_turn_of_a_dead_writer_expires(store, other, monkeypatch):
     monkeypatch.setattr(turns, "LENGTH", 0.3)
     write(store)
-    with opened(url).turn("p"):
+    with other.turn("p"):
         increment(store)
     assert store.read("p", ["count"]).records == [b"1"]
 
@@ -160,6 +160,7 @@ def race_on(url, stop, count):
             count.value += 1
 
 
+@durable
 def test_a_slow_writer_gets_on_beside_a_fast_process(store, url):
     context = multiprocessing.get_context("spawn")
     stop, count = context.Event(), context.Value("i")
@@ -230,8 +231,7 @@ def test_a_failed_or_unwanted_load_changes_nothing(store):
     assert store.read("p", ["a"])._replace(now=0) == (version, 0, [b"1"], [])
 
 
-def test_a_space_made_again_starts_empty(store, url, opened):
-    other = opened(url)
+def test_a_space_made_again_starts_empty(store, other):
     write(store, records={"a": b"1"}, new_ids={"x": 1})
     assert other.delete("p")
     write(other)
@@ -252,5 +252,6 @@ def test_a_space_that_survives_a_racing_delete_is_listed(store):
             assert ("p" in store.spaces()) == store.delete("p")
 
 
+@durable
 def test_the_store_says_that_it_persists(store):
     assert store.describe()["persistence"] == "every commit is synced to disk"

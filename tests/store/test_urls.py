@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from onlinesvc.errors import InvalidInput
+from onlinesvc.errors import InvalidInput, NotFound
+from onlinesvc.store.contract import Changes
 from onlinesvc.store.urls import open_store
 
 
@@ -12,6 +13,7 @@ from onlinesvc.store.urls import open_store
     [
         "hunter2.db",
         "postgres://me:hunter2@127.0.0.1/db",
+        "memory://hunter2",
         "sqlite://hunter2",
         "sqlite:///",
         "sqlite:///:memory:",
@@ -29,6 +31,13 @@ def test_a_bad_url_is_refused_and_not_repeated(url):
     with pytest.raises(InvalidInput) as caught:
         open_store(url)
     assert "hunter2" not in str(caught.value)
+
+
+def test_each_store_in_memory_is_new():
+    open_store("memory://").commit("p", None, Changes())
+    assert open_store("memory://").spaces() == {}
+    with pytest.raises(NotFound, match="new, empty store"):
+        open_store("memory://", create=False)
 
 
 def test_sqlite_does_not_import_redis(tmp_path):

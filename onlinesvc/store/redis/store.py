@@ -14,6 +14,7 @@ from onlinesvc.errors import AlreadyExists, Error, Refused, Unavailable
 from onlinesvc.store import turns
 from onlinesvc.store.contract import FORMAT, Changes, Conflict, Snapshot, Taken
 from onlinesvc.store.inbox import Inbox
+from onlinesvc.store.pieces import BYTES
 from onlinesvc.store.redis import address, fitness
 from onlinesvc.store.redis.keys import SPACES, keys
 from onlinesvc.store.redis.link import Argument, Link
@@ -21,7 +22,6 @@ from onlinesvc.store.redis.streams import Streams
 
 _RECORD, _VERSION, _DUE = b"\xff", b"\xfeversion", b"\xfedue"  # as in scripts/shared.lua
 _LEASE = 120  # seconds after which an abandoned dump or load is cleared away
-_PIECE = 4 << 20  # the bytes that a step of a dump aims at
 
 
 class RedisStore:
@@ -114,7 +114,7 @@ class RedisStore:
                     if cursor == b"0":
                         break
                     size = len(ids) + sum(map(len, flat))
-                    count = max(1, min(2 * count, 2000, count * _PIECE // size))
+                    count = max(1, min(2 * count, 2000, count * BYTES // size))
         finally:
             with suppress(Error):  # the lease runs out anyway
                 self._link.script("dump_end", both, token)

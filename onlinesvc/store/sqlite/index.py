@@ -11,6 +11,7 @@ from sqlite3 import Connection
 import orjson
 
 from onlinesvc.store.contract import Taken
+from onlinesvc.store.pieces import IDS
 from onlinesvc.store.sqlite import runs
 from onlinesvc.store.sqlite.packing import pack
 
@@ -70,7 +71,7 @@ class Index:
     def pieces(self, db: Connection, space: int) -> Iterator[dict[str, int]]:
         recent = self._view(db, space).recent
         held = compress(recent.items(), recent.values())
-        while piece := dict(islice(held, runs.PIECE)):
+        while piece := dict(islice(held, IDS)):
             yield piece
         for piece in runs.pieces(db, space):
             for name in list(filter(recent.__contains__, piece)):

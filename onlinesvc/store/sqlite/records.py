@@ -9,6 +9,7 @@ from functools import cache
 from itertools import chain, islice
 from sqlite3 import Connection
 
+from onlinesvc.store.pieces import of_records
 from onlinesvc.store.sqlite.packing import pack
 
 SCHEMA = """
@@ -17,7 +18,6 @@ CREATE TABLE IF NOT EXISTS records (
 )"""
 
 _CHUNK = 128
-_PIECE = 4 << 20  # bytes
 
 
 def get(db: Connection, space: int, names: Sequence[str]) -> list[bytes | None]:
@@ -45,15 +45,7 @@ def drop(db: Connection, space: int, names: Sequence[str], least: int = 0) -> No
 
 
 def pieces(db: Connection, space: int) -> Iterator[dict[str, bytes]]:
-    piece, size = {}, 0
-    for name, value in db.execute("SELECT name, value FROM records WHERE space = ?", (space,)):
-        piece[name] = value
-        size += len(value) + 200  # and roughly what an entry costs in memory
-        if size >= _PIECE:
-            yield piece
-            piece, size = {}, 0
-    if piece:
-        yield piece
+    return of_records(db.execute("SELECT name, value FROM records WHERE space = ?", (space,)))
 
 
 def erase_some(db: Connection, space: int) -> bool:

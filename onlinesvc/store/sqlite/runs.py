@@ -10,6 +10,7 @@ from sqlite3 import Connection
 
 import numpy as np
 
+from onlinesvc.store.pieces import IDS
 from onlinesvc.store.sqlite import filters
 from onlinesvc.store.sqlite.packing import pack, unpacked
 
@@ -24,7 +25,6 @@ CREATE TABLE IF NOT EXISTS ids (
 ) WITHOUT ROWID"""
 
 SEALED = 60_000  # ids at which a run is sealed; under a quarter of this it joins the open one
-PIECE = 20_000  # ids in a piece of a dump
 
 
 class Runs:
@@ -99,7 +99,7 @@ def pieces(db: Connection, space: int) -> Iterator[dict[str, int]]:
     rows = db.execute(
         "SELECT id, place FROM runs CROSS JOIN ids USING (run) WHERE space = ?", (space,)
     )
-    while piece := rows.fetchmany(PIECE):
+    while piece := rows.fetchmany(IDS):
         yield dict(piece)
 
 

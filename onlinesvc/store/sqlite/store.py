@@ -63,7 +63,7 @@ class SqliteStore:
             number, current, queue, turn_ends = db.execute(
                 "SELECT number, version, queue, turn_ends FROM spaces WHERE name = ?", (space,)
             ).fetchone() or (None, None, "", 0)
-            if current != version or (queue and now < turn_ends and queue.split()[0] != turn):
+            if current != version or not turns.Queue(queue, turn_ends).admits(turn, now):
                 raise Conflict
             if number is None:
                 number = _add_space(db, space, None)
@@ -164,20 +164,11 @@ class SqliteStore:
             query = "SELECT queue, turn_ends FROM spaces WHERE name = ?"
             if not (before := db.execute(query, (space,)).fetchone()):
                 return True
-            now, queue, ends = time.time(), before[0].split(), before[1]
-            first = queue[:1]
-            if now >= ends:
-                queue = queue[1:] if now < ends + turns.LENGTH else []  # or nobody waits any more
-            if not wanted:
-                queue = [other for other in queue if other != token]
-            elif token not in queue:
-                queue.append(token)
-            if queue and (queue[:1] != first or now >= ends or queue[0] == token):
-                ends = now + turns.LENGTH
-            if (after := (" ".join(queue), ends)) != before:
+            after = turns.Queue(*before).after(token, wanted, time.time())
+            if after != before:
                 update = "UPDATE spaces SET queue = ?, turn_ends = ? WHERE name = ?"
                 db.execute(update, (*after, space))
-            return bool(queue[:1] == [token])
+            return after.first == token
 
         return self._file.write(work)
 

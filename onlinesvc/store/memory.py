@@ -1,0 +1,106 @@
+"""Spaces in the memory of one process. Each store starts empty, and ends with the process."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from itertools import islice
+
+from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound
+from onlinesvc.store import pieces, turns
+from onlinesvc.store.contract import Changes, Conflict, Snapshot, Taken
+from onlinesvc.store.inbox import Inbox
+
+
+@dataclass
+class _Space:
+    version: str | None = None
+    due: float | None = None
+    records: dict[str, bytes] = field(default_factory=dict)
+    ids: dict[str, int] = field(default_factory=dict)
+    queue: turns.Queue = field(default_factory=turns.Queue)
+
+    def apply(self, changes: Changes) -> None:
+        for name in changes.dropped_records:
+            self.records.pop(name, None)
+        for id_ in changes.dropped_ids:
+            self.ids.pop(id_, None)
+        self.records.update(changes.records)
+        self.ids.update(changes.new_ids)
+        self.ids.update(changes.ids)
+        self.version, self.due = turns.new_token(), changes.due
+
+
+class MemoryStore:
+    def __init__(self, url: str = "memory://", create: bool = True) -> None:
+        if url != "memory://":
+            raise InvalidInput("write memory:// with nothing after it")
+        if not create:
+            raise NotFound("memory:// is a new, empty store each time that it is opened")
+        self._lock = threading.Lock()
+        self._spaces: dict[str, _Space] = {}
+        self._turns = turns.Turns(self._queue)
+
+    def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
+        with self._lock:
+            its = self._spaces.get(space) or _Space()
+            values, places = list(map(its.records.get, records)), [its.ids.get(i, 0) for i in ids]
+            return Snapshot(its.version, time.time(), values, places)
+
+    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
+        with self._lock:
+            its, now = self._spaces.get(space) or _Space(), time.time()
+            if its.version != version or not its.queue.admits(self._turns.token(space), now):
+                raise Conflict
+            if not its.ids.keys().isdisjoint(changes.new_ids):
+                raise Taken
+            its.apply(changes)
+            self._spaces[space] = its
+            return Snapshot(its.version, now)
+
+    def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
+        return self._turns.take(space, renew)
+
+    def spaces(self) -> dict[str, float | None]:
+        with self._lock:
+            return {name: its.due for name, its in self._spaces.items()}
+
+    def delete(self, space: str) -> bool:
+        with self._lock:
+            return self._spaces.pop(space, None) is not None
+
+    def dump(self, space: str) -> Iterator[Changes]:
+        with self._lock:
+            if not (its := self._spaces.get(space)):
+                return
+            records, ids, due = its.records.copy(), iter(its.ids.copy().items()), its.due
+        yield Changes(due=due)
+        yield from (Changes(piece, due=due) for piece in pieces.of_records(records.items()))
+        while places := dict(islice(ids, pieces.IDS)):
+            yield Changes(ids=places, due=due)
+
+    def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
+        loaded = _Space(turns.new_token())
+        for piece in pieces:
+            loaded.apply(piece)
+        with self._lock:
+            if not replace and space in self._spaces:
+                raise AlreadyExists(f'"{space}" is in the store already')
+            self._spaces[space] = loaded
+
+    def inbox(self) -> Inbox | None:
+        return None
+
+    def describe(self) -> dict[str, str]:
+        return {"store": "memory", "persistence": "none"}
+
+    def close(self) -> None:
+        pass
+
+    def _queue(self, space: str, token: str, wanted: bool) -> bool:
+        with self._lock:
+            if not (its := self._spaces.get(space)):
+                return True
+            its.queue = its.queue.after(token, wanted, time.time())
+            return its.queue.first == token
