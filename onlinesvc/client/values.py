@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onlinesvc import identity
 from onlinesvc.errors import InvalidInput
+from onlinesvc.identity import is_absent as is_absent
+from onlinesvc.identity import text as text
 
 Id = str | int
 Outcome = float | str
@@ -26,44 +29,13 @@ def reading(what: str) -> Iterator[None]:
         raise InvalidInput(f"{what}: {error}") from None
 
 
-def is_absent(value: object) -> bool:
-    """None, NaN, or pandas' NA or NaT."""
-    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
-    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")
-
-
-def text(value: object) -> str:
-    """An id, key or class as text: 7 and 7.0 are "7", and an absent one is ""."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, np.generic):
-        value = _plain(np.asarray(value))
-    if is_absent(value):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        if abs(value) > 2**53:
-            raise InvalidInput(f"{value} is a float too large to be exact; give it as text")
-        return str(int(value))
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
 def texts(what: str, values: Any) -> list[str]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InvalidInput(f"{what}: give a list, not {type(values).__name__}")
     if isinstance(values, set | frozenset):
         raise InvalidInput(f"{what}: a set has no order; give a list")
-    listed: list[Any] = _plain(values) if isinstance(values, np.ndarray) else list(values)
-    try:
-        "".join(listed)  # the quickest way to find that all are text already
-    except TypeError:
-        with reading(what):
-            return list(map(text, listed))
-    return listed
-
-
-def _plain(array: NDArray[Any]) -> Any:
-    """NumPy makes an integer of a time in nanoseconds, where pandas makes a time."""
-    return (array.astype("M8[us]") if array.dtype == "M8[ns]" else array).tolist()
+    with reading(what):
+        return identity.texts(values)
 
 
 def numbers(what: str, values: Any) -> NDArray[np.float64]:
