@@ -20,6 +20,8 @@ SIZE_OPTIONS = [
     ("grpc.max_receive_message_length", limits.MESSAGE),
 ]
 
+# A text feature of no characters is a gap, so the empty text travels as this.
+EMPTY_TEXT = "\0"
 # The field with the values, the field with their names, and the type of their array.
 FEATURE_KINDS = (
     ("numbers", "number_names", float),

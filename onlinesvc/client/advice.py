@@ -11,19 +11,20 @@ from numpy.typing import NDArray
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows
 from onlinesvc.client.values import (
-    check_aligned,
     columns_of,
     is_absent,
     labelled,
     numbers,
     text,
+    with_levels,
 )
 from onlinesvc.errors import InvalidInput
+from onlinesvc.identity import spelled_as
 from onlinesvc.names import quoted
 
 
 def add_advice(rows: Rows, roster: Roster, advice: Any) -> None:
-    columns = columns_of(advice)
+    columns = columns_of(with_levels(advice, roster.known))
     if columns is None:
         array = _cells(advice) if roster.options else numbers("advice", advice)
         if array.ndim < 2:
@@ -55,7 +56,6 @@ def _cells(advice: Any) -> NDArray[Any]:
 
 def _column(rows: Rows, name: str, values: Any) -> NDArray[np.float64]:
     what = f"advice of {quoted(name)}"
-    check_aligned(what, values, rows.ids)
     array = numbers(what, values)
     if array.shape != (len(rows.ids),):
         raise InvalidInput(f"{what}: shape {array.shape}, not one number for each of the ids")
@@ -86,6 +86,9 @@ class _Distributions:
         for at, (name, values) in enumerate(self.columns.items()):
             self._read(at, name, values)
         self.rows.headings["options"] = list(self.roster.options)
+        if (votes := self.fields.get("votes")) is not None:
+            spelled = spelled_as(self.roster.options, votes.ravel().tolist())
+            self.fields["votes"] = np.array(spelled, object).reshape(self.shape)
         for field, values in self.fields.items():
             self.rows.add(field, values)
 
@@ -99,7 +102,6 @@ class _Distributions:
 
     def _read(self, at: int, name: str, values: Any) -> None:
         what, roster = f"advice of {quoted(name)}", self.roster
-        check_aligned(what, values, self.rows.ids)
         if name in roster.detectors:
             self._field("scores")[:, at] = _column(self.rows, name, values)
             return
@@ -142,7 +144,7 @@ class _Distributions:
     ) -> None:
         """Probabilities for the named options, or for all of them by position."""
         options = self.roster.options
-        named = named or self.roster.choices.of(what, given.shape[-1])
+        named = spelled_as(options, list(named)) or self.roster.choices.of(what, given.shape[-1])
         for option in set(named) - options.keys():
             raise InvalidInput(f"{what}: {quoted(option)} is not one of {list(options)[:20]}")
         full = np.zeros((*given.shape[:-1], len(options)))

@@ -1,29 +1,33 @@
 """Putting events and outcomes into the proto's fields."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 from datetime import date
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from onlinesvc import wire
 from onlinesvc.client.advice import add_advice
+from onlinesvc.client.align import Aligner
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, new_ids
 from onlinesvc.client.values import (
     Id,
-    check_aligned,
     columns_of,
     is_absent,
+    is_pandas,
     labelled,
     numbers,
     reading,
     text,
     texts,
+    with_levels,
 )
 from onlinesvc.errors import InvalidInput
+from onlinesvc.identity import canonical, spelled_as
 from onlinesvc.names import quoted
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -52,13 +56,46 @@ def event(
 
 
 def events(roster: Roster, ids: Any, advice: Any, features: Any, keys: Any, eligible: Any) -> Rows:
+    if roster.settings.arms and isinstance(ids, int):
+        ids = new_ids(ids)
+    return _events(roster, Aligner(ids), advice, features, keys, eligible)
+
+
+def history(
+    roster: Roster, ids: Any, advice: Any, features: Any, keys: Any, given: Any, rounds: Any
+) -> tuple[Rows, Rows]:
+    """The events, and their outcomes and rounds."""
+    align = Aligner(ids)
+    if ids is None and advice is None and features is None:  # only the outcomes can be counted
+        given = align.column("outcomes", given)
+        with reading("outcomes"):
+            align.ids = new_ids(len(given))
+    rows = _events(roster, align, advice, features, keys, None)
+    answers = _outcomes(roster, Rows(rows.ids), align.column("outcomes", given))
+    if rounds is not None:
+        labels = np.array(canonical(texts("rounds", align.column("rounds", rounds))), object)
+        answers.add("rounds", np.cumsum(np.r_[False, labels[1:] != labels[:-1]][: len(labels)]))
+    return rows, answers
+
+
+def outcomes(roster: Roster, ids: Any, given: Any) -> Rows:
+    align = Aligner(ids)
+    if align.ids is None:
+        raise InvalidInput("ids: give those of the events")
+    return _outcomes(roster, Rows(align.ids), align.column("outcomes", given))
+
+
+def _events(
+    roster: Roster, align: Aligner, advice: Any, features: Any, keys: Any, eligible: Any
+) -> Rows:
+    advice, features = align.table("advice", advice), align.table("features", features)
+    keys = align.column("keys", keys)
+    if is_pandas(eligible) and eligible.ndim == 1 and not any(map(_is_list, eligible)):
+        eligible = dict(eligible.items()) if eligible.dtype.kind == "b" else list(eligible)
+    eligible = align.table("eligible", eligible)
     with reading("ids"):
-        if ids is None:
-            table = features if advice is None else advice
-            columns = columns_of(table)
-            ids = new_ids(len(next(iter(columns.values())) if columns else table))
-        counted = roster.settings.arms and isinstance(ids, int)
-        rows = Rows(new_ids(ids) if counted else texts("ids", ids))
+        table = features if advice is None else advice
+        rows = Rows(new_ids(_length(table)) if align.ids is None else align.ids)
     for what, given, add in (
         ("advice", advice, add_advice),
         ("features", features, _add_features),
@@ -67,17 +104,22 @@ def events(roster: Roster, ids: Any, advice: Any, features: Any, keys: Any, elig
     ):
         if given is not None and rows.ids:
             with reading(what):
-                check_aligned(what, given, rows.ids)
                 add(rows, roster, given)
     return rows
 
 
-def outcomes(roster: Roster, ids: Any, given: Any) -> Rows:
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str)
+
+
+def _length(table: Any) -> int:
+    return _length(next(iter(table.values()), ())) if isinstance(table, Mapping) else len(table)
+
+
+def _outcomes(roster: Roster, rows: Rows, given: Any) -> Rows:
     """What is not plainly a number goes as text, so that it gets a receipt of its own."""
     classes = roster.settings.classes
     with reading("outcomes"):
-        rows = Rows(new_ids(len(given)) if ids is None else texts("ids", ids))
-        check_aligned("outcomes", given, rows.ids)
         if not (isinstance(given, list) and classes):
             array = np.asanyarray(given)
             if array.ndim != 1:
@@ -86,6 +128,8 @@ def outcomes(roster: Roster, ids: Any, given: Any) -> Rows:
                 rows.add("values", numbers("outcomes", array))
                 return rows
         labels = texts("outcomes", given)
+        if classes:
+            labels = spelled_as(roster.options, labels)
         if "True" not in classes and {"True", "False"} & set(labels):
             pairs = zip(labels, given, strict=True)
             labels = [str(int(it)) if isinstance(it, bool | np.bool_) else to for to, it in pairs]
@@ -97,9 +141,9 @@ def _add_keys(rows: Rows, _: Roster, keys: Any) -> None:
     rows.add("keys", texts("keys", keys))
 
 
-def _add_features(rows: Rows, _: Roster, features: Any) -> None:
+def _add_features(rows: Rows, roster: Roster, features: Any) -> None:
     """The columns of a bare array are x0, x1 and so on, as in a model trained on one."""
-    columns = columns_of(features)
+    columns = columns_of(with_levels(features, roster.features))
     if columns is None:
         array = numbers("features", features)
         if array.ndim != 2:
@@ -128,7 +172,11 @@ def _feature(what: str, values: Any) -> tuple[str, NDArray[Any]]:
             blobs = [b"" if is_absent(cell) else bytes(memoryview(cell)) for cell in cells]
             return "blob", np.array(blobs, object)
         if column.dtype.kind == "M" or any(isinstance(cell, str | date) for cell in cells):
-            return "text", np.array(texts(what, column), object)
+            sent = texts(what, column)
+            if "" in sent:
+                pairs = zip(sent, cells, strict=True)
+                sent = [to or (wire.EMPTY_TEXT if isinstance(it, str) else "") for to, it in pairs]
+            return "text", np.array(sent, object)
     return "number", numbers(what, column)
 
 
@@ -139,17 +187,22 @@ def _add_eligible(rows: Rows, roster: Roster, eligible: Any) -> None:
         arms, mask = list(columns), np.array([numbers("eligible", c) for c in columns.values()]).T
     else:
         listed = [eligible] if isinstance(eligible, str) else list(eligible)
-        if all(isinstance(arm, str | Integral) and not isinstance(arm, bool) for arm in listed):
+        if not any(_is_list(arm) or isinstance(arm, bool | np.bool_) for arm in listed):
             arms = texts("eligible", listed)
         elif isinstance(next(iter(listed[0]), None), bool | np.bool_):
             mask = numbers("eligible", eligible)
             arms = roster.choices.of("eligible", mask.shape[1])
         else:
-            each = [set(texts("eligible", sorted(s) if isinstance(s, set) else s)) for s in listed]
+            each = [set(_arms(roster, some)) for some in listed]
             arms = sorted(set().union(*each))
             mask = np.array([[arm in some for arm in arms] for some in each])
     if not arms:
         raise InvalidInput("eligible: no arm is eligible")
-    rows.headings["eligible"] = arms
+    rows.headings["eligible"] = _arms(roster, arms)
     if mask is not None:
         rows.add("eligible_mask", np.broadcast_to(mask > 0, (len(rows.ids), len(arms))))
+
+
+def _arms(roster: Roster, given: Any) -> list[str]:
+    listed = list(given) if isinstance(given, Set) else given
+    return spelled_as(roster.options, texts("eligible", listed))

@@ -1,10 +1,9 @@
 """A handle on one pool."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar
-
-import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.client import encode
@@ -23,9 +22,10 @@ from onlinesvc.client.results import (
 )
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, message
-from onlinesvc.client.values import Id, Outcome, text, texts
+from onlinesvc.client.values import Id, Outcome, levels_of, text
 from onlinesvc.client.writer import AsyncWriter, BaseWriter, Writer
 from onlinesvc.errors import InvalidInput, Refused
+from onlinesvc.identity import canonical
 from onlinesvc.v1 import service_pb2 as pb
 
 T = TypeVar("T")
@@ -90,6 +90,7 @@ class BasePool(Generic[W]):
     ) -> Predictions:
         """Advice and features are each an array, a data frame, or a dict of columns."""
         self._expect(bandit=False)
+        await self._ask_features(features, timeout)
         rows = await self._encoded(encode.events, ids, advice, features, keys, None)
         return Predictions(rows.ids, await self._serve(rows, timeout))
 
@@ -141,7 +142,7 @@ class BasePool(Generic[W]):
         self, ids: Any, outcomes: Any, timeout: float | None = None
     ) -> Receipts:
         """Report outcomes. Each gets a receipt, and a malformed one does not stop the rest."""
-        rows = encode.outcomes(self._roster, texts("ids", ids), outcomes)
+        rows = encode.outcomes(self._roster, ids, outcomes)
         requests = (rows.write(pb.FeedbackRequest(pool=self.name), cut) for cut in rows.cuts())
         replies = [await self._link.call("Feedback", request, timeout) for request in requests]
         return Receipts(rows.ids, replies)
@@ -173,11 +174,9 @@ class BasePool(Generic[W]):
 
         With a `source`, the pool remembers how many of its rows it has had, and skips those.
         """
-        answers = encode.outcomes(self._roster, ids, outcomes)
-        rows = await self._encoded(encode.events, answers.ids, advice, features, keys, None)
-        if rounds is not None:
-            labels = np.array(texts("rounds", rounds), object)
-            answers.add("rounds", np.cumsum(np.r_[False, labels[1:] != labels[:-1]][: len(labels)]))
+        await self._ask_features(features, timeout)
+        given = (ids, advice, features, keys, outcomes, rounds)
+        rows, answers = await self._encoded(encode.history, *given)
         learned = skipped = 0
         for cut in self._cuts(rows, answers.columns.get("rounds")):
             request = message(pb.ObserveRequest, source=source, offset=offset + cut.start)
@@ -283,7 +282,19 @@ class BasePool(Generic[W]):
             verb = "choose" if self.arms else "predict"
             raise Refused(f"pool {names.quoted(self.name)} answers `{verb}`")
 
+    async def _ask_features(self, features: Any, timeout: float | None) -> None:
+        """A level of an index is a feature if a model names it. Learners take whatever comes."""
+        if not levels_of(features):
+            return
+        hosted = {expert.model for expert in self.settings.experts if expert.model}
+        if hosted != self._roster.models:
+            models = (await self._link.call("ListModels", pb.Empty(), timeout)).models
+            used = [model for model in models if model.reference in hosted]
+            self._roster.features = {name for model in used for name in model.features}
+            self._roster.models = hosted
+
     async def _encoded(self, write: Callable[..., T], *given: Any) -> T:
+        given = tuple(list(one) if hasattr(one, "__next__") else one for one in given)
         try:
             return write(self._roster, *given)
         except InvalidInput:  # the pool may have changed since this handle last heard
@@ -298,6 +309,8 @@ class BasePool(Generic[W]):
         )
         if len(cuts) > 1:
             names.check("ids", rows.ids, limits.ID)  # no one request might see a repeat
+            if (spelled := canonical(rows.ids)) is not rows.ids:
+                names.check("ids", spelled, sys.maxsize)
         return cuts
 
     async def _serve(self, rows: Rows, timeout: float | None) -> list[pb.PredictResponse]:

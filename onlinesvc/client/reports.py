@@ -136,7 +136,7 @@ def read_event(event: pb.Event) -> Event:
         weights=dict(zip(event.experts, event.weights, strict=True)),
         outcome=getattr(event, outcome) if outcome else None,
         features={
-            name: value
+            name: "" if value == wire.EMPTY_TEXT else value
             for field, heading, _ in wire.FEATURE_KINDS
             for name, value in zip(
                 getattr(event.features, heading),

@@ -38,6 +38,8 @@ class Roster:
         """`declared` is what the program said that the pool has."""
         self.advisers = Order("experts", _advisers(declared.experts))
         self.choices = Order("arms" if present.arms else "classes", _choices(declared))
+        self.features: set[str] = set()  # those that `models` name
+        self.models: set[str] = set()
         self.hear(present)
 
     def hear(self, pool: pb.Pool) -> None:

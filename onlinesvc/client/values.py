@@ -1,7 +1,7 @@
 """Values as Python programs hold them. Whatever has labels is read by its labels."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -51,13 +51,28 @@ def numbers(what: str, values: Any) -> NDArray[np.float64]:
         return np.asarray(array, np.float64)
 
 
+def is_pandas(values: Any) -> bool:
+    """A series or a frame."""
+    return hasattr(values, "iloc")
+
+
+def may_number_rows(index: Any) -> bool:
+    """Unnamed integers are what sorting or filtering leaves of pandas' default index."""
+    return bool(index.names == [None] and index.dtype.kind in "iu")
+
+
+def is_numbered(index: Any) -> bool:
+    """Whether it is pandas' default index, which labels nothing."""
+    return may_number_rows(index) and np.array_equal(index, np.arange(len(index)))
+
+
 def labelled(row: Any) -> Mapping[Any, Any] | None:
-    """A dict, a named tuple, or a pandas series with text for its index, as a mapping."""
+    """A dict, a named tuple, or a pandas series with an index of its own, as a mapping."""
     if isinstance(row, Mapping):
         return row
     if hasattr(row, "_asdict"):
         return dict(row._asdict())
-    if hasattr(row, "items") and all(isinstance(label, str) for label in row.index):
+    if is_pandas(row) and not (row.ndim == 1 and is_numbered(row.index)):
         return dict(row.items())
     return None
 
@@ -73,10 +88,15 @@ def columns_of(table: Any) -> dict[str, Any] | None:
     return None if headings is None else {text(name): table[name] for name in headings}
 
 
-def check_aligned(what: str, values: Any, ids: list[str]) -> None:
-    """Rows go with the ids by position. A pandas index that says otherwise is a mistake."""
-    index = getattr(values, "index", None)
-    if hasattr(index, "tolist") and type(index).__name__ != "RangeIndex":
-        labels = texts(what, index)
-        if labels != ids and len(labels) == len(ids) and set(labels) == set(ids):
-            raise InvalidInput(f"{what}: its index has the ids in another order; use `.loc[ids]`")
+def with_levels(table: Any, wanted: Container[str]) -> Any:
+    """A frame's columns, and those levels of its index that are wanted as columns."""
+    levels = [name for name in levels_of(table) if text(name) in wanted]
+    if not levels:
+        return table
+    return {name: table.index.get_level_values(name) for name in levels} | dict(table.items())
+
+
+def levels_of(table: Any) -> list[Any]:
+    """The names in a pandas frame's index."""
+    is_frame = is_pandas(table) and table.ndim == 2
+    return [name for name in table.index.names if name is not None] if is_frame else []

@@ -187,8 +187,6 @@ def test_whatever_has_labels_is_read_by_them(svc, name):
     for row in (pd.Series({"b": 10, "a": 0}), namedtuple("Row", "b a")(10, 0)):
         assert pool.predict(None, row).value == pool.predict_many(None, [row]).values[0] == 9
     assert pool.predict_many(None, np.ma.masked_equal([[1, -9999]], -9999)).values == [1]
-    with pytest.raises(onlinesvc.InvalidInput, match="another order"):
-        pool.feedback_many(["i", "j"], pd.Series({"j": 2, "i": 1}))
 
 
 def test_floats_that_could_be_votes_or_probabilities_are_refused(svc, name):
@@ -219,7 +217,7 @@ def test_an_id_is_the_same_in_any_container(svc, name):
         lambda pool: pool.predict_many([1, 2], [[1], [2]], features={"f": [b"x", "y"]}),
         lambda pool: pool.feedback_many([1, 2], [[1], [2, 3]]),
         lambda pool: pool.feedback("\ud800", 1.0),
-        lambda pool: pool.observe(None, [[1]], iter([1])),
+        lambda pool: pool.observe(None, [[1]], 1),
         lambda pool: pool.observe(None, [[1]], [1], offset=-1),
     ],
 )
