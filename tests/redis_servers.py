@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from pathlib import Path
 
 import redis
@@ -38,6 +39,8 @@ class RedisServer:
         self.url = f"redis://127.0.0.1:{self.port}"
         self.process = None
         self._args = [str(arg) for arg in extra_args]
+        if ("--appendonly", "no") in pairwise(self._args):
+            self.url += "?allow_data_loss=true"
 
     def __enter__(self):
         self.start()
@@ -89,12 +92,13 @@ class RedisServer:
 class RedisCluster:
     """Three primaries, in `nodes`."""
 
-    def __init__(self, folder, *extra_args):
+    def __init__(self, folder, *extra_args, own_args=((), (), ())):
         self._buses = [free_port() for _ in range(3)]
         self.nodes = [
             RedisServer(
                 Path(folder) / f"node{number}",
                 *("--cluster-enabled", "yes", "--cluster-port", bus, *extra_args),
+                *own_args[number],
             )
             for number, bus in enumerate(self._buses)
         ]

@@ -44,6 +44,16 @@ class Changes(NamedTuple):
     frees_room: bool = False  # it expires or forgets events, so a full store takes it too
 
 
+class Fault(NamedTuple):
+    """Why a store that answers takes no commits."""
+
+    cause: str  # a few fixed words, which anyone may be told
+    detail: str  # for the operator: where, and what to do
+
+
+FULL, READ_ONLY = "the store is full", "the store is read-only"
+
+
 class Store(Protocol):
     def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
         """The version, some records and some places, all as of one moment."""
@@ -66,7 +76,7 @@ class Store(Protocol):
         """Every space, with its due time."""
 
     def delete(self, space: str) -> bool:
-        """Remove all trace of a space, and say whether there was one."""
+        """Remove all trace of a space, even from a full store, and say whether there was one."""
 
     def dump(self, space: str) -> Iterator[Changes]:
         """A live space as of one moment, in pieces of bounded size; none if it is missing.
@@ -82,6 +92,12 @@ class Store(Protocol):
 
     def inbox(self) -> Inbox | None:
         """The streams that other programs write to, if this kind of store has them."""
+
+    def probe(self) -> Fault | None:
+        """What would stop a commit now, if anything. Changes no space, and is cheap when healthy.
+
+        Once a commit has found no room, the store counts as full until it has some to spare.
+        """
 
     def describe(self) -> dict[str, str]:
         """Facts for operators, such as whether commits reach a disk. Holds no secret."""

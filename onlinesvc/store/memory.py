@@ -9,7 +9,7 @@ from itertools import islice
 
 from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound
 from onlinesvc.store import pieces, turns
-from onlinesvc.store.contract import Changes, Conflict, Snapshot, Taken
+from onlinesvc.store.contract import Changes, Conflict, Fault, Snapshot, Taken
 from onlinesvc.store.inbox import Inbox
 
 
@@ -90,6 +90,9 @@ class MemoryStore:
             self._spaces[space] = loaded
 
     def inbox(self) -> Inbox | None:
+        return None
+
+    def probe(self) -> Fault | None:
         return None
 
     def describe(self) -> dict[str, str]:

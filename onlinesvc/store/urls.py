@@ -19,7 +19,10 @@ _STORES = {
 
 
 def open_store(url: str, *, create: bool = True) -> Store:
-    """Open a store and check that it is fit for use. Without `create`, its file must exist."""
+    """Open a store and check that it is fit to keep data.
+
+    Without `create` it is only to be read: it must exist already, and need not be durable.
+    """
     scheme = url.partition("://")[0]
     if scheme not in _STORES:
         # The URL may hold a password, so no message repeats it.

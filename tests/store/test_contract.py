@@ -252,6 +252,12 @@ def test_a_space_that_survives_a_racing_delete_is_listed(store):
             assert ("p" in store.spaces()) == store.delete("p")
 
 
+def test_a_probe_of_a_sound_store_finds_and_changes_nothing(store):
+    version = write(store)
+    assert store.probe() is None
+    assert (store.read("p").version, store.spaces()) == (version, {"p": None})
+
+
 @durable
 def test_the_store_says_that_it_persists(store):
     assert store.describe()["persistence"] == "every commit is synced to disk"

@@ -23,6 +23,7 @@ from onlinesvc.store.urls import open_store
         "redis://:1?hunter2@127.0.0.1:1",
         "redis://:hunter2@127.0.0.1:1?replica=1",
         "redis://:hunter2@127.0.0.1:1?replicas=-1",
+        "redis://:hunter2@127.0.0.1:1?allow_data_loss=maybe",
         "redis://:hunter2@127.0.0.1:1?ssl_ca_certs=ca.pem",
         "rediss://:hunter2@127.0.0.1:1?ssl_cert_reqs=maybe",
     ],

@@ -25,7 +25,7 @@ from onlinesvc.store.redis.address import Address, Node
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
 
-_LATER = {"TRYAGAIN", "CLUSTERDOWN"}  # nothing ran, and it may work in a moment
+_LATER = {"TRYAGAIN", "CLUSTERDOWN", "BUSY"}  # nothing ran, and it may work in a moment
 _REFUSALS = {"NOPERM", "WRONGTYPE", "ERR"}
 
 
@@ -40,9 +40,19 @@ class Link:
     def call(self, key: str, *command: Argument) -> Any:
         return self._route(key, command, confirm=False)
 
-    def script(self, name: str, keys: Sequence[str], *args: Argument, confirm: bool = False) -> Any:
-        """Run `scripts/NAME.lua`. With `confirm`, wait for the replicas that the URL asks for."""
-        source, digest = _script(name)
+    def script(
+        self,
+        name: str,
+        keys: Sequence[str],
+        *args: Argument,
+        confirm: bool = False,
+        when_full: bool = False,
+    ) -> Any:
+        """Run `scripts/NAME.lua`. With `confirm`, wait for the replicas that the URL asks for.
+
+        `when_full` gives the flag allow-oom to a script that has none.
+        """
+        source, digest = _script(name, when_full)
         try:
             return self._route(keys[0], ("EVALSHA", digest, len(keys), *keys, *args), confirm)
         except exceptions.NoScriptError:
@@ -76,10 +86,13 @@ class Link:
 
     def ask(self, node: Node, *command: Argument) -> Any:
         """Run a command that has no key on one node."""
-        [reply] = self._exchange(node, [command])
-        if isinstance(reply, exceptions.ResponseError):
-            raise _explain(node, reply)
-        return reply
+        return self._route(node, command, confirm=False)
+
+    def try_script(self, node: Node, name: str, *args: Argument) -> Any:
+        """Run a script with no keys on one node, in both the ways that `script` may."""
+        source, digest = _script(name, False)
+        self.ask(node, "EVAL", source, 0, *args)
+        return self.ask(node, "EVALSHA", digest, 0, *args)
 
     def discover(self) -> list[Node]:
         """A cluster's primaries. Also learns all its nodes, to stand in for a lost one."""
@@ -97,10 +110,13 @@ class Link:
                 while True:
                     idle.pop().disconnect()  # type: ignore[no-untyped-call]
 
-    def _owner(self, key: str) -> Node:
+    def _owner(self, key: str | Node) -> Node:
+        if not isinstance(key, str):
+            return key
         return self._owners.get(_slot(key), self._guide) if self._owners else self._guide
 
-    def _route(self, key: str, command: Command, confirm: bool) -> Any:
+    def _route(self, key: str | Node, command: Command, confirm: bool) -> Any:
+        """Send a command to the owner of a key, or to a given node."""
         replicas = self.address.replicas if confirm else 0
         # WAIT counts only the writes of its own connection.
         after = [("WAIT", replicas, max(1, int(self.address.timeout * 500)))] if replicas else []
@@ -142,9 +158,12 @@ class Link:
                     replies.append(connection.read_response())
                 except exceptions.ResponseError as error:
                     replies.append(error.with_traceback(None))
-        except (exceptions.ResponseError, exceptions.AuthenticationError):
+        except (exceptions.ResponseError, exceptions.AuthenticationError) as error:
             connection.disconnect()  # type: ignore[no-untyped-call]
-            # The greeting failed, and Redis's words for that can quote the password.
+            # The greeting failed, so no command was sent.
+            if isinstance(error, exceptions.ResponseError) and error.status_code in _LATER:
+                return [error.with_traceback(None)] * len(commands)
+            # Redis's words for that can quote the password.
             raise Refused(
                 f"{_name(node)} did not accept the user, password or database in the store URL"
             ) from None
@@ -182,7 +201,9 @@ def _name(node: Node) -> str:
 def _explain(node: Node, error: Exception) -> Error:
     code = getattr(error, "status_code", None)
     if code == "OOM":
-        return Exhausted(f"{_name(node)} is full: raise its maxmemory, or delete a pool")
+        return Exhausted(
+            f"{_name(node)} is full: raise its maxmemory, delete a pool, or lower a pool's memory"
+        )
     if code == "MISCONF":
         return Exhausted(f"{_name(node)} cannot write to its disk, which may be full: {error}")
     if code in _REFUSALS and isinstance(error, exceptions.ResponseError):
@@ -196,9 +217,11 @@ def _slot(key: str) -> int:
 
 
 @cache
-def _script(name: str) -> tuple[str, str]:
+def _script(name: str, when_full: bool) -> tuple[str, str]:
     """A script, with the shared definitions after its line of flags, and its digest."""
     folder = files(__package__) / "scripts"
     flags, body = (folder / f"{name}.lua").read_text().split("\n", 1)
+    if when_full:
+        flags += " flags=allow-oom"
     source = "\n".join([flags, (folder / "shared.lua").read_text(), body])
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

@@ -6,13 +6,14 @@ of it. An id is a field as it stands; other fields start with a byte that no UTF
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from itertools import chain
 
 import orjson
 
-from onlinesvc.errors import AlreadyExists, Error, Refused, Unavailable
+from onlinesvc.errors import AlreadyExists, Error, Exhausted, Refused, Unavailable
 from onlinesvc.store import turns
-from onlinesvc.store.contract import FORMAT, Changes, Conflict, Snapshot, Taken
+from onlinesvc.store.contract import FORMAT, Changes, Conflict, Fault, Snapshot, Taken
 from onlinesvc.store.inbox import Inbox
 from onlinesvc.store.pieces import BYTES
 from onlinesvc.store.redis import address, fitness
@@ -29,8 +30,9 @@ class RedisStore:
         self._link = Link(address.parse(url))
         self._turns = turns.Turns(self._queue)
         self._streams = Streams(self._link)
+        self._full = False  # since a commit found no room, until a probe finds some
         try:
-            fitness.check(self._link)
+            fitness.check(self._link, to_keep=create)
         except BaseException:
             self.close()
             raise
@@ -53,9 +55,14 @@ class RedisStore:
         args = (version or "", fresh, self._turns.token(space), *_pack(changes))
         if version is None:
             self._register(space)
-        reply = self._link.script("commit", [its.data], *args, confirm=True)
-        if reply == b"dumping":
-            reply = self._link.script("commit", [its.data, its.undo], *args, confirm=True)
+        send = partial(self._link.script, "commit", confirm=True, when_full=changes.frees_room)
+        try:
+            reply = send([its.data], *args)
+            if reply == b"dumping":
+                reply = send([its.data, its.undo], *args)
+        except Exhausted:
+            self._full = True
+            raise
         if reply == b"conflict":
             raise Conflict
         if reply == b"taken":
@@ -142,6 +149,13 @@ class RedisStore:
 
     def inbox(self) -> Inbox | None:
         return self._streams
+
+    def probe(self) -> Fault | None:
+        was_full = self._full
+        fault = fitness.probe(self._link, was_full)
+        if was_full and not fault:
+            self._full = False
+        return fault
 
     def describe(self) -> dict[str, str]:
         return fitness.describe(self._link)

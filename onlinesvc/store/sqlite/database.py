@@ -1,15 +1,18 @@
 """One SQLite file, shared by threads and processes, whose writers share a sync."""
 
+import os
+import shutil
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from onlinesvc.errors import AlreadyExists, Error, Exhausted, NotFound, Refused, Unavailable
-from onlinesvc.store.contract import FORMAT, Conflict
+from onlinesvc.store.contract import FORMAT, FULL, READ_ONLY, Conflict, Fault
+from onlinesvc.store.sqlite.reserve import Reserve, margin
 
 T = TypeVar("T")
 
@@ -18,14 +21,16 @@ _APPLICATION = int.from_bytes(b"olsv")
 _LOG_BYTES = 32 << 20  # the write-ahead log is folded into the file when it passes this
 _PAGE_BYTES = 8192
 _CACHE_KB = 32 << 10
+_TRIAL_BYTES = 4 << 20  # the most that a probe writes
+_LOW_BYTES = 256 << 10  # with less free on the disk, a probe writes
 _NO_ROOM = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 
 
 class _Job(Generic[T]):
     result: T
 
-    def __init__(self, work: Callable[[sqlite3.Connection], T]) -> None:
-        self.work = work
+    def __init__(self, work: Callable[[sqlite3.Connection], T], frees_room: bool) -> None:
+        self.work, self.frees_room = work, frees_room
         self.error: BaseException | None = None
         self.done = False
         self.wake = threading.Lock()
@@ -39,6 +44,8 @@ class Database:
         """`undone` is called after a rollback, to drop whatever was cached from the transaction."""
         self.path, self._undone = path, undone
         self._log = Path(f"{path}-wal")
+        self._reserve = Reserve(path)
+        self._full = False  # since a write found no room, until a probe finds some
         self._using = threading.Lock()  # the connection
         self._queueing = threading.Lock()  # the two below
         self._jobs: list[_Job[Any]] = []
@@ -49,13 +56,11 @@ class Database:
             if not path.parent.is_dir():
                 raise NotFound(f"there is no folder {path.parent} to hold the store")
             path.touch(mode=0o600)
-        with self._explained():
-            self._db = self._connect()
-            try:
-                self._patiently(lambda: self._prepare(schema))
-            except BaseException:
-                self._db.close()
-                raise
+        try:
+            self._open(schema)
+        except Exhausted:  # even reading needs room, for the log's index
+            self._reserve.shrink(self._reserve.size * 7 // 8)
+            self._open(schema)
 
     def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` on one moment's data."""
@@ -73,12 +78,12 @@ class Database:
             db.execute("BEGIN")
             yield db
 
-    def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def write(self, work: Callable[[sqlite3.Connection], T], frees_room: bool = False) -> T:
         """Run `work` atomically and durably. It may decline, by `Conflict`, only before it writes.
 
         One waiting thread leads: it runs all the waiting work in one transaction.
         """
-        job = _Job(work)
+        job = _Job(work, frees_room)
         with self._queueing:
             self._jobs.append(job)
             follows, self._led = self._led, True
@@ -90,9 +95,31 @@ class Database:
             raise job.error
         return job.result
 
+    def probe(self, try_room: Callable[[sqlite3.Connection, int], None]) -> Fault | None:
+        """A quota shows only in a write, so after any sign of a full disk this tries one."""
+        if not os.access(self.path, os.W_OK):
+            return Fault(READ_ONLY, f"{self.path} is gone, or may not be written")
+        if self._full or shutil.disk_usage(self.path.parent).free < _LOW_BYTES:
+            try:
+                self.write(lambda db: try_room(db, min(self._margin() // 2, _TRIAL_BYTES)))
+            except Exhausted as error:
+                return Fault(FULL, str(error))
+            self._full = False
+        return None
+
     def close(self) -> None:
         with self._using:
             self._db.close()
+
+    def _open(self, schema: str) -> None:
+        with self._explained():
+            self._db = self._connect()
+            try:
+                self._patiently(lambda: self._prepare(schema))
+                self._pages = self._count_pages()  # as of this connection's last write
+            except BaseException:
+                self._db.close()
+                raise
 
     def _lead(self) -> None:
         with self._using:
@@ -109,8 +136,12 @@ class Database:
 
     def _settle(self, jobs: list[_Job[Any]]) -> None:
         try:
-            with self._explained():
+            try:
                 self._transact(jobs)
+            except Exhausted:
+                if len(jobs) > 1:
+                    raise
+                self._retry_with_room(jobs[0])
         except BaseException as error:
             for job in jobs:
                 job.error = error
@@ -121,20 +152,71 @@ class Database:
                     self._settle([job])
 
     def _transact(self, jobs: list[_Job[Any]]) -> None:
-        self._begin()
-        try:
+        frees_room = all(job.frees_room for job in jobs)
+        with self._transaction():
             if self._log.stat().st_size > _LOG_BYTES:
                 self._checkpoint()
             for job in jobs:
                 try:
-                    job.result = job.work(self._db)
+                    job.result, job.error = job.work(self._db), None
                 except (Conflict, AlreadyExists) as declined:
                     job.error = declined
-            self._db.commit()
-        except BaseException:
-            self._undone()
-            self._db.rollback()
+            pages = self._count_pages()
+            wanted = self._reserve_for(pages) if pages > self._pages else 0
+            if wanted and not frees_room and not self._reserve.grow(wanted):
+                raise self._no_room()
+        if wanted and frees_room:  # any sooner, and the reserve could take the room for its log
+            self._reserve.grow(wanted)
+        self._pages = pages
+
+    def _retry_with_room(self, job: _Job[Any]) -> None:
+        self._make_room(keep=0 if job.frees_room else 0.5)
+        try:
+            self._transact([job])
+        except Exhausted:
+            self._full = True
             raise
+        finally:
+            if job.frees_room:
+                with suppress(Error):  # the commit's result must stand
+                    self._make_room(keep=0.5)
+
+    def _make_room(self, keep: float) -> None:
+        """Fold the log into the file and cut it short. Keep this share of the margin in reserve."""
+        with suppress(Exhausted), self._transaction():
+            self._reserve.shrink(int(keep * self._margin()))
+            self._checkpoint()
+            # The next commit restarts the log, and cuts it to this limit.
+            self._db.execute("PRAGMA journal_size_limit = 0")
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        with self._transaction():
+            self._db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+            self._reserve.grow(size := int(keep * self._margin()))
+            self._reserve.shrink(size)
+            self._pages = self._count_pages()
+
+    def _count_pages(self) -> int:
+        return int(self._db.execute("PRAGMA page_count").fetchone()[0])
+
+    def _reserve_for(self, pages: int) -> int:
+        unfolded = max(0, pages * _PAGE_BYTES - self.path.stat().st_size)
+        return unfolded + self._margin()
+
+    def _margin(self) -> int:
+        [free] = self._db.execute("PRAGMA freelist_count").fetchone()
+        return margin((self._count_pages() - free) * _PAGE_BYTES)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._explained():
+            self._begin()
+            try:
+                yield
+                self._db.commit()
+            except BaseException:
+                self._undone()
+                self._db.rollback()
+                raise
 
     def _begin(self) -> None:
         self._patiently(lambda: self._db.execute("BEGIN IMMEDIATE"))
@@ -154,7 +236,7 @@ class Database:
     def _connect(self, timeout: float = 0) -> sqlite3.Connection:
         return sqlite3.connect(
             f"{self.path.as_uri()}?mode=rw",
-            timeout,
+            timeout=timeout,
             uri=True,
             isolation_level=None,
             check_same_thread=False,
@@ -214,10 +296,16 @@ class Database:
 
     def _explain(self, error: Exception) -> Error:
         if getattr(error, "sqlite_errorname", "") in _NO_ROOM:
-            return Exhausted(f"cannot write to {self.path}: its disk or quota is full ({error})")
+            return self._no_room()
         if _code(error) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             return Refused(f"{self.path} is not an onlinesvc store, or is damaged: {error}")
         return Unavailable(f"the store {self.path} is unavailable: {error}")
+
+    def _no_room(self) -> Exhausted:
+        return Exhausted(
+            f"cannot write to {self.path}: its disk or quota is full. Make room on it, delete a "
+            "pool, or lower a pool's memory"
+        )
 
 
 def _code(error: BaseException | None) -> int:

@@ -54,6 +54,12 @@ def erase_some(db: Connection, space: int) -> bool:
     return db.execute(f"DELETE FROM records WHERE rowid IN ({some})", (space,)).rowcount > 0
 
 
+def try_room(db: Connection, size: int) -> None:
+    """Write so many bytes and take them out again. No space has the number 0."""
+    db.execute("INSERT INTO records VALUES (0, '', randomblob(?))", (size,))
+    db.execute("DELETE FROM records WHERE space = 0")
+
+
 @cache
 def _select(count: int) -> str:
     one = "(SELECT value FROM records WHERE space = ?1 AND name = ?{})"

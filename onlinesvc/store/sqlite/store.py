@@ -10,7 +10,7 @@ from sqlite3 import Connection
 
 from onlinesvc.errors import AlreadyExists, Error, InvalidInput, Unavailable
 from onlinesvc.store import turns
-from onlinesvc.store.contract import Changes, Conflict, Snapshot
+from onlinesvc.store.contract import Changes, Conflict, Fault, Snapshot
 from onlinesvc.store.inbox import Inbox
 from onlinesvc.store.sqlite import index
 from onlinesvc.store.sqlite import records as table
@@ -78,7 +78,7 @@ class SqliteStore:
             table.put(db, number, changes.records)
             return Snapshot(fresh, now)
 
-        return self._file.write(work)
+        return self._file.write(work, changes.frees_room)
 
     def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
         return self._turns.take(space, renew)
@@ -93,7 +93,7 @@ class SqliteStore:
         return found
 
     def delete(self, space: str) -> bool:
-        existed = self._file.write(partial(_unname, space))
+        existed = self._file.write(partial(_unname, space), frees_room=True)
         self._sweep()
         return existed
 
@@ -148,6 +148,9 @@ class SqliteStore:
     def inbox(self) -> Inbox | None:
         return None
 
+    def probe(self) -> Fault | None:
+        return self._file.probe(table.try_room)
+
     def describe(self) -> dict[str, str]:
         return {
             "store": "sqlite",
@@ -170,7 +173,7 @@ class SqliteStore:
                 db.execute(update, (*after, space))
             return after.first == token
 
-        return self._file.write(work)
+        return self._file.write(work, frees_room=True)  # or such a commit could not get its turn
 
     def _sweep(self, loaded: int | None = None) -> None:
         """Erase the nameless spaces that are due, a little at a time."""
@@ -186,7 +189,7 @@ class SqliteStore:
                     db.execute("DELETE FROM spaces WHERE number = ?", row)
             return row is not None
 
-        while self._file.write(step):
+        while self._file.write(step, frees_room=True):
             pass
 
 

@@ -4,13 +4,15 @@ import signal
 import socket
 import subprocess
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from itertools import islice
 
 import pytest
+from redis import ResponseError
 
 from onlinesvc.errors import Exhausted, Refused, Unavailable
-from onlinesvc.store.contract import Changes
+from onlinesvc.store.contract import FULL, Changes
 from onlinesvc.store.redis import store as redis_store
 from onlinesvc.store.urls import open_store
 from tests.redis_servers import RedisCluster, RedisServer, free_port, wait_until
@@ -43,12 +45,66 @@ def test_every_node_of_a_cluster_is_checked(cluster):
         (("--appendonly", "no"), "none"),
         (("--appendonly", "no", "--save", "60 1"), "snapshots only"),
         (("--appendfsync", "everysec"), "everysec"),
+        (("--no-appendfsync-on-rewrite", "yes"), "no-appendfsync-on-rewrite: a crash"),
         (("--maxmemory-policy", "volatile-lru", *NO_CONFIG), "sync unknown"),
     ],
 )
 def test_persistence_is_reported(tmp_path, opened, args, said):
     with RedisServer(tmp_path, *args) as server:
         assert said in opened(server.url).describe()["persistence"]
+
+
+@pytest.mark.parametrize("args", [(), ("--save", "3600 1"), NO_CONFIG])
+def test_a_redis_with_no_log_is_refused_unless_meant_and_can_be_backed_up(tmp_path, opened, args):
+    with RedisServer(tmp_path, "--appendonly", "no", *args) as server:
+        plain = server.url.partition("?")[0]
+        for url in (plain, f"{plain}?allow_data_loss=false"):
+            with pytest.raises(Refused, match=r"appendonly yes.*\?allow_data_loss=true"):
+                open_store(url)
+        write(opened(f"{plain}?allow_data_loss=true"))
+        with closing(open_store(plain, create=False)) as store:
+            assert store.spaces() == {"p": None}
+
+
+def test_the_command_in_that_refusal_makes_redis_fit(tmp_path, opened):
+    with RedisServer(tmp_path, "--appendonly", "no", "--appendfsync", "everysec") as server:
+        plain = server.url.partition("?")[0]
+        with pytest.raises(Refused) as refusal:
+            open_store(plain)
+        server.call(*str(refusal.value).split("`")[1].split())
+        assert opened(plain).describe()["persistence"] == "every commit is synced to disk"
+
+
+def test_one_full_shard_makes_a_cluster_full(cluster, opened):
+    store = opened(cluster.url)
+    cluster.nodes[2].call("CONFIG", "SET", "maxmemory", 1)
+    try:
+        cause, detail = store.probe()
+        assert (cause, str(cluster.nodes[2].port) in detail) == (FULL, True)
+    finally:
+        cluster.nodes[2].call("CONFIG", "SET", "maxmemory", 0)
+    assert store.probe() is None
+
+
+def test_a_redis_that_is_busy_while_a_database_is_selected_is_waited_for(tmp_path, opened):
+    def busy():
+        try:
+            return not server.call("PING")
+        except ResponseError:
+            return True
+
+    with RedisServer(tmp_path, "--busy-reply-threshold", 1) as server, ThreadPoolExecutor() as pool:
+        pool.submit(server.call, "EVAL", "while true do end", 0)
+        try:
+            wait_until(busy, "the script to start")
+            with pytest.raises(Unavailable, match="BUSY"):
+                open_store(f"{server.url}/3?socket_timeout=0.5")
+            opening = pool.submit(opened, f"{server.url}/3?socket_timeout=60")
+            assert not wait([opening], timeout=0.2).done
+        finally:
+            server.call("SCRIPT", "KILL")
+        write(opening.result())
+        assert server.call("INFO", "keyspace").keys() == {"db3"}
 
 
 def test_an_unknown_format_is_refused_untouched(server):
@@ -58,17 +114,58 @@ def test_an_unknown_format_is_refused_untouched(server):
     assert server.call("KEYS", "*") == [b"onlinesvc:spaces"]
 
 
+def certified(folder, name):
+    """A self-signed certificate for a name, and the arguments that make Redis use it."""
+    key, certificate = folder / "key.pem", folder / "cert.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj"
+    rest = [
+        f"/CN={folder.name}",
+        "-addext",
+        f"subjectAltName={name}",
+        "-keyout",
+        key,
+        "-out",
+        certificate,
+    ]
+    subprocess.run([*request.split(), *rest], check=True, capture_output=True)
+    return certificate, (
+        *("--tls-cert-file", certificate, "--tls-key-file", key),
+        *("--tls-ca-cert-file", certificate, "--tls-auth-clients", "no"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("others", "accepted"), [("DNS:localhost", True), ("IP:127.0.0.1", True), ("DNS:else", False)]
+)
+def test_a_tls_cluster_that_announces_addresses_may_show_the_name_in_the_url(
+    tmp_path, opened, others, accepted
+):
+    (tmp_path / "others").mkdir()
+    mine, theirs = certified(tmp_path, "DNS:localhost"), certified(tmp_path / "others", others)
+    trusted = tmp_path / "trusted.pem"
+    trusted.write_text(mine[0].read_text() + theirs[0].read_text())
+    ports = [free_port() for _ in range(3)]
+    by_address = ("--cluster-announce-ip", "127.0.0.1")
+    own = [
+        (*args, "--tls-port", port, "--cluster-announce-port", port, *by_address)
+        for (_, args), port in zip([mine, theirs, theirs], ports, strict=True)
+    ]
+    with RedisCluster(tmp_path, own_args=own):
+        url = f"rediss+cluster://localhost:{ports[0]}?ssl_ca_certs={trusted}"
+        if not accepted:
+            with pytest.raises(Unavailable, match="mismatch"):
+                open_store(url)
+            return
+        store = opened(url)
+        for n in range(20):
+            write(store, f"pool:{n}")
+        assert (len(store.spaces()), store.probe()) == (20, None)
+        assert store.describe()["address"] == ", ".join(sorted(f"127.0.0.1:{p}" for p in ports))
+
+
 def test_a_password_and_tls_work_and_stay_secret(tmp_path, opened):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-keyout", key, "-out", certificate]
-    subprocess.run([*request.split(), *names, *files], check=True, capture_output=True)
-    with RedisServer(
-        tmp_path,
-        *("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key),
-        *("--tls-auth-clients", "no", "--requirepass", "hunter/2"),
-    ):
+    (certificate, tls), port = certified(tmp_path, "IP:127.0.0.1"), free_port()
+    with RedisServer(tmp_path, "--tls-port", port, *tls, "--requirepass", "hunter/2"):
         url = f"rediss://:hunter%2F2@127.0.0.1:{port}/3?ssl_ca_certs={certificate}"
         store = opened(url)
         increment(store)
@@ -92,6 +189,7 @@ def test_a_user_confined_to_our_keys_can_work(tmp_path, opened):
         store.load("q", store.dump("p"), replace=False)
         assert store.delete("p")
         assert store.spaces() == {"q": None}
+        assert store.probe() is None
         assert "sync unknown" in store.describe()["persistence"]
 
 

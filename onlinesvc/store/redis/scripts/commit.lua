@@ -1,7 +1,8 @@
 #!lua
 -- KEYS: the space, and its undo hash once the caller has been told 'dumping'.
 -- ARGV: the expected version, the new one, the caller's turn, then the changes.
--- With no allow-oom flag, a full Redis refuses this before it starts and never halfway.
+-- With no allow-oom flag, a full Redis refuses this before it starts and never halfway. A commit
+-- that frees room is sent with that flag.
 local space, undo = KEYS[1], KEYS[2]
 local now = microseconds()
 local version, queue, turn_ends, dump_ends =
