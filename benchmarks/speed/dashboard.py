@@ -4,18 +4,15 @@ import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
-import prometheus_client
 
 import onlinesvc
-from benchmarks.measure import Line, rate
-from onlinesvc.server.metrics import Meter
-from onlinesvc.v1 import service_pb2 as pb
+from benchmarks.measure import Line
 from tests.browser import browser
 from tests.pages import get
 from tests.servers import ProcessServer
@@ -69,31 +66,7 @@ def predictions(pool: onlinesvc.Pool, url: str) -> tuple[float, float]:
     return statistics.mean(rates[True]), statistics.mean(rates[False])
 
 
-def counting() -> Line:
-    meter, reply = Meter(), pb.PredictResponse(values=[1.0])
-    calls = meter.calls["Predict"]
-    count, events = (prometheus_client.Counter(name, "", registry=None) for name in "ab")
-    seconds = prometheus_client.Histogram("c", "", registry=None)
-
-    def ours() -> None:
-        started = time.perf_counter()
-        meter.reply(reply)
-        calls.finish("OK", started)
-
-    def theirs() -> None:
-        started = time.perf_counter()
-        events.inc(len(reply.values))
-        count.inc()
-        seconds.observe(time.perf_counter() - started)
-
-    def speed(record: Callable[[], None]) -> float:
-        return rate(lambda: [record() for _ in range(50_000)], 50_000)
-
-    return Line("counting a call", speed(ours), "calls/s", "prometheus_client", speed(theirs))
-
-
 def lines() -> Iterator[Line]:
-    yield counting()
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessServer(folder, f"sqlite:///{folder}/pools.db") as server,

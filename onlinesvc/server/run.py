@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from onlinesvc import addresses, wire
 from onlinesvc.addresses import Address
-from onlinesvc.errors import Error, InvalidInput, Unavailable
+from onlinesvc.errors import InvalidInput, Unavailable
 from onlinesvc.server import rpc
 from onlinesvc.server.access import Access, Gate, Role
+from onlinesvc.server.health import Health
 from onlinesvc.server.ingestion import ingest
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
@@ -27,7 +28,6 @@ from onlinesvc.server.web.site import Site
 from onlinesvc.store.urls import DEFAULT_URL, open_store
 
 log = logging.getLogger(__name__)
-_SURVEY_SECONDS = 1.0
 _GRACE_SECONDS = 8.0  # under the ten that Docker allows
 _OPTIONS = [
     *wire.SIZE_OPTIONS,
@@ -80,7 +80,7 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
             interceptors=[Gate(access, meter)] if access.required else None,
             options=_OPTIONS,
         )
-        checks = health.aio.HealthServicer()
+        checks = Health(pools, meter)
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         names = [wire.SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)
@@ -94,8 +94,7 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
             raise Unavailable(
                 f"cannot listen on {options.listen}: the port is in use, or the address is wrong"
             ) from None
-        await pools.list()  # so that the first page and the first scrape have every pool
-        await _report_health(checks, True)
+        await checks.survey()  # so that the first check is true, and the first page has every pool
         # HTTP closes last, so that a proxy's check passes while the calls under way finish.
         last = await stack.enter_async_context(AsyncExitStack())
         await server.start()
@@ -107,7 +106,7 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
             site = Site(pools, meter, Guard(access, options.http_names.split(",")))
             url = await last.enter_async_context(site.listening(http, tls))
 
-        stack.push_async_callback(_cancel, asyncio.create_task(_watch(pools, checks, meter)))
+        stack.push_async_callback(_cancel, asyncio.create_task(checks.follow()))
         if pools.inbox:
             draining = asyncio.create_task(ingest(pools, pools.inbox, meter))
             stack.push_async_callback(_cancel, draining)
@@ -131,30 +130,6 @@ def _tls(options: Options) -> ssl.SSLContext | None:
             f"cannot use {options.tls_cert} with {options.tls_key}: {error}"
         ) from None
     return context
-
-
-async def _watch(pools: Pools, checks: health.aio.HealthServicer, meter: Meter) -> None:
-    """Survey the store now and then; health follows it."""
-    while True:
-        was_up = meter.store_up
-        try:
-            await pools.survey()
-            meter.store_up = True
-            if not was_up:
-                log.info("the store is back")
-        except Exception as error:
-            meter.store_up = False
-            if was_up:
-                log.error("the store is down: %s", error, exc_info=not isinstance(error, Error))
-        if meter.store_up != was_up:
-            await _report_health(checks, meter.store_up)
-        await asyncio.sleep(_SURVEY_SECONDS)
-
-
-async def _report_health(checks: health.aio.HealthServicer, up: bool) -> None:
-    status = health_pb2.HealthCheckResponse
-    for service in ("", wire.SERVICE.full_name):
-        await checks.set(service, status.SERVING if up else status.NOT_SERVING)
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:

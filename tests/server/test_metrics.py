@@ -56,10 +56,12 @@ def test_calls_events_and_receipts_are_counted(server):
         ("receipts_total", "LATE"): 0,
         ("queue_bytes",): 0,
         ("store_up",): 1,
+        ("store_writable",): 1,
         ("pools",): 2,
     }
     found = scrape(server.url)
     assert {key: found.get(key) for key in expected} == expected
+    assert not [key for key in found if key[0].endswith("_created")]
     assert found["call_seconds_sum", "Feedback"] > 0
 
 
@@ -82,7 +84,7 @@ def test_receipts_add_up_in_batches_of_any_size(batches):
     meter = Meter()
     for statuses in batches:
         meter.reply(pb.FeedbackResponse(statuses=statuses))
-    [receipts] = [metric for metric in meter.collect() if metric.name == "onlinesvc_receipts"]
+    [receipts] = [m for m in meter.registry.collect() if m.name == "onlinesvc_receipts"]
     counted = Counter({sample.labels["status"]: sample.value for sample in receipts.samples})
     assert counted == Counter(status for statuses in batches for status in statuses)
 

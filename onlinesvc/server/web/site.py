@@ -10,12 +10,7 @@ from typing import Any
 import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import (
-    CONTENT_TYPE_PLAIN_0_0_4,
-    CollectorRegistry,
-    ProcessCollector,
-    generate_latest,
-)
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 
 from onlinesvc.addresses import Address
 from onlinesvc.analysis import charts
@@ -44,10 +39,8 @@ class Site:
     def __init__(self, pools: Pools, meter: Meter, guard: Guard) -> None:
         self._pools, self._meter, self._guard = pools, meter, guard
         self._census = Census(pools)
-        self._registry = CollectorRegistry()
-        self._registry.register(meter)
-        self._registry.register(self._census)
-        ProcessCollector(registry=self._registry)
+        meter.registry.register(self._census)
+        ProcessCollector(registry=meter.registry)
 
     @asynccontextmanager
     async def listening(self, address: Address, tls: ssl.SSLContext | None) -> AsyncIterator[str]:
@@ -105,21 +98,19 @@ class Site:
     async def _ready(self, request: web.Request) -> web.Response:
         if self._pools.stopping.is_set():
             raise Unavailable("the server is stopping")
-        self._check_store()
+        if self._meter.store_fault:
+            raise Unavailable(self._meter.store_fault)
         return await self._live(request)
-
-    def _check_store(self) -> None:
-        if not self._meter.store_up:
-            raise Unavailable("the store is down")
 
     async def _metrics(self, _: web.Request) -> web.Response:
         if self._meter.store_up:
             await self._census.advance()
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=generate_latest(self._registry), headers=headers)
+        return web.Response(body=generate_latest(self._meter.registry), headers=headers)
 
     async def _list(self, request: web.Request) -> web.Response:
-        self._check_store()
+        if not self._meter.store_up:
+            raise Unavailable("the store is down")
         wanted, page = request.query.get("find", "").casefold(), request.query.get("page", "1")
         if not page.isdecimal() or len(page) > 9:
             raise InvalidInput("page: it must be a whole number")
