@@ -1,10 +1,11 @@
 """Tables as people save them: read from any common file, pipe or data frame, and written safely.
 
-It imports polars, and of this project only `errors`.
+It imports polars, and of this project only `errors` and `identity`.
 """
 
-from onlinesvc.analysis.tables.cells import lookalikes, time_orders
+from onlinesvc.analysis.tables.cells import doubts_about_spelling, lookalikes, time_orders
 from onlinesvc.analysis.tables.frames import as_table
+from onlinesvc.analysis.tables.matching import paired
 from onlinesvc.analysis.tables.reading import read_pieces, read_table
 from onlinesvc.analysis.tables.table import Kind, Table, folded
 from onlinesvc.analysis.tables.writing import replacing, write_table
@@ -13,8 +14,10 @@ __all__ = [
     "Kind",
     "Table",
     "as_table",
+    "doubts_about_spelling",
     "folded",
     "lookalikes",
+    "paired",
     "read_pieces",
     "read_table",
     "replacing",

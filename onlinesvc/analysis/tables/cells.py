@@ -25,6 +25,7 @@ DATE = (
     rf"|\d{{4}}[- ]?[QWM]\d\d?|Q\d[- ]\d{{4}}|(\d\d?[- ])?{_MONTH}[- ]\d.*)$"
 )
 NUMBER = r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?"
+EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}( ?%)?$"  # a decimal, or thousands
 # These two are refused by their line, where a word would make its column one of text.
 FORMULA_ERROR = r"^#[a-z/0]+[!?]$"
 QUANTITY = r"^[-+]?\d[\d.,]*( ?[^\d\s]{1,5})?$"
@@ -104,6 +105,15 @@ def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
         if first != text:
             return first, text
     return None
+
+
+def doubts_about_spelling(texts: Iterable[str], plural: str) -> list[str]:
+    """A note, if two keys or arms may be meant as one."""
+    if not (pair := lookalikes(texts)):
+        return []
+    same = unicodedata.normalize("NFC", pair[0]) == unicodedata.normalize("NFC", pair[1])
+    first, second = map(ascii if same else repr, pair)
+    return [f"{first} and {second} count as two {plural}. If they are one, spell them alike."]
 
 
 def time_orders(labels: Sequence[str]) -> list[NDArray[np.int64]]:

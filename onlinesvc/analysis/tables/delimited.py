@@ -8,16 +8,15 @@ from itertools import islice
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from onlinesvc.analysis.tables import header
-from onlinesvc.analysis.tables.body import cut_out, grid
-from onlinesvc.analysis.tables.cells import Mark, restore
+from onlinesvc.analysis.tables.body import Body, Lines, grid
+from onlinesvc.analysis.tables.cells import restore
 from onlinesvc.analysis.tables.table import Table
 from onlinesvc.errors import InvalidInput
 
 OnFault = Callable[[InvalidInput], None]
-Body = tuple[pl.DataFrame, NDArray[np.int64]]  # cells, and the line of each row
+Cells = tuple[pl.DataFrame, Lines]  # cells, and the line of each row
 
 LONGEST_ROW = 1 << 24  # bytes
 _SEPARATORS = "\t;,|"  # of two that fit equally, the first is the less likely inside a cell
@@ -45,28 +44,32 @@ class Delimited:
             rows.append(row)
             lines.append(reader.line_num + 1)
         found = header.find_header(rows, source)
-        self._names, self.notes, self.first_line = found.names, found.notes(lines), lines[found.end]
+        self._names, self._notes = found.names, found.notes(lines)
+        self.first_line = lines[found.end]
         self.offset = sum(len(line.encode()) for line in raw[: self.first_line - 1])
-        self._mark: Mark | None = "," if self._separator == ";" else None
+        self._body = Body(self._names, source, semicolons=self._separator == ";")
 
-    def table(self, data: bytes, first_line: int, *, whole: bool = False) -> Table:
-        """The rows of some lines. `whole` says that they are all there are."""
-        body, lines = self._by_polars(data, first_line) or self._by_csv(data, first_line)
+    def table(self, data: bytes, first_line: int) -> Table:
+        """The rows of the next lines."""
+        cells, lines = self._by_polars(data, first_line) or self._by_csv(data, first_line)
         if b"'" in data:
-            body = pl.DataFrame([restore(column) for column in body])
-        table = cut_out(self._names, body, lines, self._source, self._mark, whole=whole)
-        table.notes[:0] = self.notes
-        self._mark = table.decimal_mark
+            cells = pl.DataFrame([restore(column) for column in cells])
+        table = self._body.table(cells, lines)
+        table.notes[:0] = self._notes
         return table
 
-    def _by_polars(self, data: bytes, first_line: int) -> Body | None:
+    def closing_notes(self) -> list[str]:
+        return self._body.closing_notes()
+
+    def _by_polars(self, data: bytes, first_line: int) -> Cells | None:
         """The quick way, for lines that are each one regular row."""
         quoted = b'"' in data
         if self._separator == " " or (quoted and f'{self._separator} "'.encode() in data):
             return None
         try:
             body = pl.read_csv(
-                data,
+                b"\n" + data,  # or polars would take a first cell such as x^2 for a zlib header
+                skip_lines=1,
                 has_header=False,
                 separator=self._separator,
                 schema=dict.fromkeys(map(str, range(len(self._names))), pl.String),
@@ -77,7 +80,7 @@ class Delimited:
             return None
         return body, np.arange(first_line, first_line + len(body))
 
-    def _by_csv(self, data: bytes, first_line: int) -> Body:
+    def _by_csv(self, data: bytes, first_line: int) -> Cells:
         width = len(self._names)
         reader = csv.reader(
             io.StringIO(data.decode(), newline="\n"),

@@ -88,16 +88,17 @@ def _header_position(content: list[tuple[int, Row]]) -> int:
 
 
 def _has_units(rows: list[Row]) -> bool:
-    """Whether the first row has words, and nothing else, above columns of numbers."""
-    if len(rows) < 3 or any(map(is_value, filled(rows[0]))):
+    """Whether the first row has words or dashes, and no value, above columns of numbers."""
+    if len(rows) < 2 or len(rows[1]) < 2 or any(map(is_value, filled(rows[0]))):
         return False
-    below = [
-        filled([row[i] for row in rows[1:] if i < len(row)])
-        for i, cell in enumerate(rows[0])
-        if filled([cell]) and cell.strip().lower() not in cells.NO_NUMBER
-    ]
-    # One word among numbers is more likely a bad cell.
-    return sum(bool(column) and all(map(is_value, column)) for column in below) > 1
+    words, above_numbers = 0, []
+    for i, cell in enumerate(rows[0]):
+        if filled([cell]):
+            below = filled([row[i] for row in rows[1:] if i < len(row)])
+            above_numbers.append(bool(below) and all(map(is_value, below)))
+            words += above_numbers[-1] and cell.strip().lower() not in cells.NO_NUMBER
+    # In a row that also has a label, one word among numbers is more likely a bad cell.
+    return all(above_numbers) or (words > 1 and len(rows) > 2)
 
 
 def _lacks_row_names(names: list[str], rows: list[Row]) -> bool:

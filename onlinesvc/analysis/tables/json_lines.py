@@ -24,7 +24,7 @@ class JsonLines:
         self._source, self._on_fault = source, on_fault
         self._names: dict[str, Any] = {}
 
-    def table(self, data: bytes, first_line: int, *, whole: bool = False) -> Table:
+    def table(self, data: bytes, first_line: int) -> Table:
         """The rows of some lines."""
         rows, lines = [], []
         for line, text in enumerate(data.decode().split("\n"), first_line):
@@ -44,6 +44,9 @@ class JsonLines:
             for name in self._names
         }
         return Table(columns, np.array(lines, np.int64), self._source)
+
+    def closing_notes(self) -> list[str]:
+        return []
 
 
 def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:

@@ -24,6 +24,7 @@ from onlinesvc.analysis.tables.delimited import (
     OpenQuote,
     shows_layout,
 )
+from onlinesvc.analysis.tables.formats import refuse_foreign
 from onlinesvc.analysis.tables.frames import as_table
 from onlinesvc.analysis.tables.json_lines import JsonLines
 from onlinesvc.analysis.tables.table import Table
@@ -46,21 +47,26 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     """All of a file, or of standard input for "-"."""
     with _opened(path) as (stream, source):
         data = stream.read()
+    refuse_foreign(data[:_BLOCK], source)
     if data.startswith((_PARQUET, *_WORKBOOKS)):
         return _read_binary(data, source)
     if not data.isascii() or b"\r" in data or b"\0" in data:
         data = b"".join(_as_utf8(iter([data]), source))
     parser = _parser(data, source, _refuse)
-    return parser.table(data[parser.offset :], parser.first_line, whole=True)
+    table = parser.table(data[parser.offset :], parser.first_line)
+    table.notes += parser.closing_notes()
+    return table
 
 
 def read_pieces(path: str | os.PathLike[str], on_fault: OnFault = _refuse) -> Iterator[Table]:
     """The rows of CSV or JSON Lines as they arrive, in bounded memory. Other formats come whole.
 
-    A line that is no row is an error, unless `on_fault` takes that error and returns.
+    Together they are the rows of `read_table`. A last piece may have notes and no rows. A line
+    that is no row is an error, unless `on_fault` takes that error and returns.
     """
     with _opened(path) as (stream, source):
         first = stream.read1(_BLOCK)
+        refuse_foreign(first, source)
         if first.startswith((_PARQUET, *_WORKBOOKS)):
             yield _read_binary(first + stream.read(), source)
             return
@@ -84,6 +90,10 @@ def read_pieces(path: str | os.PathLike[str], on_fault: OnFault = _refuse) -> It
                     yield piece
             if len(held) > LONGEST_ROW:
                 raise InvalidInput(f"{source}, line {line}: longer than {LONGEST_ROW >> 20} MB")
+        if parser and (notes := parser.closing_notes()):
+            last = parser.table(b"", line)
+            last.notes += notes
+            yield last
 
 
 @contextmanager
@@ -131,7 +141,7 @@ def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
 
 
 def _is_json(data: bytes) -> bool:
-    return bool(re.match(rb"\s*(\[\s*)?\{", data))
+    return bool(re.match(rb"\s*\{", data))
 
 
 def _parser(data: bytes, source: str, on_fault: OnFault) -> Delimited | JsonLines:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from onlinesvc import identity
 from onlinesvc.analysis.tables import cells
 from onlinesvc.analysis.tables.cells import Mark
 from onlinesvc.errors import InvalidInput, hint
@@ -19,13 +20,14 @@ Kind = Literal["number", "text", "date", "id", "empty"]
 ROW_NAMES = "(row names)"  # the name given to a first column that has none
 
 _SAMPLE = 500
-_ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|index|idx|row|rownames|#|unnamed: \d+|\(row names\))"
-    r"|.*[a-z]I[dD]"
+_ROW_NUMBERS = re.compile(
+    r"(?i:index|idx|row|rownames|#|unnamed: \d+|\(row names\)|__index_level_\d__)"
 )
+_ID_NAME = re.compile(rf"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*)|.*[a-z]I[dD]|{_ROW_NUMBERS.pattern}")
 _DATE_NAME = re.compile(r"(?i)(.*[ _.-])?(date|datetime|timestamp)")
 _SHORTEST_COUNTER = 5  # fewer numbers run in steps of one by chance
 _MOST_CODES = 20
+_MARK_NAMES: dict[Mark, str] = {".": "point", ",": "comma"}
 
 
 class Parsed(NamedTuple):
@@ -43,14 +45,17 @@ class Table:
         source: str,
         *,
         unit: str = "line",
-        usual_mark: Mark | None = None,
-        notes: Sequence[str] = (),
+        mark: Mark | None = None,
+        semicolons: bool = False,
+        index: "Table | None" = None,
     ) -> None:
+        """`mark` is the decimal mark that earlier rows of the file have shown."""
         self.names = list(columns)
         self.source = source
-        self.notes = list(notes)  # for users: what the reader left out
+        self.index = index  # of a pandas object
+        self.notes: list[str] = []  # each guess, for users. Reading numbers may add one
         self._columns, self._lines, self._unit = columns, lines, unit
-        self._usual_mark = usual_mark
+        self._mark, self._semicolons = mark, semicolons
         self._parsed: dict[str, Parsed] = {}
 
     def __len__(self) -> int:
@@ -82,6 +87,21 @@ class Table:
             )
         return found
 
+    def column(self, name: str) -> pl.Series:
+        """The cells as they came."""
+        return self._columns[self.find(name)]
+
+    def cell(self, row: int, name: str) -> str:
+        """One cell as written, less outer spaces."""
+        value = self._columns[name][row]
+        return "" if value is None else str(value).strip()
+
+    def take(self, rows: NDArray[np.int64]) -> "Table":
+        """A table of these rows, with a blank one for -1."""
+        places = pl.Series(rows).set(pl.Series(rows < 0), None)
+        columns = {name: column.gather(places) for name, column in self._columns.items()}
+        return Table(columns, self._lines[rows], self.source, unit=self._unit)
+
     def texts(self, name: str, *, keep_na: bool = False) -> list[str | None]:
         """The cells as written, less outer spaces; None if absent.
 
@@ -90,11 +110,31 @@ class Table:
         return self._texts(name, keep_na).to_list()
 
     def codes(self, name: str, *, keep_na: bool = False) -> tuple[NDArray[np.int64], list[str]]:
-        """The distinct `texts` in order of appearance, and each row's index in them, or -1."""
-        texts = self._texts(name, keep_na)
-        distinct = texts.drop_nulls().unique(maintain_order=True)
-        codes = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
-        return codes.to_numpy(writable=True), distinct.to_list()
+        """The distinct values in order of appearance, and each row's index in them, or -1.
+
+        Texts that a pool takes for one value, such as 7 and 7.0, are one, as it is first written.
+        """
+        codes, written = _coded(self._texts(name, keep_na))
+        spellings = identity.canonical(written)
+        if len(set(spellings)) == len(written):
+            return codes, written
+        merged = _coded(pl.Series(spellings))[0]
+        firsts = np.unique(merged, return_index=True)[1]
+        return np.append(merged, -1)[codes], [written[i] for i in firsts]
+
+    def spellings(self, name: str) -> pl.Series:
+        """The cells in the form in which ids and keys are compared."""
+        codes, written = _coded(self._texts(name, keep_na=True))
+        return pl.Series([*identity.canonical(written), None], dtype=pl.String)[codes]
+
+    def labels(self, names: Sequence[str]) -> list[str]:
+        """Each row's id or key, "" if it has none. Several columns are a tuple, as in a client."""
+        columns = [self._texts(name, keep_na=True).fill_null("").to_list() for name in names]
+        if len(columns) == 1:
+            return columns[0]
+        rows = list(zip(*columns, strict=True))
+        texts = {row: identity.text(row) if any(row) else "" for row in set(rows)}
+        return [texts[row] for row in rows]
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """The column as finite numbers, with NaN where one is absent. The array is read-only."""
@@ -124,9 +164,10 @@ class Table:
             sample = cells.tidy(column.cast(pl.String)).drop_nulls()
         if sample.is_empty():
             return "empty"
-        if _ID_NAME.fullmatch(name):
+        dated = _DATE_NAME.fullmatch(name) or (not plain and _mostly(sample, cells.DATE))
+        if _ID_NAME.fullmatch(name) and not (dated and _ROW_NUMBERS.fullmatch(name)):
             return "id"
-        if _DATE_NAME.fullmatch(name) or (not plain and _mostly(sample, cells.DATE)):
+        if dated:
             return "date"
         if not plain and not _meant_as_numbers(sample):
             return "text"
@@ -137,17 +178,28 @@ class Table:
         steps = np.diff(self._parse(name).values)
         return "id" if len(self) >= _SHORTEST_COUNTER and (steps == 1).all() else "number"
 
+    def is_named_id(self, name: str) -> bool:
+        """Whether its name says that a column holds ids, which outlast the file's row numbers."""
+        return bool(_ID_NAME.fullmatch(name)) and not _ROW_NUMBERS.fullmatch(name)
+
     @cached_property
     def decimal_mark(self) -> Mark | None:
         """The mark that the table as a whole uses, if it shows."""
+        return self._mark or cells.decimal_mark(self._sample)
+
+    @cached_property
+    def _sample(self) -> pl.Series:
         texts = [column for column in self._columns.values() if column.dtype == pl.String]
-        proven = cells.decimal_mark(cells.tidy(_spread(pl.concat(texts), 10))) if texts else None
-        return proven or self._usual_mark
+        return cells.tidy(_spread(pl.concat(texts or [pl.Series(dtype=pl.String)]), 10))
 
     def _texts(self, name: str, keep_na: bool) -> pl.Series:
-        column = self._columns[self.find(name)]
+        column = self.column(name)
         if column.dtype.is_float():  # a frame holds whole numbers with gaps as floats
             column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        elif column.dtype.is_temporal():
+            distinct = column.drop_nulls().unique()
+            printed = pl.Series(identity.texts(distinct), dtype=pl.String)
+            column = column.replace_strict(distinct, printed, default=None)
         texts = column.cast(pl.String).str.strip_chars()
         return texts.set(texts.is_in([""] if keep_na else cells.NO_TEXT).fill_null(False), None)
 
@@ -157,39 +209,78 @@ class Table:
             if column.dtype.is_temporal():
                 column = column.cast(pl.String)
             numbers = column.cast(pl.Float64, strict=False)
-            bad = numbers.is_infinite()
             if column.dtype == pl.String and (
-                numbers.null_count() > column.null_count() or self.decimal_mark == ","
+                numbers.null_count() > column.null_count()
+                or self._semicolons
+                or self.decimal_mark == ","
             ):
-                numbers, bad = self._parse_local(column)
-            rows = bad.arg_true().to_numpy().astype(np.intp)
+                numbers = _local_numbers(column, self._mark_of(name, column))
+            rows = numbers.is_infinite().arg_true().to_numpy().astype(np.intp)
             values = (numbers.scatter(rows, None) if len(rows) else numbers).to_numpy()
             values.flags.writeable = False
             self._parsed[name] = Parsed(values, rows)
         return self._parsed[name]
 
-    def _parse_local(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
-        mark = cells.decimal_mark(cells.tidy(_spread(column.drop_nulls()))) or self.decimal_mark
-        # Most cells need no more than a cast, which is ten times quicker than the patterns.
-        swapped = column.str.replace_many([".", ","], ["?", "."]) if mark == "," else column
-        numbers = swapped.cast(pl.Float64, strict=False)
-        rest = (numbers.is_null() & column.is_not_null()).arg_true()
-        tidied = cells.tidy(column.gather(rest)).replace({"true": "1", "false": "0"})
-        mark = mark or cells.decimal_mark(tidied)
-        read = cells.to_numbers(tidied, mark or ".")
-        if mark is None:
-            read = read.set(tidied.str.contains(",", literal=True).fill_null(False), None)
-        # Until they are reported, bad cells pass for infinities, which are bad too.
-        numbers = numbers.scatter(rest, read.set(read.is_null() & tidied.is_not_null(), np.inf))
-        return numbers, numbers.is_infinite()
+    def _mark_of(self, name: str, column: pl.Series) -> Mark | None:
+        """A column's decimal mark; None if it is in doubt. One that is guessed gets a note."""
+        marked = cells.tidy(_spread(column.filter(column.str.contains(r"[.,]\d"))))
+        if proven := cells.decimal_mark(marked):
+            return proven
+        doubtful = marked.filter(marked.str.contains(cells.EITHER_MARK))
+        if doubtful.is_empty():
+            return self.decimal_mark or "."
+        written = _marks_in(doubtful)
+        if mark := self.decimal_mark:
+            if mark == "." and written == {"."}:
+                return mark
+            reason = f"other cells have decimal {_MARK_NAMES[mark]}s"
+        elif not self._semicolons:
+            return "." if written == {"."} else None
+        else:
+            written |= _marks_in(self._sample)
+            # Beside 987, 1.234 is as likely to be a thousand.
+            hundreds = column.str.contains(r"^\s*[-+]?\d{2,3}\s*$").any()
+            if len(written) > 1 or (written == {"."} and hundreds):
+                return None
+            [mark], reason = written, "no cell shows otherwise"
+        example = cells.to_numbers(doubtful.head(1), mark)[0]
+        self.notes.append(f'In "{name}", {doubtful[0]} was read as {example:g}, since {reason}.')
+        return mark
 
     def _fault(self, row: int, name: str) -> str:
-        cell = str(self._columns[name][row]).strip()
-        if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
-            cause = "may have a decimal comma or a thousands comma; save it with neither"
-        else:
-            cause = "is not a finite number; correct it, or leave the cell empty"
+        cell = self.cell(row, name)
+        cause = "is not a finite number; correct it, or leave the cell empty"
+        for mark in _marks_in(cells.tidy(pl.Series([cell]))):
+            word = _MARK_NAMES[mark]
+            cause = (
+                f"may have a decimal {word} or a thousands {word}; "
+                "save the file with no thousands marks, and with commas between the cells"
+            )
         return f'{self.where(row, name)}: "{cell[:60]}" {cause}'
+
+
+def _marks_in(tidied: pl.Series) -> set[Mark]:
+    """The marks in cells such as 1,234 and 1.234."""
+    doubtful = tidied.filter(tidied.str.contains(cells.EITHER_MARK))
+    return {mark for mark in _MARK_NAMES if doubtful.str.contains(mark, literal=True).any()}
+
+
+def _local_numbers(column: pl.Series, mark: Mark | None) -> pl.Series:
+    """Until they are reported, bad cells pass for infinities, which are bad too."""
+    # Most cells need no more than a cast, which is ten times quicker than the patterns.
+    swapped = column.str.replace_many([".", ","], ["?", "."]) if mark == "," else column
+    numbers = swapped.cast(pl.Float64, strict=False)
+    rest = (numbers.is_null() & column.is_not_null()).arg_true()
+    tidied = cells.tidy(column.gather(rest)).replace({"true": "1", "false": "0"})
+    read = cells.to_numbers(tidied, mark or ".")
+    numbers = numbers.scatter(rest, read.set(read.is_null() & tidied.is_not_null(), np.inf))
+    return numbers if mark else numbers.set(column.str.contains(r"[.,]\d").fill_null(False), np.inf)
+
+
+def _coded(texts: pl.Series) -> tuple[NDArray[np.int64], list[str]]:
+    distinct = texts.drop_nulls().unique(maintain_order=True)
+    codes = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
+    return codes.to_numpy(writable=True), distinct.to_list()
 
 
 def folded(name: str) -> str:

@@ -25,8 +25,9 @@ def read_workbook(data: bytes, source: str) -> Table:
     found = header.find_header(rows[: header.HEAD], source)
     lines = 1 + (sheet.start or (0, 0))[0] + np.arange(len(rows))
     cells = body.grid(rows[found.end :], len(found.names))
-    table = body.cut_out(found.names, cells, lines[found.end :], source, whole=True)
-    table.notes[:0] = found.notes(lines.tolist())
+    below = body.Body(found.names, source)
+    table = below.table(cells, lines[found.end :])
+    table.notes[:0] = found.notes(lines.tolist()) + below.closing_notes()
     if len(names) > 1:
         table.notes.insert(0, f'Of {len(names)} sheets, "{sheet.name}" was read.')
     return table

@@ -1,8 +1,10 @@
+import bz2
 import csv
 import datetime
 import gzip
 import io
 import json
+import lzma
 import os
 import sys
 
@@ -80,6 +82,8 @@ def assert_is_the_clean_table(table):
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_of_saving_gives_the_same_table(saved, way):
     assert_is_the_clean_table(read_table(saved(SAVED[way])))
+    pieces = read_pieces(saved(SAVED[way]))
+    assert [text for piece in pieces for text in piece.texts("shop")] == ["007", "B", "C"]
 
 
 @pytest.mark.parametrize("way", ["clean", "gzip", "unicode text"])
@@ -268,3 +272,88 @@ def test_inner_json_objects_become_columns_and_long_ids_keep_their_digits(saved)
     table = read_table(saved('{"id": 12345678901234567891, "advice": {"a": 1.5}}\n'))
     assert table.texts("id") == ["12345678901234567891"]
     assert table.numbers("advice.a").tolist() == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "numbers", "note"),
+    [
+        ("a;b;y\n1.234;2.345;1.500\n3.125;2.750;3.000\n", [1.234, 3.125], "no cell shows"),
+        ("a;b\n1,234;2,345\n3,125;2\n", [1.234, 3.125], "no cell shows"),
+        ("a;b\n1.234;2,5\n987;2\n", [1234, 987], "1.234 was read as 1234, since other cells"),
+        ('a,b\n"1,234",2.5\n987,2\n', [1234, 987], "1,234 was read as 1234, since other cells"),
+        ("a,b\n1.234,2.345\n987,2\n", [1.234, 987], None),
+        ("a;b\n1.234;2\n0.5;2\n", [1.234, 0.5], None),
+    ],
+)
+def test_a_guess_at_the_decimal_mark_is_reported(saved, content, numbers, note):
+    for table in (read_table(saved(content)), *read_pieces(saved(content))):
+        assert table.numbers("a").tolist() == numbers
+        assert [note in told for told in table.notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize("content", ["a;b\n1.234;5\n987;6\n", "a;b\n1.234;2,345\n"])
+def test_a_point_that_may_well_mark_thousands_is_refused(saved, content):
+    with pytest.raises(InvalidInput, match=r'line 2.*"1.234" may have a decimal point or a thou'):
+        read_table(saved(content)).numbers("a")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,2,-1\n-1,-2,1\n2,1,3\n-2,-1,-3\n0,0,0\n",
+        "1,1,1\n-1,1,-1\n1,-1,1\n-1,-1,1\n1,1,-1\n1,1,1\n",
+    ],
+)
+def test_a_last_row_that_is_a_sum_by_chance_is_kept(saved, rows):
+    table = read_table(saved("a,b,y\n" + rows))
+    assert (len(table), table.notes) == (rows.count("\n"), [])
+
+
+def test_a_total_without_a_label_is_found_among_decimal_commas(saved):
+    assert len(read_table(saved("a;b\n1,5;2,5\n2,5;2\n3;2\n5,5;2\n12,5;8,5\n"))) == 4
+
+
+@pytest.mark.parametrize("units", [",,,-,-", ",,,,EUR", ",,,%,-"])
+def test_a_row_of_units_may_have_dashes_or_one_word(saved, units):
+    table = read_table(saved(f"id,key,arm,p,reward\n{units}\ne,k,x,0.5,1\nf,k,z,0.5,0\n"))
+    assert table.texts("arm") == ["x", "z"]
+    assert table.notes == ["Line 2 was taken for units and left out."]
+
+
+@pytest.mark.parametrize("cell", ["x^2", "x\x01", "x\u0680"])
+def test_a_first_cell_that_starts_like_zlib_is_text(saved, cell):
+    assert read_table(saved(f"arm,y\n{cell},1\nb,2\n")).texts("arm") == [cell, "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("% Irises\n%\n\n@RELATION iris\n@attribute a {'x',z}\n@data\n1,'x'\n", "an ARFF file"),
+        (gzip.compress(b"@relation r\n@attribute a real\n@data\n1\n"), "an ARFF file"),
+        ('[\n{"a": 1},\n{"a": 2}\n]', "a JSON array"),
+        ("1 1:0.5 3:2\n-1 2:1\n", "a LIBSVM file"),
+        (bz2.compress(CLEAN.encode()), "compressed with bzip2"),
+        (lzma.compress(CLEAN.encode()), "compressed with xz"),
+        (pl.DataFrame({"a": [1]}).write_ipc(None).getvalue(), "a Feather"),
+    ],
+    ids=range(7),
+)
+def test_a_format_that_is_not_read_is_refused_by_its_name(saved, content, name):
+    for read in (read_table, lambda path: list(read_pieces(path))):
+        with pytest.raises(InvalidInput, match=f"is {name}"):
+            read(saved(content))
+
+
+@given(
+    st.lists(st.sampled_from(["e,1", "7,2.5", "Total,6", "Mean,2", "Source: us", "", "a b,"])),
+    st.integers(24, 40),
+)
+def test_pieces_and_the_whole_leave_out_the_same_footer(tmp_path_factory, rows, block):
+    path = tmp_path_factory.getbasetemp() / "footer"
+    path.write_text("\n".join(["id,outcome", "d,1", "c,2", *rows[:9], ""]))
+    whole = read_table(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reading, "_BLOCK", block)
+        pieces = list(read_pieces(path))
+    assert [text for piece in pieces for text in piece.texts("id")] == whole.texts("id")
+    assert [note for piece in pieces for note in piece.notes] == whole.notes

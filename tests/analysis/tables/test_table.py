@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from onlinesvc.analysis.tables import as_table
+from onlinesvc import identity
+from onlinesvc.analysis.tables import as_table, read_table
 from onlinesvc.errors import InvalidInput
 
 
@@ -88,3 +89,30 @@ def test_a_question_mark_is_a_gap_among_words_as_among_numbers():
     table = as_table({"job": ["clerk", "?"], "age": ["39", "?"]})
     assert table.texts("job") == ["clerk", None]
     assert_array_equal(table.numbers("age"), [39, np.nan])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.date_range("2024-03-30", periods=3),
+        pd.date_range("2024-03-31", periods=3, freq="h", tz="Europe/Berlin"),
+        pd.date_range("2024-03-30", periods=3, freq="1ns"),
+        pd.to_timedelta([1, 24, 49], unit="h"),
+        pd.period_range("2024-01", periods=3, freq="M"),
+        [7.0, 0.5, 12.0],
+        [True, False, True],
+        [("x", 1), ("z", 2), ("x", 3)],
+    ],
+    ids=lambda values: str(values[1]),
+)
+def test_a_value_has_one_spelling_from_a_frame_a_file_and_a_client(tmp_path, values):
+    frame = pd.DataFrame({"id": values, "y": 1.5})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    expected = identity.canonical(identity.texts(frame["id"]))
+    for table in (as_table(frame), read_table(tmp_path / "t.csv")):
+        assert table.spellings("id").to_list() == expected
+
+
+def test_two_spellings_of_one_value_are_one_code():
+    codes, names = as_table({"key": ["7", "8", "7.0", None, "007"]}).codes("key")
+    assert (codes.tolist(), names) == ([0, 1, 0, -1, 2], ["7", "8", "007"])
