@@ -5,12 +5,14 @@ from typing import Literal
 
 import click
 
+from onlinesvc.cli.options import Command
+
 
 def _silence(text: str) -> float | Literal["ignore"]:
     return "ignore" if text == "ignore" else float(text)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument(
     "path", metavar="LOG", type=click.Path(exists=True, dir_okay=False, allow_dash=True)
 )
@@ -32,7 +34,6 @@ def _silence(text: str) -> float | Literal["ignore"]:
 @click.option(
     "--reward-range",
     type=(float, float),
-    default=(0.0, 1.0),
     metavar="LOW HIGH",
     help="The least and the greatest possible reward.  [default: 0 1]",
 )
@@ -48,15 +49,15 @@ def evaluate(
     arm: str | None,
     probability: str | None,
     reward: str | None,
-    reward_range: tuple[float, float],
+    reward_range: tuple[float, float] | None,
     unanswered: float | Literal["ignore"] | None,
     as_json: bool,
 ) -> None:
     """Estimate what each fixed arm, or a given policy, would have earned on a log.
 
     LOG is a table with a row for each decision: the arm, the probability it was drawn with, and
-    the reward. Exports of a pool and Open Bandit files need no options. Each policy option may be
-    repeated.
+    the reward. Exports of a pool, Open Bandit files and dsjson logs need no options. Each policy
+    option may be repeated.
     """
     from onlinesvc.analysis.offpolicy import evaluation, policies, text
     from onlinesvc.analysis.offpolicy.log import Layout, read_log

@@ -1,13 +1,14 @@
 """`onlinesvc ingest`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from onlinesvc import names
 from onlinesvc.cli.connection import with_client
+from onlinesvc.cli.options import Command
 
 if TYPE_CHECKING:
     from onlinesvc.analysis.tables import Table
@@ -18,15 +19,23 @@ _SHOWN = 20  # invalid rows, and as many conflicts
 _PATIENCE = 120.0  # seconds for a server to come back
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file")
 @click.option("--pool", "name", required=True, help="The pool whose events these are.")
-@click.option("--id", "id_column", default="id", show_default=True, metavar="COL")
+@click.option(
+    "--id",
+    "id_columns",
+    default=["id"],
+    show_default=True,
+    multiple=True,
+    metavar="COL",
+    help="Repeat it for ids that are tuples.",
+)
 @click.option("--outcome", default="outcome", show_default=True, metavar="COL")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @with_client
 def ingest(
-    client: "Client", file: str, name: str, id_column: str, outcome: str, as_json: bool
+    client: "Client", file: str, name: str, id_columns: Sequence[str], outcome: str, as_json: bool
 ) -> None:
     """Send the outcomes in FILE (CSV or JSON Lines; - is standard input) to a pool.
 
@@ -41,6 +50,8 @@ def ingest(
     pool, console = client.pool(name), Console(stderr=True, markup=False, highlight=False)
     counts = Counter({status.name.lower(): 0 for status in Status})
 
+    told: set[str] = set()
+
     def refused(fault: object, status: str = "invalid") -> None:
         counts[status] += 1
         if counts[status] <= _SHOWN:
@@ -48,7 +59,11 @@ def ingest(
 
     with console.status("Sending") as progress:
         for table in read_pieces(file, on_fault=refused):
-            counts.update(_send(pool, table, id_column, outcome, refused))
+            counts.update(_send(pool, table, id_columns, outcome, refused))
+            for note in table.notes:
+                if note not in told and len(told) < _SHOWN:
+                    told.add(note)
+                    console.print(note, soft_wrap=True)
             progress.update(f"Sent {counts.total():,} outcomes")
     if as_json:
         print_json(dict(counts))
@@ -66,17 +81,21 @@ def ingest(
 
 
 def _send(
-    pool: "Pool", table: "Table", id_column: str, outcome: str, refused: Callable[[str, str], None]
+    pool: "Pool",
+    table: "Table",
+    id_columns: Sequence[str],
+    outcome: str,
+    refused: Callable[[str, str], None],
 ) -> Counter[str]:
     import numpy as np
 
-    ids = np.array(table.texts(id_column, keep_na=True), object)
+    from onlinesvc import identity
+
+    ids = np.array(table.labels(id_columns), object)
     if pool.classes:
-        outcomes = np.array(table.texts(outcome, keep_na=True), object)
+        outcomes = np.array(identity.spelled_as(pool.classes, table.labels([outcome])), object)
         given = np.array(table.texts(outcome), bool)
-        for row in np.flatnonzero(
-            ~given
-        ).tolist():  # NA or null is no outcome, unless it names a class
+        for row in np.flatnonzero(~given).tolist():  # NA is no outcome, unless it names a class
             given[row] = outcomes[row] in pool.classes
         rows, faults = np.flatnonzero(given), dict[int, str]()
     else:

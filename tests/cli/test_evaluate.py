@@ -144,3 +144,35 @@ def test_an_arm_may_have_any_name():
 def test_wrong_input_is_refused_with_its_place_and_cause(log, options, message):
     with pytest.raises(InvalidInput, match=message):
         run(log, *options)
+
+
+def dsjson(cost, **more):
+    fields = {"_label_cost": cost, "_label_probability": 0.5, "_label_Action": 1, "a": [1, 2]}
+    return json.dumps(fields | more) + "\n"
+
+
+def test_a_dsjson_decision_also_counts_for_those_that_were_dropped():
+    log = dsjson(-1) + dsjson(0, pdrop=0.75) + dsjson(0, _skipLearn=True)
+    for options in ([], ["--reward", "_label_cost", "--reward-range", "-1", "0"]):
+        logged = json.loads(run(log, "--json", *options))["logged"]
+        assert (logged["ips"], logged["snips"]) == pytest.approx((-0.2, -0.2))
+    policies = judged((log + dsjson(0, _label_Action=2) * 5) * 500)
+    assert list(policies) == ["always 1", "always 2"]
+    limits = policies["always 1"]["guaranteed_interval"]
+    assert limits["low"] < policies["always 1"]["snips"] < limits["high"] < 0
+
+
+def test_a_row_of_units_is_no_decision():
+    assert judged(EXPORT.replace("reward\n", "reward\n,,,,-,-\n")) == judged(EXPORT)
+
+
+def test_an_export_with_negative_rewards_needs_no_range():
+    export = EXPORT.replace("0.5,0", "0.5,-2")
+    assert judged(export)["always long"]["snips"] == -2
+    assert "from -2 to 1" in run(export)
+
+
+def test_an_arm_is_one_however_its_number_is_printed():
+    log = "arm,reward,probability,pick\n1,1,.5,1.0\n1.0,0,.5,2.0\n2,0,.5,2.0\n"
+    assert list(judged(log)) == ["always 1", "always 2"]
+    assert judged(log, "--policy-arm", "pick")["pick"]["matches"] == 2

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -95,3 +96,22 @@ def test_rows_from_a_pipe_are_sent_as_they_come(pool, address):
         wait_until(lambda: pool.stats().resolved, "the first row", 60)
         assert process.communicate(b"25\n")[0].startswith(b"2 applied")
     assert pool.event("7").outcome == 25
+
+
+def test_a_total_is_left_out_as_replay_leaves_it_out(pool, ingest):
+    result = ingest("id,outcome\n007,1\n7,2\nNA,3\nTotal,6\n", "--json")
+    assert counts(result) == {"applied": 3}
+    assert result.stderr == "The totals or notes from line 5 on were left out.\n"
+
+
+def test_a_guess_at_a_number_is_reported(pool, ingest):
+    assert "1.234 was read as 1.234" in ingest("id;outcome\n7;1.234\n").stderr
+    assert pool.event("7").outcome == 1.234
+
+
+def test_ids_of_several_columns_are_tuples(client, ingest):
+    pool = client.create_pool("p", experts=["a"])
+    index = pd.MultiIndex.from_product([["x", "z"], pd.date_range("2024-03-30", periods=2)])
+    pool.predict_many(index, [[0]] * 4)
+    saved = pd.Series(1.0, index, name="outcome").to_csv(index_label=["shop", "day"])
+    assert counts(ingest(saved, "--id", "shop", "--id", "day", "--json")) == {"applied": 4}

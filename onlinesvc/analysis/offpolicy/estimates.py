@@ -42,6 +42,8 @@ def estimate(log: Log, policies: Policies) -> list[Estimate]:
 
     size, (low, high), reward = len(log.reward), log.reward_range, log.reward
     weight = policies.chance / log.probability
+    if log.stands_for is not None:
+        weight = weight * log.stands_for / log.stands_for.mean()
     mass, squares, earned = total(weight), total(weight**2), total(weight * reward)
     effective = _ratio(mass**2, squares, 0)
 
@@ -63,12 +65,12 @@ def estimate(log: Log, policies: Policies) -> list[Estimate]:
 
     wins = weight * (reward - low) / (high - low)
     failures = weight * (high - reward) / (high - low)
-    floor, slack = (_at_least(part, total, size) for part in (wins, failures))
+    floor, slack = (_guaranteed(part, total, log.stands_for) for part in (wins, failures))
     guaranteed = low + (high - low) * np.sort([floor, 1 - slack], axis=0)
 
     rewards = np.min([_ratio(total(z) ** 2, total(z**2), 0) for z in (wins, failures)], axis=0)
     # To see no reward where the log as a whole would have had many is to know a good deal.
-    usual = (reward.mean() - low) / (high - low)
+    usual = (np.average(reward, weights=log.stands_for) - low) / (high - low)
     rewards = np.maximum(rewards, effective * min(usual, 1 - usual))
     thin = (effective < _FEWEST_DECISIONS) | (rewards < _FEWEST_REWARDS)
     # The sum of weights varies by about their squares; the typical one allows for those not drawn.
@@ -91,13 +93,22 @@ def estimate(log: Log, policies: Policies) -> list[Estimate]:
     return [Estimate(*row) for row in zip(*columns, strict=True)]
 
 
-def _at_least(values: Floats, total: Callable[[Floats], Floats], size: int) -> Floats:
+def _guaranteed(values: Floats, total: Callable[[Floats], Floats], count: Floats | None) -> Floats:
+    """In a thinned log the mean is a ratio, and the mean count below it is uncertain too."""
+    if count is None:
+        return _at_least(values, total, _MISS / 2)
+    share = count / count.max()
+    most = 1 - _at_least(1 - share, lambda parts: parts.sum(keepdims=True), _MISS / 3)
+    return np.minimum(_at_least(values * share.mean(), total, _MISS / 3) / most, 1)
+
+
+def _at_least(values: Floats, total: Callable[[Floats], Floats], miss: float) -> Floats:
     """A lower limit on the mean of values >= 0 that holds under any adaptive logging.
 
     For each stake c, the product of (1 + c value) / (1 + c mean) lies under a martingale, which
     Ville's inequality limits at all times.
     """
-    price = np.log(2 * len(_STAKES) / _MISS)
+    price, size = np.log(len(_STAKES) / miss), len(values)
     lows = [np.expm1((total(np.log1p(c * values)) - price) / size) / c for c in _STAKES]
     limit: Floats = np.clip(np.max(lows, axis=0), 0, 1)
     return limit

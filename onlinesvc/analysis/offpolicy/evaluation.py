@@ -26,7 +26,8 @@ def evaluate(log: Log, given: Sequence[Policies] = ()) -> Evaluation:
     """Judge the given policies in their order; with none, each fixed arm, the best first."""
     judged = [one for group in given or [policies.each_arm(log)] for one in estimate(log, group)]
     if not given:
-        judged.sort(key=lambda one: (not one.matches, one.matches and -one.snips, one.policy))
+        sign = 1 if log.costs else -1
+        judged.sort(key=lambda one: (not one.matches, one.matches and sign * one.snips, one.policy))
     [logged] = estimate(log, policies.logged(log))
     notes = [*log.notes, *_cautions(judged)]
     return Evaluation(len(log.arm), len(log.arms), logged, judged, notes)

@@ -5,18 +5,25 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onlinesvc.analysis.tables import Table, lookalikes
+from onlinesvc.analysis.tables import Table, doubts_about_spelling
 from onlinesvc.errors import InvalidInput
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
-# Our own exports come first, then the names in the Open Bandit data and its library.
+# Our own exports come first, then the names in the Open Bandit data and its library, then dsjson's.
 _USUAL_NAMES = {
-    "arm": ("arm", "action", "item_id"),
-    "probability": ("probability", "propensity_score", "propensity", "pscore"),
-    "reward": ("reward", "click"),
+    "arm": ("arm", "action", "item_id", "_label_Action"),
+    "probability": (
+        "probability",
+        "propensity_score",
+        "propensity",
+        "pscore",
+        "_label_probability",
+    ),
+    "reward": ("reward", "click", "_label_cost"),
 }
+_EXPORT = {"id", "time", "key", "arm", "probability", "reward"}
 _SMALLEST_PROBABILITY = 1e-100  # with the next limit, squared weighted rewards stay finite
 _LARGEST_REWARD = 1e18
 
@@ -27,7 +34,7 @@ class Layout(NamedTuple):
     arm: str | None = None
     probability: str | None = None
     reward: str | None = None
-    reward_range: tuple[float, float] = (0.0, 1.0)
+    reward_range: tuple[float, float] | None = None
     unanswered: float | Literal["ignore"] | None = None  # what a blank reward means
 
 
@@ -42,10 +49,14 @@ class Log(NamedTuple):
     reward: Floats
     reward_range: tuple[float, float]
     notes: list[str]
+    stands_for: Floats | None = None  # so many decisions each, in a log that was thinned
+    costs: bool = False  # less is better
 
 
 def read_log(table: Table, layout: Layout) -> Log:
-    low, high = layout.reward_range
+    rewards = _column(table, "reward", layout.reward)
+    costs, notes = rewards == "_label_cost", list[str]()
+    low, high = layout.reward_range or _usual_range(table, rewards, costs, notes)
     if not -_LARGEST_REWARD <= low < high <= _LARGEST_REWARD:
         raise InvalidInput(
             f"the reward range must run from low to high, within ±{_LARGEST_REWARD:g}, "
@@ -60,16 +71,17 @@ def read_log(table: Table, layout: Layout) -> Log:
     possible = (probability >= _SMALLEST_PROBABILITY) & (probability <= 1)
     refuse(table, name, ~possible, "must be the chosen arm's probability, above 0 and at most 1")
 
-    reward, notes = _rewards(table, layout)
-    rows = np.flatnonzero(~np.isnan(reward))
+    reward, blanks = _rewards(table, rewards, low, high, layout.unanswered)
+    count = _counts(table, notes)
+    rows = np.flatnonzero(~np.isnan(reward) & (count > 0))
     if not len(rows):
         raise InvalidInput(f"{table.source} has no decision with a reward")
-    notes = [*table.notes, *notes, *_repeats(table)]
-    if pair := lookalikes(arms):
-        notes.append(
-            "{!r} and {!r} count as two arms. If they are one, spell them alike.".format(*pair)
-        )
-    return Log(table, rows, arms, arm[rows], probability[rows], reward[rows], (low, high), notes)
+    if costs:
+        notes.append(f'The values are costs, from "{rewards}", so the lowest is the best.')
+    notes = [*table.notes, *blanks, *notes, *_repeats(table), *doubts_about_spelling(arms, "arms")]
+    decisions = arm[rows], probability[rows], reward[rows]
+    thinned = count[rows] if (count > 1).any() else None
+    return Log(table, rows, arms, *decisions, (low, high), notes, thinned, costs)
 
 
 def refuse(table: Table, column: str, wrong: NDArray[np.bool_], reason: str) -> None:
@@ -96,10 +108,41 @@ def _column(table: Table, role: str, given: str | None) -> str:
     )
 
 
-def _rewards(table: Table, layout: Layout) -> tuple[Floats, list[str]]:
+def _usual_range(table: Table, name: str, costs: bool, notes: list[str]) -> tuple[float, float]:
+    """0 to 1. But a service wrote an export or a dsjson log, so a reward beyond that is no slip."""
+    low, high = (-1.0, 0.0) if costs else (0.0, 1.0)
+    if not costs and not set(table.names) >= _EXPORT:
+        return low, high
+    rewards = table.numbers(name)
+    seen = float(np.nanmin(rewards, initial=low)), float(np.nanmax(rewards, initial=high))
+    if seen != (low, high):
+        notes.append(
+            "The intervals take rewards to lie from {:g} to {:g}, as those in the log do. If "
+            "others are possible, give --reward-range.".format(*seen)
+        )
+    return seen
+
+
+def _counts(table: Table, notes: list[str]) -> Floats:
+    """How many decisions each row stands for. A dsjson logger may drop or defer some."""
+    count = np.ones(len(table))
+    if name := table.match("pdrop"):
+        dropped = np.nan_to_num(table.numbers(name))
+        refuse(table, name, (dropped < 0) | (dropped >= 1), "must be from 0 to below 1")
+        count /= 1 - dropped
+        if dropped.any():
+            notes.append(f'Each decision counts 1 / (1 - "{name}") times, for those not logged.')
+    if (name := table.match("_skipLearn")) and (skipped := table.numbers(name) == 1).any():
+        count[skipped] = 0
+        notes.append(f'Decisions marked "{name}" are left out: {skipped.sum():,}.')
+    return count
+
+
+def _rewards(
+    table: Table, name: str, low: float, high: float, silence: float | Literal["ignore"] | None
+) -> tuple[Floats, list[str]]:
     """The rewards, NaN where a decision is left out, and a note of what became of blank ones."""
-    name = _column(table, "reward", layout.reward)
-    reward, (low, high), silence = table.numbers(name), layout.reward_range, layout.unanswered
+    reward = table.numbers(name)
     inside = f"must lie from {low:g} to {high:g}; set another range with --reward-range LOW HIGH"
     refuse(table, name, (reward < low) | (reward > high), inside)
     blank = np.isnan(reward)

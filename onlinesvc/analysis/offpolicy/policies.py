@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onlinesvc import identity
 from onlinesvc.analysis.offpolicy.log import Floats, Ints, Log, refuse
 from onlinesvc.errors import InvalidInput, hint
 
@@ -56,6 +57,7 @@ def from_arms(log: Log, column: str) -> Policies:
     codes, names = log.table.codes(column, keep_na=True)
     refuse(log.table, column, (codes < 0) & _used(log), "must name the policy's arm")
     index = {arm: position for position, arm in enumerate(log.arms)}
+    names = identity.spelled_as(index, names)
     chosen = np.array([index.get(name, -1) for name in names])[codes[log.rows]]
     if (chosen < 0).all():
         raise InvalidInput(
@@ -85,6 +87,7 @@ def _used(log: Log) -> np.typing.NDArray[np.bool_]:
 
 
 def _index(log: Log, arm: str) -> int:
+    [arm] = identity.spelled_as(log.arms, [arm])
     if arm not in log.arms:
         raise InvalidInput(
             f'{log.table.source} never chose the arm "{arm}"{hint(arm, log.arms)}, '

@@ -1,0 +1,17 @@
+"""Reading a command line without passing over any of it."""
+
+from collections import Counter
+
+import click
+
+
+class Command(click.Command):
+    """Refuses two values for an option that takes one, where click would keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if takes_one and count > 1:
+                raise click.UsageError(f"{option.opts[0]} takes one value, and has {count}", ctx)
+        return super().parse_args(ctx, args)
