@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onlinesvc.cli.connection import connect
+from onlinesvc.cli.options import Command
 
 if TYPE_CHECKING:
     from onlinesvc.analysis.backtest import Backtest
@@ -26,17 +27,21 @@ def _params(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[s
         raise click.BadParameter("write a name and a number, as in eta=0.5") from None
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
 @click.option(
     "--outcome", metavar="COL", help='The outcome\'s column ("outcome"), or a file of outcomes.'
 )
-@click.option("--experts", metavar="A,B", help="The experts' columns (all that hold advice).")
+@click.option(
+    "--experts", metavar="A,B", multiple=True, help="The experts' columns (all that hold advice)."
+)
 @click.option("--round", metavar="COL", help="Rows that share this value are predicted together.")
 @click.option(
     "--delay", metavar="N", type=click.IntRange(0), default=0, help="Outcomes come N rounds late."
 )
-@click.option("--key", metavar="COL", help="Each value of this column learns its own weights.")
+@click.option(
+    "--key", metavar="COL", multiple=True, help="Each value of these columns has its own weights."
+)
 @click.option("--rule", metavar="R", help='A rule ("auto"), or "all" to compare them.')
 @click.option(
     "--param",
@@ -61,14 +66,17 @@ def _params(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[s
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--server", metavar="ADDR", help="Also load the history into a pool on this server.")
 @click.option("--pool", metavar="NAME", help="That pool. It is created if it does not exist.")
+@click.option("--id", metavar="COL", multiple=True, help="The columns by which it knows a row.")
+@click.option("--new", is_flag=True, help="Vouch that rows whose ids it does not know are new.")
 def replay(
     file: str,
-    experts: str | None,
+    experts: tuple[str, ...],
     out: str | None,
     report: str | None,
     as_json: bool,
     server: str | None,
     pool: str | None,
+    new: bool,
     **options: Any,
 ) -> None:
     """Find out how a blend would have done on past advice and outcomes.
@@ -82,9 +90,9 @@ def replay(
 
     options = {name: value for name, value in options.items() if value}
     if experts:
-        options["experts"] = [name.strip() for name in experts.split(",")]
-    if server or pool:
-        result, loaded = _replay_and_load(file, options, server, pool)
+        options["experts"] = [name.strip() for name in ",".join(experts).split(",")]
+    if server or pool or new:
+        result, loaded = _replay_and_load(file, options, server, pool, new)
     else:
         result, loaded = _replay(file, options), None
 
@@ -101,9 +109,8 @@ def replay(
         return
     lines = list(_text(result))
     if loaded:
-        lines.append(
-            'Pool "{pool}": {learned:,} events learned, {skipped:,} known already.'.format(**loaded)
-        )
+        told = 'Pool "{pool}": {learned:,} events learned, {skipped:,} known already'
+        lines.append((told + (", {open:,} open." if loaded["open"] else ".")).format(**loaded))
     click.echo("\n".join(lines), err=out == "-")
 
 
@@ -115,7 +122,7 @@ def _replay(file: str, options: dict[str, Any]) -> "Backtest":
 
 
 def _replay_and_load(
-    file: str, options: dict[str, Any], server: str | None, pool: str | None
+    file: str, options: dict[str, Any], server: str | None, pool: str | None, new: bool
 ) -> tuple["Backtest", dict[str, Any]]:
     """The replay checks every row first, so a bad file leaves the pool as it was."""
     server = server or os.environ.get("ONLINESVC_SERVER")
@@ -131,7 +138,8 @@ def _replay_and_load(
     with connect(server) as client:
         result = _replay(file, options | loading.settings_of(client, pool, options))
         with _progress() as progress:
-            return result, {"pool": pool, **loading.load(client, pool, result, progress)._asdict()}
+            loaded = loading.load(client, pool, result, progress, new=new)
+    return result, {"pool": pool, **loaded._asdict(), "open": result.events - result.scored}
 
 
 def _check_targets(inputs: list[str | None], outputs: list[str | None]) -> None:

@@ -97,6 +97,7 @@ def test_a_bad_cell_leaves_the_server_as_it_was(address):
     ("options", "cause"),
     [
         ("--param eta", "as in eta=0.5"),
+        ("--round a --round y", "--round takes one value"),
         ("--out in.csv", "already an input"),
         ("--report no/r.html", "no folder"),
         ("--out - --json", "both write"),
@@ -111,3 +112,19 @@ def test_options_that_cannot_work_are_refused(tmp_path, monkeypatch, address, op
     result = run("in.csv", *options.format(address).split())
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_repeated_keys_and_experts_all_count():
+    saved = "s,i,a,b,c,y\nx,p,1,2,3,1\nx,q,1,2,3,1\nz,p,1,2,3,1\n"
+    text = run("-", "--key=s", "--key=i", "--experts=a", "--experts=b", input=saved).stdout
+    assert "3 keys" in text
+    assert "Key: s, i\nExperts: a, b\n" in text
+
+
+def test_a_load_says_what_stays_open_and_how_rows_are_known(address):
+    saved = "order,a,y\n12,1.5,2\n17,2.5,\n"
+    text = run("-", "--server", address, "--pool", "p", "--id", "order", input=saved).stdout
+    assert "knows each row by its order." in text
+    assert "1 events learned, 0 known already, 1 open." in text
+    with onlinesvc.connect(address) as svc:
+        assert svc.pool("p").feedback(17, 3.0).status.name == "APPLIED"

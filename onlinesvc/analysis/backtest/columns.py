@@ -17,6 +17,10 @@ _LABEL_NAME = re.compile(
 _REASONS = {"id": "a counter or id", "date": "a date", "text": "text"}
 _FAR = 10  # times the usual error
 
+# Reasons for leaving out a column that describes its row.
+PERIOD, INDEX, FAR = "a period or key", "the index", "whole numbers, far from the outcomes"
+LABELS = {*_REASONS.values(), PERIOD, INDEX, FAR}
+
 
 def default_outcome(table: Table) -> str:
     """The column named "outcome", or else the only one with another usual name for it."""
@@ -42,10 +46,12 @@ def label_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
     kinds = {name: table.kind(name) for name in names}
     labels = {name: _REASONS[kind] for name, kind in kinds.items() if kind in _REASONS}
     for name, kind in kinds.items():
-        if kind == "number" and _LABEL_NAME.fullmatch(name):
+        if kind == "number" and table.index is not None and name in table.index.names:
+            labels[name] = INDEX
+        elif kind == "number" and _LABEL_NAME.fullmatch(name):
             rising = (np.diff(table.readable_numbers(name)[0]) >= 0).all()  # as 2024.01 does
             if rising or _is_whole(table, name):
-                labels[name] = "a period or key"
+                labels[name] = PERIOD
     return labels
 
 

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from onlinesvc.analysis.backtest import classes as labelled
 from onlinesvc.analysis.backtest import columns
+from onlinesvc.analysis.backtest.leaks import computed_from
+from onlinesvc.analysis.backtest.roles import Columns, locate
 from onlinesvc.analysis.backtest.rounds import doubts_about_order, number_rounds
-from onlinesvc.analysis.tables import Table, as_table, read_table
+from onlinesvc.analysis.tables import Table, as_table, doubts_about_spelling, read_table
 from onlinesvc.core.learner import Bools, Floats, Ints, Task
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
@@ -29,9 +30,16 @@ class History:
     experts: list[str]
     classes: list[str]
     key_names: list[str]
-    roles: dict[str, str]  # the columns that are the "outcome", the "round" and the "key"
+    roles: dict[str, list[str]]  # the columns of the "outcome", "round", "key" and "id"
     left_out: dict[str, str]  # other columns, each with the reason
     notes: list[str]
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that describe a row, such as its date, series or id."""
+        described = (name for name, why in self.left_out.items() if why in columns.LABELS)
+        given = (name for role, names in self.roles.items() if role != "outcome" for name in names)
+        return list(dict.fromkeys([*given, *described]))
 
     @property
     def task(self) -> Task:
@@ -44,15 +52,6 @@ class History:
             cut = self.rounds[edges]
             edges = np.searchsorted(self.rounds, np.append(cut, cut + 1)).clip(start)
         return sorted({start, *edges.tolist(), len(self.rows)})
-
-    def answered(self) -> "History":
-        """Only the events that have an outcome."""
-        known = ~np.isnan(self.outcomes)
-        arrays = {
-            name: getattr(self, name) for name in ("rows", "advice", "outcomes", "rounds", "keys")
-        }
-        kept = {name: array[known] for name, array in arrays.items() if array is not None}
-        return self if known.all() else replace(self, **kept)
 
     def blame(self, fault: InvalidEvent) -> InvalidInput:
         """The same error, pointing into the table."""
@@ -74,6 +73,7 @@ def read_history(
     classes: Sequence[str] | None = None,
     round: Any = None,
     key: Any = None,
+    id: Any = None,
     of_classes: bool = False,
 ) -> History:
     """See `replay` for the arguments. `of_classes` takes an outcome of numbers for classes."""
@@ -90,17 +90,15 @@ def read_history(
         raise InvalidInput(f"{table.source} has no rows below its header")
     if outcome is None:
         outcome = columns.default_outcome(table)
-    given = {"outcome": outcome, "round": round, "key": key}
-    found = {role: _locate(table, role, it) for role, it in given.items() if it is not None}
-    roles = {role: name for role, (source, name) in found.items() if source is table}
-    if list(roles.values()).count(roles.get("outcome", "")) > 1:
-        raise InvalidInput(f'"{roles["outcome"]}" cannot be both the outcome and a round or key')
-    source, outcome = found["outcome"]
-    notes = table.notes + ([] if source is table else source.notes)
+    found = locate(table, {"outcome": outcome, "round": round, "key": key, "id": id})
+    roles = {role: names for role, (source, names) in found.items() if source is table}
+    source, [outcome] = found["outcome"]
+    notes: list[str] = []
 
     left_out: dict[str, str] = {}
     if is_table:
-        free = [name for name in table.names if name not in roles.values()]
+        taken = {name for names in roles.values() for name in names}
+        free = [name for name in table.names if name not in taken]
         of_classes = of_classes or source.kind(outcome) == "text"
         of_classes = of_classes or labelled.names_classes(source, outcome, free)
         if experts is None:
@@ -132,7 +130,7 @@ def read_history(
         )
     rounds = None
     if "round" in found:
-        rounds = number_rounds(*found["round"], rows)
+        rounds = number_rounds(found["round"].table, found["round"].names[0], rows)
         if (np.diff(rounds) < 0).any():
             notes.append("The rows were put in the order of their rounds.")
             order = np.argsort(rounds, stable=True)
@@ -142,45 +140,34 @@ def read_history(
         notes += doubts_about_order(table, [n for n, why in left_out.items() if why == "a date"])
     keys, key_names = None, list[str]()
     if "key" in found:
-        keys, key_names = found["key"][0].codes(found["key"][1], keep_na=True)
+        keys, key_names = _keys(found["key"], notes)
         keys = keys[rows]
     if len(rows) < len(table) or (np.diff(rows) < 0).any():
         advice, outcomes = advice[rows], outcomes[rows]
     if source is not table and source.source != "the outcome":
         notes.append(f'The outcomes are column "{outcome}" of {source.source}.')
+    notes[:0] = table.notes + ([] if source is table else source.notes)
     arrays = rows, advice, outcomes, rounds, keys
     return History(table, *arrays, names, classes, key_names, roles, left_out, notes)
 
 
-def _locate(table: Table, role: str, given: Any) -> tuple[Table, str]:
-    """A column of the table, the values themselves or, for outcomes, a file of them."""
-    if not isinstance(given, str | int | os.PathLike):
-        source, name = as_table({role: given}, f"the {role}"), role
-    elif role == "outcome" and not table.match(str(given)) and Path(str(given)).is_file():
-        source = read_table(str(given))
-        name = columns.only_outcome(source)
-    else:
-        return table, table.find(str(given))
-    if len(source) != len(table):
-        raise InvalidInput(
-            f"{source.source} has {len(source):,} rows and {table.source} has {len(table):,}; "
-            "they must match row by row"
-        )
-    for shared in set(source.names) & set(table.names):
-        if shared != name and source.kind(shared) in ("id", "date"):
-            pairs = zip(source.texts(shared), table.texts(shared), strict=True)
-            if (row := next((i for i, (a, b) in enumerate(pairs) if a != b), None)) is not None:
-                raise InvalidInput(
-                    f"{source.where(row, shared)} differs from {table.where(row)}; "
-                    "the two must match row by row"
-                )
-    return source, name
+def _keys(given: Columns, notes: list[str]) -> tuple[Ints, list[str]]:
+    table, names = given
+    for name in names:
+        codes, labels = table.codes(name, keep_na=True)
+        notes += doubts_about_spelling(labels, "keys")
+    if len(names) > 1:
+        return as_table({"key": table.labels(names)}).codes("key", keep_na=True)
+    return codes, labels
 
 
 def _other_columns(
     table: Table, free: list[str], source: Table, outcome: str, of_classes: bool, notes: list[str]
 ) -> dict[str, str]:
     left_out = columns.label_columns(table, free)
+    if source.kind(outcome) == "number" or not of_classes:
+        numbers = [name for name in free if name not in left_out]
+        left_out |= computed_from(source.readable_numbers(outcome)[0], table, numbers)
     if of_classes:
         outcomes = labelled.labels_of(source, outcome)
         return {
@@ -191,7 +178,7 @@ def _other_columns(
     numbers = [name for name in free if name not in left_out]
     whole, other = columns.far_from(source.numbers(outcome), table, numbers)
     notes += [f'"{name}" is far from the outcomes. Is it an expert?' for name in other]
-    return left_out | dict.fromkeys(whole, "whole numbers, far from the outcomes")
+    return left_out | dict.fromkeys(whole, columns.FAR)
 
 
 def _chosen(table: Table, free: list[str], experts: Sequence[str], of_classes: bool) -> list[str]:
@@ -201,7 +188,9 @@ def _chosen(table: Table, free: list[str], experts: Sequence[str], of_classes: b
         names += of_expert or [table.find(expert)]
     for name in names:
         if name not in free:
-            raise InvalidInput(f'"{name}" cannot be both an expert and the outcome, round or key')
+            raise InvalidInput(
+                f'"{name}" cannot be both an expert and the outcome, round, key or id'
+            )
     return list(dict.fromkeys(names))
 
 

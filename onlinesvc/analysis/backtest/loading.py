@@ -1,31 +1,30 @@
 """Loading a history into a live pool, once.
 
-A history is known by its first events, whatever its file is called. The pool commits how many of
-its events it has learned, and a digest of them all, so a grown file goes on where it left off and
-an edited one is refused. Histories that overlap share the ids of the events that are in both.
+Rows are known by their ids, as far back as the pool remembers. With each batch the pool also
+commits how far the load has got and a digest of those rows, so a history that starts with them goes
+on from there, whatever its length.
 """
 
 import hashlib
+import itertools
 import zlib
-from collections import Counter
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlinesvc import limits, names
+from onlinesvc import identity, limits, names
 from onlinesvc.analysis.backtest.history import History
+from onlinesvc.analysis.backtest.naming import event_ids
+from onlinesvc.analysis.backtest.overlap import Memory, coarse
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.backtest.running import Progress
-from onlinesvc.analysis.tables.table import ROW_NAMES
 from onlinesvc.client.pool import Pool
+from onlinesvc.client.results import Status
 from onlinesvc.client.service import Client
-from onlinesvc.core.learner import Floats
+from onlinesvc.core.learner import Floats, Ints
 from onlinesvc.errors import InvalidInput, NotFound, Refused
 
 _BATCH = 5000  # events; few enough for one request, so that each commit has its digest
-_TELLING = 12  # different numbers that set one history apart from any other
-_LONGEST_START = 64  # events; votes never show that many numbers
 
 
 class Loaded(NamedTuple):
@@ -50,44 +49,69 @@ def settings_of(client: Client, name: str, asked: dict[str, Any]) -> dict[str, A
     return settings
 
 
-def load(client: Client, name: str, result: Backtest, progress: Progress | None = None) -> Loaded:
-    """Teach a pool the replayed events that have an outcome, creating it if need be."""
-    history = result.history.answered()
+def load(
+    client: Client,
+    name: str,
+    result: Backtest,
+    progress: Progress | None = None,
+    *,
+    new: bool = False,
+) -> Loaded:
+    """Give a pool the replayed events that it has not had, creating it if need be.
+
+    Events with no outcome stay pending. `new` vouches for the rows whose ids it does not know.
+    """
+    history = result.history
+    columns, ids = event_ids(history)
+    names.check("ids", ids, limits.ID)
     names.check("keys", history.key_names, limits.ID, repeats=True)
+    pool = _pool(client, name, result)
+    advice = _in_pool_order(history, pool)
+    position = _Position(pool, history, ids)
+    ids = ids or [f"{position.source}-{event}" for event in range(len(history.rows))]
+    memory = Memory(pool, history, advice, ids)
+    fresh, answers = memory.overlap(position.loaded, named=bool(columns), trusted=new)
+    history.notes.append(
+        f"The pool knows each row by its {', '.join(columns) or 'place in this history'}."
+    )
+
+    def outcomes(events: Ints) -> Any:
+        if not history.classes:
+            return history.outcomes[events]
+        labels = np.array([*history.classes, None], object)
+        return labels[np.nan_to_num(history.outcomes[events], nan=-1).astype(int)]
+
+    counts = pool.feedback_many([ids[i] for i in answers], outcomes(answers), timeout=300).counts
+    if late := counts.get(Status.LATE):
+        history.notes.append(f"Outcomes that came after the pool's wait, unlearned: {late:,}.")
+    learned = counts.get(Status.APPLIED, 0)
+    fits = limits.events_per_request(len(pool.settings.experts), len(pool.classes)) // 4
+    edges = history.cuts(max(1, min(_BATCH, fits)), position.loaded)
+    for start, stop in itertools.pairwise(edges):
+        events = fresh[slice(*np.searchsorted(fresh, [start, stop]))]
+        if len(events):
+            learned += pool.observe(
+                [ids[i] for i in events],
+                dict(zip(history.experts, advice[events].swapaxes(0, 1), strict=True)),
+                outcomes(events),
+                keys=None if history.keys is None else _keys(history, events),
+                rounds=None if history.rounds is None else history.rounds[events],
+                **position.advance(stop, len(events)),
+            ).learned
+        if progress:
+            progress("loading", stop, len(ids))
+    return Loaded(learned, result.scored - learned - (late or 0))
+
+
+def _pool(client: Client, name: str, result: Backtest) -> Pool:
     try:
-        pool = client.pool(name)
+        return client.pool(name)
     except NotFound:
         _, rule, params, loss = result.settings
-        pool = client.create_pool(
-            name,
-            experts=history.experts,
-            classes=history.classes,
-            rule=rule,
-            params=params,
-            loss=loss,
+        experts, classes = result.history.experts, result.history.classes
+        return client.create_pool(
+            name, experts=experts, classes=classes, rule=rule, params=params, loss=loss
         )
-    advice = _in_pool_order(history, pool)
-    source, done, digest = _position(history, pool)
-    total, learned = len(history.rows), 0
-    ids = _ids(history, source) if done < total else []
-    fits = limits.events_per_request(len(pool.settings.experts), len(pool.classes)) // 4
-    for start, stop in pairwise(history.cuts(max(1, min(_BATCH, fits)), done)):
-        rows = slice(start, stop)
-        outcomes = history.outcomes[rows]
-        digest.update(_content(history, rows))
-        learned += pool.observe(
-            ids[rows],
-            dict(zip(history.experts, advice[rows].swapaxes(0, 1), strict=True)),
-            [history.classes[int(i)] for i in outcomes] if history.classes else outcomes,
-            keys=None if history.keys is None else _keys(history, rows),
-            rounds=None if history.rounds is None else history.rounds[rows],
-            source=source,
-            offset=start,
-            mark=digest.hexdigest(),
-        ).learned
-        if progress:
-            progress("loading", stop, total)
-    return Loaded(learned, total - learned)
 
 
 def _in_pool_order(history: History, pool: Pool) -> Floats:
@@ -101,74 +125,74 @@ def _in_pool_order(history: History, pool: Pool) -> Floats:
     return advice
 
 
-def _position(history: History, pool: Pool) -> tuple[str, int, "hashlib._Hash"]:
-    """The history's name in the pool, how many of its events are there, and their digest."""
-    sources = []
-    for length in range(1, min(len(history.rows), _LONGEST_START) + 1):
-        sources.append(
-            f"replay-{hashlib.sha256(_content(history, slice(length))).hexdigest()[:20]}"
-        )
-        if len(np.unique(history.advice[:length])) >= _TELLING:
-            break
-    for source in reversed(sources):  # the file may have been shorter when it was first loaded
-        done, mark = pool.position(source)
-        if not done:
-            continue
-        digest = hashlib.sha256(_content(history, slice(done)))
-        if digest.hexdigest() != mark:
-            raise Refused(
-                f'pool "{pool.name}" has learned {done:,} events from a table that starts like '
-                f"{history.table.source} but then differs, and cannot unlearn them. Load this one "
-                "into a new pool, or load its new rows from a file of their own"
-            )
-        return source, done, digest
-    return sources[-1], 0, hashlib.sha256()
+class _Position:
+    """How many of a history's first events a pool has had from an earlier load.
+
+    A mark is "events:answered:digest". The digest covers the events' ids, or their advice if they
+    have none, and the outcomes up to the first open row, since later ones may yet be filled in.
+    """
+
+    def __init__(self, pool: Pool, history: History, ids: list[str]) -> None:
+        content = coarse(_content(history)).astype("<i8")
+        self._outcomes, self._events = content[:, :1].copy(), content[:, 1:].copy()
+        if ids:
+            hashes = [zlib.crc32(one.encode()) for one in identity.canonical(ids)]
+            self._events = np.array(hashes, "<i8")
+        self._answered = int(np.append(np.isnan(history.outcomes), True).argmax())
+        first = _digest(self._events[:1])[:16]
+        for attempt in itertools.count():  # other histories may start with the same event
+            self.source = f"replay-{first}.{attempt}"
+            self._offset, mark = pool.position(self.source)
+            self._digests, self._hashed = (hashlib.sha256(), hashlib.sha256()), (0, 0)
+            if not self._offset:
+                self.loaded = _loaded_by_first_release(pool, history)
+                return
+            self.loaded, answered = map(int, mark.split(":")[:2] if mark else (0, 0))
+            if self.loaded <= len(history.rows) and mark == self._mark(self.loaded, answered):
+                return
+
+    def advance(self, stop: int, count: int) -> dict[str, Any]:
+        """The arguments with which `observe` of so many events takes the position to `stop`."""
+        self._offset += count
+        mark = self._mark(stop, min(stop, self._answered))
+        return {"source": self.source, "offset": self._offset - count, "mark": mark}
+
+    def _mark(self, events: int, answered: int) -> str:
+        self._digests[0].update(self._events[self._hashed[0] : events].tobytes())
+        self._digests[1].update(self._outcomes[self._hashed[1] : answered].tobytes())
+        self._hashed = events, answered
+        return f"{events}:{answered}:" + "".join(one.hexdigest()[:32] for one in self._digests)
 
 
-def _ids(history: History, source: str) -> list[str]:
-    """An event's date or id and its content, if they tell it from others; or else its position."""
-    table, count = history.table, len(history.rows)
-    labels = [name for name in table.names if table.kind(name) == "date"]
-    stamps = _stamps(history, labels)
-    if len(np.unique(history.advice[:_BATCH])) < _TELLING:  # votes agree by chance
-        stamps = stamps if len(set(stamps)) == count else []
-    elif not labels:
-        labels = [name for name in table.names if table.kind(name) == "id" and name != ROW_NAMES]
-        stamps = _stamps(history, labels or [n for r, n in history.roles.items() if r == "round"])
-    if not stamps:
-        return [f"{source}-{event}" for event in range(count)]
-    contents = np.frombuffer(_content(history, slice(count)), "<i8").reshape(count, -1)
-    ids, seen = [], Counter[str]()
-    for stamp, content in zip(stamps, contents, strict=True):
-        name = hashlib.sha256(stamp.encode() + content.tobytes()).hexdigest()[:24]
-        ids.append(f"replay-{name}-{seen[name]}")  # equal rows of one table are different events
-        seen[name] += 1
-    return ids
+def _loaded_by_first_release(pool: Pool, history: History) -> int:
+    """Its positions count answered events, and are named by the content of the first 1 to 64."""
+    answered = np.flatnonzero(~np.isnan(history.outcomes))
+    content = coarse(_content(history)[answered], 16).astype("<i8")
+    for length in range(min(len(answered), 64), 0, -1):
+        done, mark = pool.position(f"replay-{_digest(content[:length])[:20]}")
+        if done and _digest(content[:done]) == mark:
+            return done if answered[done - 1] == done - 1 else 0  # it passed over open rows
+    return 0
 
 
-def _stamps(history: History, labels: list[str]) -> list[str]:
-    """Each event's cells in these columns; nothing without a column."""
-    rows = list(zip(*(history.table.texts(name) for name in sorted(labels)), strict=True))
-    return [repr(rows[row]) for row in history.rows.tolist()] if rows else []
+def _digest(numbers: Ints) -> str:
+    return hashlib.sha256(numbers.tobytes()).hexdigest()
 
 
-def _content(history: History, rows: slice) -> bytes:
-    """Events as bytes that do not depend on the file's format or on the order of its columns."""
-    advice, outcomes = history.advice[rows], history.outcomes[rows]
-    advice = advice[:, np.argsort(history.experts)]
+def _content(history: History) -> Floats:
+    """Each event's outcome, advice and key, whatever the order of the table's columns."""
+    advice, outcomes = history.advice[:, np.argsort(history.experts)], history.outcomes
     if history.classes:
         order = np.argsort(history.classes)
-        advice, outcomes = advice[..., order], np.argsort(order)[outcomes.astype(int)]
+        ranks = np.append(np.argsort(order), np.nan)
+        advice, outcomes = advice[..., order], ranks[np.nan_to_num(outcomes, nan=-1).astype(int)]
     columns = [outcomes, advice.reshape(len(advice), -1)]
     if history.keys is not None:
-        columns.append(np.array([zlib.crc32(key.encode()) for key in _keys(history, rows)]))
-    # Spreadsheets keep 15 digits, so saving a file again may change the last few.
-    numbers: Floats = (
-        np.nan_to_num(np.column_stack(columns), nan=np.pi) + 0.0
-    )  # one NaN and one zero
-    return ((numbers.view(np.int64) + (1 << 15)) >> 16).astype("<i8").tobytes()
+        hashes = [zlib.crc32(key.encode()) for key in [*history.key_names, ""]]
+        columns.append(np.array(hashes, float)[history.keys])
+    return np.ascontiguousarray(np.column_stack(columns))
 
 
-def _keys(history: History, rows: slice) -> list[str]:
-    codes = [] if history.keys is None else history.keys[rows].tolist()
+def _keys(history: History, events: Ints) -> list[str]:
+    codes = [] if history.keys is None else history.keys[events].tolist()
     return [history.key_names[code] if code >= 0 else "" for code in codes]

@@ -23,6 +23,7 @@ def replay(
     classes: Sequence[str] | None = None,
     round: Any = None,
     key: Any = None,
+    id: Any = None,
     delay: int = 0,
     rule: str = "auto",
     params: Mapping[str, float] | None = None,
@@ -33,7 +34,9 @@ def replay(
 
     `data` is a file, a pandas or polars frame, a dict of columns, or an array of advice shaped
     (events, experts) or (events, experts, classes). `outcome`, `round` and `key` each name a
-    column or give its values. `experts` picks columns; with `classes`, it names an array's axes.
+    column or give its values, which are matched by their index if they come from pandas. `key` may
+    name several columns, and so may `id`, by which a pool that is loaded knows a row.
+    `experts` picks columns; with `classes`, it names an array's axes.
     Outcomes come `delay` rounds late. `rule="all"` also runs every other rule that fits.
     """
     if not isinstance(delay, int | np.integer) or delay < 0:
@@ -48,6 +51,7 @@ def replay(
         classes=classes,
         round=round,
         key=key,
+        id=id,
         of_classes=loss in NAMES["classification"] or rule in for_classes,
     )
     settings = Settings(history.task, rule, params or {}, loss)

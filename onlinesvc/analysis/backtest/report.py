@@ -46,7 +46,7 @@ class _Timeline:
     def __init__(self, history: History) -> None:
         self.x = np.arange(1, len(history.rows) + 1)
         dates = (name for name, why in history.left_out.items() if why == "a date")
-        column = history.roles.get("round") or next(dates, None)
+        column = next(iter(history.roles.get("round", dates)), None)
         self.title, self._ticks = column or "event", {}
         if column:
             labels = history.table.texts(column)

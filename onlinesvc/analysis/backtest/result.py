@@ -84,7 +84,7 @@ class Backtest:
                 "prediction": names[np.nan_to_num(likeliest, nan=-1).astype(int)],
             } | {f"probability:{c}": p for c, p in zip(history.classes, predictions.T, strict=True)}
         made |= {f"weight:{e}": w for e, w in zip(self.experts, self.weights_by_row.T, strict=True)}
-        kept = {*history.left_out, history.roles.get("round"), history.roles.get("key")}
+        kept = {*history.left_out, *history.labels}
         return {
             f"input:{name}" if name in made else name: history.table.texts(name, keep_na=True)
             for name in history.table.names

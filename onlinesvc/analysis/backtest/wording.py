@@ -43,7 +43,7 @@ def setting(result: Backtest) -> str:
 
 def columns_used(history: History) -> list[str]:
     """How the table was understood."""
-    lines = [f"{role.capitalize()}: {name}" for role, name in history.roles.items()]
+    lines = [f"{role.capitalize()}: {', '.join(names)}" for role, names in history.roles.items()]
     left_out = [f"{name} ({why})" for name, why in history.left_out.items()]
     lists = {"Experts": history.experts, "Classes": history.classes, "Left out": left_out}
     for title, names in lists.items():

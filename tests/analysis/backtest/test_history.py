@@ -1,11 +1,24 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from onlinesvc import identity
 from onlinesvc.analysis.backtest.history import read_history
 from onlinesvc.errors import InvalidInput
 
 NAN = np.nan
+DAYS = pd.date_range("2024-01-01", periods=6, name="day")
+INDEXES = [
+    DAYS,
+    DAYS.rename(None).tz_localize("Europe/Berlin"),
+    pd.RangeIndex(6),
+    pd.Index(list("pqrstu")),
+    pd.MultiIndex.from_product([["x", "z"], DAYS[:3]], names=["shop", "day"]),
+]
 
 
 def test_counters_dates_ids_and_text_are_left_out_by_name():
@@ -157,3 +170,113 @@ def test_a_colon_in_a_name_makes_no_class_of_numbers():
 def test_a_table_that_is_no_history_is_refused(data, options, cause):
     with pytest.raises(InvalidInput, match=cause):
         read_history(data, **options)
+
+
+@given(st.sampled_from(INDEXES), st.lists(st.permutations(range(6)), min_size=4, max_size=4))
+def test_pandas_objects_are_matched_by_their_index_whichever_argument_they_are(index, orders):
+    a, b, y, key = (
+        pd.Series(np.arange(6) + 0.5, index).iloc[list(order)] + shift
+        for order, shift in zip(orders, [0, 10, 0.25, 0], strict=True)
+    )
+    for data in ({"a": a, "b": b}, pd.DataFrame({"a": a, "b": b})):
+        history = read_history(data, y, key=key)
+        assert_array_equal(history.advice, history.outcomes[:, None] + [-0.25, 9.75])
+        assert_array_equal(np.array(history.key_names, float)[history.keys], history.advice[:, 0])
+    history = read_history(np.ones((6, 2)), y, key=key)
+    assert_array_equal(np.array(history.key_names, float)[history.keys] + 0.25, history.outcomes)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("name", ["day", None])
+def test_an_index_of_dates_is_matched_with_a_column_of_them(make, name):
+    frame = make({"day": DAYS.strftime("%Y-%m-%d").tolist(), "a": np.arange(6) + 0.5})
+    y = pd.Series(np.arange(6.0), DAYS.rename(name))
+    assert_array_equal(read_history(frame, y[:0:-1]).outcomes, [NAN, 1, 2, 3, 4, 5])
+
+
+def test_one_instant_matches_itself_in_another_zone():
+    frame = pd.DataFrame({"a": np.arange(6) + 0.5}, INDEXES[1])
+    y = pd.Series(np.arange(6.0), INDEXES[1].tz_convert("UTC"))
+    assert read_history(frame, y[::-1]).outcomes.tolist() == y.tolist()
+
+
+def test_a_default_index_beside_dates_is_a_position():
+    frame = pd.DataFrame({"a": np.arange(6) + 0.5}, DAYS)
+    assert read_history(frame, pd.Series(np.arange(6.0))).outcomes.tolist() == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "cause"),
+    [
+        (DAYS[:3], DAYS[3:], "shares no label"),
+        (DAYS[:3], DAYS[[0, 0, 1]], 'has "2024-01-01" twice'),
+        ([0, 2, 5], range(3), "number their rows differently"),
+    ],
+)
+def test_indexes_that_cannot_be_matched_are_refused(ours, theirs, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read_history(pd.DataFrame({"a": 0.5}, ours), pd.Series(1.0, theirs))
+
+
+def test_index_levels_are_columns_but_no_experts():
+    frame = pd.DataFrame({"day": DAYS[::-1], "lot": [1.5, 2.5] * 3, "a": 0.5, "y": 1.0})
+    history = read_history(frame.set_index(["day", "lot"]), round="day")
+    assert (history.rows.tolist(), history.experts) == ([5, 4, 3, 2, 1, 0], ["a"])
+    assert read_history(frame.set_index("lot"), key="lot").key_names == ["1.5", "2.5"]
+
+
+@pytest.mark.parametrize(("rows", "decimals"), [(4, 12), (300, 12), (300, 1)])
+@pytest.mark.parametrize(
+    "computed",
+    [
+        lambda y, p: abs(y - p),
+        lambda y, p: y - p,
+        lambda y, p: p - y,
+        lambda y, p: (y - p) ** 2,
+        lambda y, p: 100 * abs(y - p) / y,
+    ],
+)
+def test_a_column_computed_from_the_outcome_is_left_out_and_named(computed, rows, decimals):
+    y, noise, other = np.random.default_rng(0).normal([[9], [0], [0]], 2, (3, rows))
+    columns = {"c": computed(y, y + noise), "y": y, "prediction": y + noise, "b": y + other}
+    history = read_history({name: column.round(decimals) for name, column in columns.items()})
+    assert history.experts == ["prediction", "b"]
+    assert history.left_out == {"c": "computed from the outcome and prediction"}
+
+
+def test_a_residual_nearer_to_the_outcome_than_its_forecast_is_known_by_its_name():
+    y, forecast = np.random.default_rng(0).normal(0, [[1], [0.1]], (2, 50))
+    assert read_history({"y": y, "residual": y - forecast, "a": forecast}).experts == ["a"]
+
+
+def test_a_copy_of_the_outcome_and_a_column_of_hits_are_left_out():
+    y, a = np.random.default_rng(0).random((2, 50))
+    assert read_history({"outcome": y, "sold": y, "a": a}).experts == ["a"]
+    hits = {"y": y.round(), "a": a, "right": 1.0 * (a.round() == y.round())}
+    assert read_history(hits, of_classes=True).experts == ["a"]
+
+
+@given(st.integers(0, 1000), st.integers(5, 60), st.sampled_from([0, 1, 100]), st.integers(1, 3))
+def test_honest_forecasts_are_never_taken_for_errors(seed, rows, level, decimals):
+    random = np.random.default_rng(seed)
+    y = random.normal(level, 3, rows)
+    advice = {f"e{noise}": y + random.normal(0, noise, rows) for noise in (0.5, 1, 2, 5)}
+    advice |= {"naive": np.roll(y, 1), "zero": 0 * y + 0.001, "half": y / 2}
+    history = read_history({n: c.round(decimals) for n, c in (advice | {"y": y}).items()})
+    assert not [why for why in history.left_out.values() if "computed" in why]
+
+
+@pytest.mark.parametrize(
+    ("keys", "shown"),
+    [(["North", "NORTH"], "'North' and 'NORTH'"), (["\xe9", "e\u0301"], r"'\xe9' and 'e\u0301'")],
+)
+def test_keys_that_look_alike_are_pointed_out(keys, shown):
+    history = read_history({"k": keys, "a": [0.5, 1], "y": [1, 2]}, key="k")
+    assert history.notes == [f"{shown} count as two keys. If they are one, spell them alike."]
+
+
+def test_a_key_of_several_columns_is_the_tuple_that_a_client_would_give():
+    frame = pd.DataFrame({"shop": ["x", "x", "z"], "item": [1, 2, 1], "a": 0.5, "y": 1.0})
+    for key in (["shop", "item"], frame[["shop", "item"]]):
+        names = read_history(frame, key=key).key_names
+        assert names == identity.texts([("x", 1), ("x", 2), ("z", 1)])
