@@ -19,6 +19,11 @@ SIZE_OPTIONS = [
     ("grpc.max_send_message_length", limits.MESSAGE),
     ("grpc.max_receive_message_length", limits.MESSAGE),
 ]
+# Without these, a server hangs up on a client that checks whether it is still there.
+SERVER_KEEPALIVE = [
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 100),
+]
 
 # A text feature of no characters is a gap, so the empty text travels as this.
 EMPTY_TEXT = "\0"

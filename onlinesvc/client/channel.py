@@ -2,10 +2,11 @@
 
 import json
 import os
-import socket
 import ssl
+import threading
+import time
 from collections.abc import Sequence
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ import grpc
 
 from onlinesvc import wire
 from onlinesvc.addresses import Address, is_loopback
+from onlinesvc.client import forks
+from onlinesvc.client.resolver import Resolver
 from onlinesvc.errors import InvalidInput, Refused, Unavailable
+from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
 
 Tls = bool | str | os.PathLike[str]
 
@@ -23,19 +27,25 @@ _OPTIONS: list[tuple[str, Any]] = [
     # gRPC's defaults wait up to two minutes before trying a restarted server again.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
 ]
 
 
-@cache
-def _keep_grpc_running() -> grpc.Channel:
-    """A channel that never connects and is never closed.
+def _keepalive(servers: int, timeout: float) -> list[tuple[str, Any]]:
+    """Pings find a server that hangs or has vanished, in time for a call to go to another.
 
-    When its last channel closes, gRPC shuts down on a thread of its own. A fork at that moment
-    leaves the child, and at times the parent, waiting for a lock that nobody will release.
+    gRPC's own threads answer them, so a server that is only busy is not given up.
     """
-    return grpc.insecure_channel("unused.invalid")
+    milliseconds = int(min(max(200 * timeout, 250), 2_000)) if servers > 1 else 5_000
+    return [
+        ("grpc.keepalive_time_ms", milliseconds),
+        ("grpc.keepalive_timeout_ms", milliseconds),
+        ("grpc.http2.ping_timeout_ms", milliseconds),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.max_pings_without_data", 0),  # no limit
+    ]
 
 
 def _authorities(file: str | os.PathLike[str]) -> bytes:
@@ -52,8 +62,8 @@ class Target:
         self, address: str | Sequence[str], token: str | None, tls: Tls, allow_plaintext: bool
     ) -> None:
         listed = address.split(",") if isinstance(address, str) else address
-        self._addresses = [Address.parse(one) for one in listed or [""]]
-        self._local = all(is_loopback(one.host) for one in self._addresses)
+        self.addresses = [Address.parse(one) for one in listed or [""]]
+        self._local = all(is_loopback(one.host) for one in self.addresses)
         self._tls = bool(tls)
         self._authorities = _authorities(tls) if tls and tls is not True else None
         token = token.strip() if token else None
@@ -67,21 +77,59 @@ class Target:
         self.metadata = (("authorization", f"Bearer {token}"),) if token else None
 
     def __str__(self) -> str:
-        return ", ".join(map(str, self._addresses))
+        return ", ".join(map(str, self.addresses))
 
-    def open(self, grpc_module: Any) -> Any:
-        """A channel from `grpc` or `grpc.aio`."""
-        _keep_grpc_running()
-        first, *others = self._addresses
-        name, options = str(first), [*_OPTIONS, ("grpc.enable_http_proxy", int(not self._local))]
-        if others:  # gRPC takes a list only as numbers; certificates must name the first
-            options.append(("grpc.default_authority", name))
-            try:
-                found = [f"{socket.gethostbyname(host)}:{port}" for host, port in self._addresses]
-            except OSError as error:
-                raise Unavailable(f"cannot resolve {self} to IPv4: {error}") from None
-            name = "ipv4:" + ",".join(found)
+    def open(self, grpc_module: Any, name: str, timeout: float) -> Any:
+        options = [*_OPTIONS, *_keepalive(len(self.addresses), timeout)]
+        options.append(("grpc.enable_http_proxy", int(not self._local)))
+        if len(self.addresses) > 1:  # certificates must name the first
+            options.append(("grpc.default_authority", str(self.addresses[0])))
         if not self._tls:
             return grpc_module.insecure_channel(name, options)
         credentials = grpc.ssl_channel_credentials(self._authorities)
         return grpc_module.secure_channel(name, credentials, options)
+
+
+class Connection:
+    """One process's channel. It is opened when needed, and again if the servers change."""
+
+    def __init__(self, target: Target, grpc_module: Any, timeout: float) -> None:
+        self._open = partial(target.open, grpc_module, timeout=timeout)
+        first, *others = target.addresses
+        self._servers = Resolver(target.addresses).target if others else lambda: f"dns:///{first}"
+        self._lock = threading.RLock()
+        self._name = ""
+        self._channel: Any = None
+        self._stub: Any = None
+
+    def start(self, method: str, request: Any, deadline: float, metadata: Any) -> Any:
+        """What the gRPC method returns: a reply, or a future."""
+
+        def work() -> Any:
+            send = getattr(self._current(), method)
+            try:
+                return send(request, timeout=deadline - time.monotonic(), metadata=metadata)
+            except ValueError as error:  # another thread has just closed the channel
+                raise Unavailable(str(error)) from None
+
+        return forks.gate.through(work, self._hang_up)
+
+    def close(self) -> None:
+        forks.gate.through(self._hang_up, lambda: None)
+
+    def _current(self) -> Any:
+        with self._lock:
+            if (name := self._servers()) != self._name:
+                forks.keep_grpc_running()
+                # The former channel closes by itself, after the last call on it.
+                self._channel = self._open(name)
+                self._stub = OnlineServiceStub(self._channel)  # type: ignore[no-untyped-call]
+                self._name = name
+            return self._stub
+
+    def _hang_up(self) -> None:
+        """Calls under way are cancelled, and so are sent again."""
+        with self._lock:
+            if self._name:
+                self._name = ""
+                self._channel.close()

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from onlinesvc import wire
-from onlinesvc.client.modes import Future, Mode, settle
+from onlinesvc.client.modes import Future, Mode, Running, settle
 from onlinesvc.errors import Error, Overloaded, Timeout, Unavailable
 
 _MOST = 1_000  # events in one gathered batch
@@ -30,16 +30,17 @@ class Gatherer:
     ) -> None:
         self._mode, self._send, self._read = mode, send, read
         self._lock = threading.Lock()
-        self._busy = False
+        self._sender: Running | None = None
         self._callers: list[_Caller] = []
 
     async def call(self, request: Any, deadline: float) -> Any:
         future = None
         with self._lock:
-            if self._busy:
+            if self._sender and self._sender():
                 future = self._mode.future()
                 self._callers.append(_Caller(request, deadline, future))
-            self._busy = True
+            else:
+                self._sender = lambda: True
         if future is not None:
             try:
                 return await self._mode.wait(future, deadline - time.monotonic())
@@ -48,18 +49,20 @@ class Gatherer:
         try:
             return self._read(request.ids, [await self._send(request, deadline)])[0]
         finally:
-            if self._more():
-                self._mode.spawn(self._drain())
-
-    def _more(self) -> bool:
-        with self._lock:
-            self._busy = bool(self._callers)
-            return self._busy
+            with self._lock:
+                self._sender = None
+                if any(not caller.future.done() for caller in self._callers):
+                    self._sender = self._mode.spawn(self._drain())
+                else:
+                    self._callers.clear()
 
     async def _drain(self) -> None:
-        while self._more():
+        while True:
             with self._lock:
                 callers, self._callers = self._callers[:_MOST], self._callers[_MOST:]
+                if not callers:
+                    self._sender = None
+                    return
             alike: dict[Hashable, list[_Caller]] = defaultdict(list)
             for caller in callers:
                 if not caller.future.done():

@@ -4,19 +4,17 @@ import os
 import random
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any
-from weakref import WeakSet
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import grpc
 
 from onlinesvc import errors, wire
-from onlinesvc.client.channel import Target
+from onlinesvc.client.channel import Connection, Target
 from onlinesvc.client.gather import Gatherer
 from onlinesvc.client.modes import Mode
-from onlinesvc.client.writer import BaseWriter
-from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
+from onlinesvc.client.writer import Writers
 
 _ERRORS = {kind.status: kind for kind in errors.Error.__subclasses__()}
 _GUESSES = {
@@ -26,29 +24,27 @@ _GUESSES = {
 _STREAMED = {method.name for method in wire.SERVICE.methods if method.server_streaming}
 
 
-class _Process:
+class _Process(NamedTuple):
     """Channels, locks and threads do not survive `fork`, so each process makes its own."""
 
-    def __init__(self, target: Target, mode: Mode) -> None:
-        self.pid = os.getpid()
-        self.channel = target.open(mode.grpc)
-        self.stub = OnlineServiceStub(self.channel)  # type: ignore[no-untyped-call]
-        self.gatherers: dict[tuple[str, str], Gatherer] = {}
+    connection: Connection
+    gatherers: WeakKeyDictionary[object, dict[tuple[str, str], Gatherer]]  # by event loop
 
 
 class Link:
     def __init__(self, target: Target, mode: Mode, timeout: float) -> None:
         self.target, self.mode, self._timeout = target, mode, timeout
-        self._process: _Process | None = None
+        self._processes: dict[int, _Process] = {}
         self._closed = False
-        self.writers: WeakSet[BaseWriter] = WeakSet()  # one with work left is held by its sender
+        self.writers = Writers()
 
     def _here(self) -> _Process:
         if self._closed:
             raise errors.Refused("the client is closed")
-        if self._process is None or self._process.pid != os.getpid():
-            self._process = _Process(self.target, self.mode)
-        return self._process
+        if (pid := os.getpid()) not in self._processes:
+            connection = Connection(self.target, self.mode.grpc, self._timeout)
+            self._processes.setdefault(pid, _Process(connection, WeakKeyDictionary()))
+        return self._processes[pid]
 
     def deadline(self, timeout: float | None) -> float:
         return time.monotonic() + (self._timeout if timeout is None else timeout)
@@ -60,16 +56,17 @@ class Link:
         """Every call is safe to repeat, so passing failures are tried again until the deadline."""
         pause = 0.01
         while True:
-            send = getattr(self._here().stub, method)
+            connection = self._here().connection
             try:
-                left = deadline - time.monotonic()
                 sent = iter(request) if isinstance(request, list) else request
-                call = send(sent, timeout=left, metadata=self.target.metadata)
+                call = connection.start(method, sent, deadline, self.target.metadata)
                 if method in _STREAMED:
                     return [one async for one in call] if hasattr(call, "read") else list(call)
                 return await self.mode.finish(call)
             except grpc.RpcError as failure:
                 error = self._translate(failure)
+            except errors.Unavailable as failure:
+                error = failure
             if not wire.failure_of(error).retry or time.monotonic() + pause >= deadline:
                 raise error
             await self.mode.sleep(pause * random.uniform(0.5, 1))
@@ -79,7 +76,8 @@ class Link:
         self, method: str, request: Any, read: Callable[[Any, Any], Any], timeout: float | None
     ) -> Any:
         """Send one event, together with others' if a call is under way. Returns its answer."""
-        gatherers, key = self._here().gatherers, (method, request.pool)
+        gatherers = self._here().gatherers.setdefault(self.mode.loop(), {})
+        key = (method, request.pool)
         if key not in gatherers:
             gatherers.setdefault(key, Gatherer(self.mode, partial(self.call_by, method), read))
         return await gatherers[key].call(request, self.deadline(timeout))
@@ -94,12 +92,9 @@ class Link:
         return _ERRORS.get(status, errors.Error)(details)
 
     async def close(self) -> None:
-        async with AsyncExitStack() as stack:  # each step runs, even if one before it fails
-            stack.push_async_callback(self._hang_up)
-            for writer in list(self.writers):
-                stack.push_async_callback(writer._flush)
-
-    async def _hang_up(self) -> None:
-        self._closed = True
-        if self._process and self._process.pid == os.getpid():
-            await self.mode.finish(self._process.channel.close())
+        try:
+            await self.writers.close()
+        finally:
+            self._closed = True
+            if process := self._processes.get(os.getpid()):
+                process.connection.close()

@@ -8,6 +8,7 @@ import asyncio
 import concurrent.futures
 import threading
 import time
+import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from functools import partial, update_wrapper
@@ -19,17 +20,25 @@ import grpc
 P = ParamSpec("P")
 T = TypeVar("T")
 Future = concurrent.futures.Future[Any] | asyncio.Future[Any]
+Running = Callable[[], bool]  # whether work in the background is still going on
 
 
 class Mode(Protocol):
     grpc: Any
 
     async def finish(self, call: Any) -> Any:
-        """The result of what a gRPC method, or a channel's `close`, returned."""
+        """The result of what a gRPC method returned."""
 
     async def sleep(self, seconds: float) -> None: ...
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
+    def spawn(self, work: Coroutine[Any, Any, None]) -> Running:
+        """Start it in the background. A task can be cancelled, or left behind by its loop."""
+
+    def complete(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run it to its end, from code that is not a coroutine."""
+
+    def loop(self) -> object:
+        """What those who can wait for each other's futures have in common."""
 
     def future(self) -> Future: ...
 
@@ -55,9 +64,17 @@ class Threads:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> Running:
         # Not a daemon, so that a program which ends sends what it has buffered first.
-        threading.Thread(target=run, args=(work,), name="onlinesvc", daemon=False).start()
+        thread = threading.Thread(target=run, args=(work,), name="onlinesvc", daemon=False)
+        thread.start()
+        return thread.is_alive
+
+    def complete(self, work: Coroutine[Any, Any, None]) -> None:
+        run(work)
+
+    def loop(self) -> object:
+        return self
 
     def future(self) -> Future:
         return concurrent.futures.Future()
@@ -74,6 +91,7 @@ class _Replies:
 
     def __init__(self, start: Callable[..., Any], *args: Any, **named: Any) -> None:
         self._call = start(*args, **named)
+        self.add_done_callback = self._call.add_done_callback
 
     async def read(self) -> Any:
         """The next reply, or None after the last."""
@@ -120,8 +138,6 @@ class Tasks:
         self._running: set[asyncio.Task[None]] = set()
 
     async def finish(self, call: Any) -> Any:
-        if call is None:
-            return None
         loop = asyncio.get_running_loop()
         done = loop.create_future()
 
@@ -139,10 +155,18 @@ class Tasks:
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> Running:
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
+        reference = weakref.ref(task)  # a task would keep its loop alive
+        return lambda: bool((it := reference()) and not it.done() and it.get_loop().is_running())
+
+    def complete(self, work: Coroutine[Any, Any, None]) -> None:
+        asyncio.run(work)
+
+    def loop(self) -> object:
+        return asyncio.get_running_loop()
 
     def future(self) -> Future:
         return asyncio.get_running_loop().create_future()
@@ -157,7 +181,8 @@ class Tasks:
 
 def settle(future: Future, result: object) -> None:
     """Give a result or an error to whoever waits, unless they have given up."""
-    with suppress(concurrent.futures.InvalidStateError, asyncio.InvalidStateError):
+    loop_closed = RuntimeError
+    with suppress(concurrent.futures.InvalidStateError, asyncio.InvalidStateError, loop_closed):
         if isinstance(result, Exception):
             future.set_exception(result)
         else:

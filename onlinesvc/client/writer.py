@@ -1,22 +1,25 @@
 """Feedback sent in the background, for code that cannot wait for receipts."""
 
 import asyncio
+import atexit
 import logging
 import os
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+from weakref import WeakSet
 
 import numpy as np
 
 from onlinesvc import limits, names
-from onlinesvc.client.modes import Awaiting, Blocking, Future, Mode, operation, settle
+from onlinesvc.client.modes import Awaiting, Blocking, Future, Mode, Running, operation, settle
 from onlinesvc.client.results import Receipt, Receipts, Status
 from onlinesvc.client.values import Id, Outcome, text
-from onlinesvc.errors import Error, Exhausted, InvalidInput, Timeout, Unavailable
+from onlinesvc.errors import Error, Exhausted, InvalidInput, Refused, Timeout, Unavailable
 
 log = logging.getLogger("onlinesvc")
 Send = Callable[[list[Id], list[Outcome], float], Awaitable[Receipts]]
@@ -45,7 +48,9 @@ class _Buffer:
     ids: list[Id] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     answered: int = 0
-    sending: bool = False
+    sender: Running | None = None
+    turn: int = 0  # of the sender, since one that its loop left behind may wake again
+    given_up: bool = False  # on a server that stayed away as the program or its loop ended
     watchers: list[Future] = field(default_factory=list)
     failed: list[Receipt] = field(default_factory=list)
     counts: Counter[Status] = field(default_factory=Counter)
@@ -64,10 +69,14 @@ class _Buffer:
 class BaseWriter:
     """An outcome leaves the buffer only with a receipt, so a failure loses nothing."""
 
+    _unsent: ClassVar[set["BaseWriter"]] = set()
+    _exiting: ClassVar[bool] = False
+
     def __init__(self, mode: Mode, send: Send, capacity: int, patience: float) -> None:
         self._mode, self._send = mode, send
         self._capacity, self._patience = max(capacity, 1), patience
         self._buffers: dict[int, _Buffer] = {}
+        self._closed = False
 
     def _buffer(self) -> _Buffer:
         """One for each process: after a fork, the parent sends what it had buffered."""
@@ -89,13 +98,17 @@ class BaseWriter:
             outcome = _sendable("outcome", outcome)
         while True:
             with buffer.lock:
+                if self._closed:
+                    raise Refused("the client is closed")
                 self._start(buffer)
                 if len(buffer.ids) < self._capacity:
                     buffer.ids.append(id)
                     buffer.outcomes.append(outcome)
-                    return
+                    break
                 buffer.watchers.append(watcher := self._mode.future())
             await self._progress(watcher)
+        if self._exiting:  # nothing will wait for the background any more
+            await self._flush()
 
     async def _flush(self) -> None:
         """Wait until all that was sent so far is committed, and raise for any that failed."""
@@ -116,9 +129,23 @@ class BaseWriter:
     flush = operation(_flush)
 
     def _start(self, buffer: _Buffer) -> None:
-        if not buffer.sending:
-            self._mode.spawn(self._drain(buffer))
-            buffer.sending = True
+        if not (buffer.sender and buffer.sender()):
+            buffer.turn += 1
+            buffer.sender = self._mode.spawn(self._drain(buffer, buffer.turn))
+            buffer.given_up = False
+            self._unsent.add(self)
+
+    @classmethod
+    def _at_exit(cls) -> None:
+        """Python waits neither for threads that exit handlers start, nor for tasks left behind."""
+        cls._exiting = True
+        for writer in list(cls._unsent):
+            buffer = writer._buffer()
+            if buffer.ids and not buffer.given_up:
+                with suppress(Error, RuntimeError):  # the sender logs the cause
+                    writer._mode.complete(writer._flush())
+            if buffer.ids:
+                log.error("%d outcomes were never sent, and are lost", len(buffer.ids))
 
     async def _progress(self, watcher: Future) -> None:
         try:
@@ -126,16 +153,18 @@ class BaseWriter:
         except TimeoutError:
             raise Timeout("the buffered outcomes are still not sent") from None
 
-    async def _drain(self, buffer: _Buffer) -> None:
+    async def _drain(self, buffer: _Buffer, turn: int) -> None:
         try:
             # The main thread stops being alive when the program ends and waits for this one.
-            await self._empty(buffer, threading.main_thread().is_alive)
+            await self._empty(buffer, turn, threading.main_thread().is_alive)
         except asyncio.CancelledError:  # so does `asyncio.run`, for the tasks that it cancels
-            await self._empty(buffer, lambda: False)
+            await self._empty(buffer, turn, lambda: False)
 
-    async def _empty(self, buffer: _Buffer, persist: Callable[[], bool]) -> None:
+    async def _empty(self, buffer: _Buffer, turn: int, persist: Callable[[], bool]) -> None:
         while True:
             with buffer.lock:
+                if buffer.turn != turn:
+                    return
                 ids, outcomes = buffer.ids[:_BATCH], buffer.outcomes[:_BATCH]
             try:
                 receipts, error = await self._send(ids, outcomes, self._patience), None
@@ -143,10 +172,16 @@ class BaseWriter:
                 receipts, error = Receipts([], []), failure
                 level = log.error if isinstance(failure, Error) else log.exception
                 level("%d outcomes are still buffered: %s", len(buffer.ids), failure)
-            again = isinstance(error, Unavailable | Exhausted | Timeout) and persist()
+            passing = isinstance(error, Unavailable | Exhausted | Timeout)
             with buffer.lock:
+                if buffer.turn != turn:
+                    return
                 buffer.take_in(receipts)
-                going = buffer.sending = bool(buffer.ids) and (again or not error)
+                going = bool(buffer.ids) and (not error or (passing and persist()))
+                if not going:
+                    buffer.sender, buffer.given_up = None, passing
+                if not buffer.ids:
+                    self._unsent.discard(self)
                 watchers, buffer.watchers = buffer.watchers, []
             for watcher in watchers:
                 settle(watcher, error)
@@ -154,6 +189,29 @@ class BaseWriter:
                 return
             if error:
                 await self._mode.sleep(_PAUSE)
+
+
+atexit.register(BaseWriter._at_exit)
+
+
+class Writers:
+    """Those of one client. One with work left is held by `BaseWriter._unsent`."""
+
+    def __init__(self) -> None:
+        self._open: WeakSet[BaseWriter] = WeakSet()
+        self._closed = False
+
+    def add(self, writer: BaseWriter) -> None:
+        self._open.add(writer)
+        writer._closed = self._closed
+
+    async def close(self) -> None:
+        """Refuse more outcomes, and flush."""
+        self._closed = True
+        async with AsyncExitStack() as stack:  # each flush runs, even if one before it fails
+            for writer in list(self._open):
+                writer._closed = True
+                stack.push_async_callback(writer._flush)
 
 
 def _sendable(what: str, value: Any) -> str:

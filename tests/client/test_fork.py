@@ -6,6 +6,8 @@ import sys
 import pytest
 
 import onlinesvc
+from benchmarks import forks
+from tests.faults import Proxy, is_grpc_reply
 
 WORKERS = """
 import asyncio, multiprocessing, signal, sys, onlinesvc
@@ -70,3 +72,41 @@ def test_workers_and_their_parent_all_work_after_the_parent_has_used_a_client(ad
         subprocess.run([sys.executable, "-c", WORKERS + program, address], check=True, timeout=90)
         stats = pool.stats()
     assert (stats.predicted, stats.resolved, stats.duplicates) == (41, 41, 0)
+
+
+@pytest.mark.parametrize(("client", "when"), forks.CASES)
+def test_forks_after_and_during_calls_all_end_well(address, client, when):
+    assert forks.run(address, client, when, 5) == "5 ok"
+
+
+SLOW_CALL = """
+import asyncio, os, signal, socket, sys, threading, onlinesvc
+
+signal.alarm(60)
+client = onlinesvc.{connect}(sys.argv[1], timeout=50)
+answers = []
+call = threading.Thread(target=lambda: answers.append({run}(client.list_pools())))
+call.start()
+input()  # the call is under way
+if not (child := os.fork()):
+    signal.alarm(30)
+    sys.exit({run}(client.list_pools()) != [])
+call.join()
+assert (answers, os.waitpid(child, 0)[1]) == ([[]], 0)
+"""
+
+
+@pytest.mark.parametrize(("connect", "run"), [("connect", ""), ("connect_async", "asyncio.run")])
+def test_a_call_that_is_too_slow_for_a_fork_is_sent_again(address, connect, run):
+    def hold(chunk):
+        """Keeps back the first reply until the program has ended."""
+        if is_grpc_reply(chunk):
+            proxy.armed = False
+            print(file=program.stdin, flush=True)
+            program.wait()
+
+    with Proxy(address.split(":")[1], hold) as proxy:
+        proxy.armed = True
+        command = [sys.executable, "-c", SLOW_CALL.format(connect=connect, run=run), proxy.address]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as program:
+            assert program.wait() == 0

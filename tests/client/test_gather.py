@@ -129,3 +129,49 @@ def test_an_outage_is_not_searched_for_a_culprit_and_leaves_the_gatherer_working
         assert (await after).id == "e"
 
     asyncio.run(test())
+
+
+def test_a_loop_that_ends_on_an_invalid_call_leaves_the_client_working(svc, name):
+    async def five():
+        await asyncio.gather(*(pool.predict(None, [n]) for n in (1, 2, float("inf"), 4, 5)))
+
+    svc.create_pool(name, experts=["a"])
+    client = onlinesvc.connect_async(svc.address)
+    pool = asyncio.run(client.pool(name))
+    with pytest.raises(onlinesvc.InvalidInput):
+        asyncio.run(five())
+    assert asyncio.run(pool.predict(None, [3])).value == 3
+    asyncio.run(client.close())
+
+
+@pytest.mark.parametrize("steps", range(5))
+def test_cancelling_every_task_at_any_moment_leaves_the_gatherer_working(steps):
+    async def test():
+        held = Held()
+        [leader, *_] = await held.calls("abc")
+        leader.cancel()
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        held.open.set()
+        [after] = await held.calls("d")
+        assert (await asyncio.wait_for(after, 30)).id == "d"
+
+    asyncio.run(test())
+
+
+def test_threads_with_loops_of_their_own_share_a_client(svc, name):
+    async def some(start):
+        served = await asyncio.gather(*(pool.predict(None, [start + n]) for n in range(5)))
+        return [one.value for one in served]
+
+    svc.create_pool(name, experts=["a"], rule="hedge")
+    client = onlinesvc.connect_async(svc.address)
+    pool = asyncio.run(client.pool(name))
+    with ThreadPoolExecutor(4) as threads:
+        values = threads.map(lambda start: asyncio.run(some(start)), range(0, 100, 5))
+        assert [value for five in values for value in five] == list(range(100))
+    asyncio.run(client.close())

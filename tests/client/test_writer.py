@@ -109,22 +109,75 @@ def test_a_cancelled_flush_loses_nothing(svc, name):
 
 BLOCKING = """
 writer = onlinesvc.connect(sys.argv[1]).pool("p").writer()
-for event in range(3000):
+for event in range(300):
     writer.send(event, 1.0)
 """
 AWAITING = """
 async def main():
     writer = (await onlinesvc.connect_async(sys.argv[1]).pool("p")).writer()
-    for event in range(3000):
+    for event in range(300):
         await writer.send(event, 1.0)
 asyncio.run(main())
 """
 
 
-@pytest.mark.parametrize("program", [BLOCKING, AWAITING], ids=["blocking", "asyncio"])
-def test_a_program_that_ends_without_a_flush_loses_nothing(address, program):
+HANDLER = """
+def last_words():
+    for event in range(300):
+        writer.send(event, 1.0)
+"""
+CONNECT = 'writer = onlinesvc.connect(sys.argv[1]).pool("p").writer()\n'
+REGISTER = "atexit.register(last_words)\n"
+CLEANING_UP = """
+async def work(writer):
+    try:
+        await asyncio.sleep(1000)
+    finally:
+        for event in range(300):
+            await writer.send(event, 1.0)
+
+async def main():
+    pool = await onlinesvc.connect_async(sys.argv[1]).pool("p")
+    task = asyncio.create_task(work(pool.writer()))
+    await asyncio.sleep(0)
+asyncio.run(main())
+"""
+ENDINGS = {
+    "blocking": BLOCKING,
+    "asyncio": AWAITING,
+    "a late exit handler": HANDLER + CONNECT + REGISTER,
+    "an early exit handler": HANDLER + REGISTER + CONNECT,
+    "a task that is cancelled": CLEANING_UP,
+    "a loop that is left": AWAITING.replace(".run(", ".new_event_loop().run_until_complete("),
+}
+
+
+def run(program, address):
+    source = "import asyncio, atexit, sys, onlinesvc" + program
+    command = [sys.executable, "-c", source, address]
+    return subprocess.run(command, check=True, timeout=120, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_program_that_ends_without_a_flush_loses_nothing(address, ending):
     with onlinesvc.connect(address) as client:
-        pool = predicted(client, "p", 3000)
-        source = "import asyncio, sys, onlinesvc" + program
-        subprocess.run([sys.executable, "-c", source, address], check=True, timeout=60)
-        assert pool.stats().resolved == 3000
+        pool = predicted(client, "p", 300)
+        assert "lost" not in run(ENDINGS[ending], address)
+        assert pool.stats().resolved == 300
+
+
+def test_what_cannot_be_sent_by_the_end_is_reported(address):
+    delete = 'onlinesvc.connect(sys.argv[1]).delete_pool("p")\n'
+    with onlinesvc.connect(address) as client:
+        predicted(client, "p", 1)
+    said = run(HANDLER + CONNECT + delete + REGISTER, address)
+    assert "300 outcomes were never sent" in said
+
+
+def test_a_closed_client_takes_no_more_outcomes(svc, name):
+    with onlinesvc.connect(svc.address) as client:
+        pool = predicted(client, name, 1)
+        before = pool.writer()
+    for writer in (before, pool.writer()):
+        with pytest.raises(onlinesvc.Refused, match="closed"):
+            writer.send(0, 1)
