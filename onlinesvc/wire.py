@@ -22,7 +22,7 @@ SIZE_OPTIONS = [
 # Without these, a server hangs up on a client that checks whether it is still there.
 SERVER_KEEPALIVE = [
     ("grpc.keepalive_permit_without_calls", 1),
-    ("grpc.http2.min_ping_interval_without_data_ms", 100),
+    ("grpc.http2.min_ping_interval_without_data_ms", 50),
 ]
 
 # A text feature of no characters is a gap, so the empty text travels as this.

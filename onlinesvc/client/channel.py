@@ -38,11 +38,14 @@ def _keepalive(servers: int, timeout: float) -> list[tuple[str, Any]]:
 
     gRPC's own threads answer them, so a server that is only busy is not given up.
     """
-    milliseconds = int(min(max(200 * timeout, 250), 2_000)) if servers > 1 else 5_000
+    every = wait = 4_000  # milliseconds
+    if servers > 1:
+        every = int(min(max(100 * timeout, 100), 2_000))
+        wait = int(min(max(200 * timeout, 250), 2_000))
     return [
-        ("grpc.keepalive_time_ms", milliseconds),
-        ("grpc.keepalive_timeout_ms", milliseconds),
-        ("grpc.http2.ping_timeout_ms", milliseconds),
+        ("grpc.keepalive_time_ms", every),
+        ("grpc.keepalive_timeout_ms", wait),
+        ("grpc.http2.ping_timeout_ms", wait),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_pings_without_data", 0),  # no limit
     ]
