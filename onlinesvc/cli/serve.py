@@ -44,6 +44,8 @@ def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Calla
 @_option("--log-format", type=click.Choice(["text", "json"]), default="text")
 def serve(demo: bool, log_format: str, **options: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C."""
+    if sys.platform == "win32":
+        raise click.ClickException("the server does not run on Windows; use WSL or a container")
     import asyncio
     import gc
     import signal
