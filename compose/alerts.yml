@@ -11,6 +11,11 @@ groups:
         for: 30s
         annotations:
           summary: "{{ $labels.instance }} cannot reach the store."
+      - alert: StoreRefusesWrites
+        expr: onlinesvc_store_writable == 0 and onlinesvc_store_up == 1
+        for: 30s
+        annotations:
+          summary: "The store is full or read-only. The log of {{ $labels.instance }} has the cause."
       - alert: CallsFailing
         expr: >-
           sum(rate(onlinesvc_calls_total{status=~"INTERNAL|UNAVAILABLE|RESOURCE_EXHAUSTED"}[5m]))

@@ -41,6 +41,7 @@ x-server: &server
   networks: [store, service]
   depends_on:
     redis: {condition: service_healthy}
+  # For life, not readiness: the proxy must start beside a full store, to let a pool be deleted.
   healthcheck:
     <<: *timing
     test:
@@ -49,7 +50,7 @@ x-server: &server
       - -Sc
       - >-
         from http.client import HTTPConnection; c = HTTPConnection("127.0.0.1:8051");
-        c.request("GET", "/readyz"); assert c.getresponse().status == 200
+        c.request("GET", "/healthz"); assert c.getresponse().status == 200
 
 services:
   redis:

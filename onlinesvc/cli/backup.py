@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from onlinesvc.errors import InvalidInput
 from onlinesvc.store.urls import DEFAULT_URL, open_store
 
 _store = click.option(
@@ -28,7 +29,15 @@ def backup(file: Path, url: str) -> None:
 
     with closing(open_store(url, create=False)) as store:
         spaces = archive.backup(store, file)
+        inbox = store.inbox()
+        unread = sum(inbox.backlog(space)[0] for space in spaces) if inbox else 0
     click.echo(f"Backed up {_summary(spaces)} to {file}.")
+    if unread:
+        click.echo(
+            f"Outcomes still unread in Redis streams, and so not in the backup: {unread:,}. "
+            "To include them, let a server read them and back up again.",
+            err=True,
+        )
 
 
 @click.command()
@@ -39,6 +48,8 @@ def restore(file: Path, url: str, replace: bool) -> None:
     """Load a backup into a store of any kind."""
     from onlinesvc.store.archive import Archive
 
+    if url == "memory://":
+        raise InvalidInput("memory:// ends with this command; restore into SQLite or Redis")
     with file.open("rb") as opened:
         archive = Archive(opened)
         with closing(open_store(url)) as store:

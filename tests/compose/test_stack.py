@@ -6,12 +6,14 @@ from contextlib import closing
 from threading import Event
 
 import pytest
+import redis
 
 import onlinesvc
 from onlinesvc.store.urls import open_store
 from tests.compose.stack import COMPOSE, ROOT, Stack, services
 from tests.pages import get, scrape
 from tests.redis_servers import wait_until
+from tests.store.spaces import write
 
 SERVERS = ("server-1", "server-2")
 
@@ -92,6 +94,24 @@ def test_the_stack_keeps_serving_while_a_server_is_stopped_killed_or_frozen(tmp_
         assert (pool.stats().resolved, pool.stats().pending) == (len(rounds), 0)
 
 
+def test_a_stack_started_on_a_full_store_lets_a_pool_be_deleted(tmp_path):
+    with Stack(tmp_path) as stack:
+        stack.up("redis")
+        url = f"redis://{stack.address('redis', 6379)}"
+        with closing(open_store(url)) as store, redis.from_url(url) as admin:
+            write(store, "pool:big", records={"a": bytes(8 << 20)})
+            admin.config_set("maxmemory", "6mb")
+        stack.up(*stack.services["proxy"]["depends_on"])
+        stack.start("proxy")
+        with onlinesvc.connect(stack.grpc, timeout=60) as client:
+            with pytest.raises(onlinesvc.Exhausted, match="is full"):
+                client.create_pool("p", experts=["a"])
+            assert get(stack.dashboard, "/readyz")[:2] == (503, "the store is full")
+            client.delete_pool("big")
+            wait_until(lambda: stack.healthy("proxy"), "the stack to be ready")
+            assert client.create_pool("p", experts=["a"]).predict("e", [1]).value == 1
+
+
 def test_with_tokens_the_demo_runs_and_its_pool_outlasts_a_crash_of_redis(tmp_path):
     admin, read = "admin-0123456789abcdef", "read-0123456789abcdef"
     tokens = {"ONLINESVC_ADMIN_TOKEN": admin, "ONLINESVC_READ_TOKEN": read}
@@ -104,7 +124,7 @@ def test_with_tokens_the_demo_runs_and_its_pool_outlasts_a_crash_of_redis(tmp_pa
 
         stack.signal("redis", signal.SIGKILL)
         stack.wait("redis")
-        wait_until(lambda: not stack.healthy("server-1"), "the server to be unhealthy")
+        wait_until(lambda: not stack.healthy("proxy"), "the stack to be unhealthy")
         stack.up("redis")
         with onlinesvc.connect(stack.grpc, token=read) as client:
             assert client.pool("demo-polls").stats().resolved == 1001

@@ -5,9 +5,18 @@ import pytest
 from click.testing import CliRunner
 
 from onlinesvc.cli.backup import backup, restore
-from onlinesvc.errors import AlreadyExists, Error, Exhausted, NotFound, Refused, Unavailable
+from onlinesvc.errors import (
+    AlreadyExists,
+    Error,
+    Exhausted,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unavailable,
+)
 from onlinesvc.store import archive
 from onlinesvc.store.contract import Changes
+from onlinesvc.store.redis.keys import keys
 from tests.redis_servers import RedisServer
 from tests.store.spaces import durable, gather, numbered, write
 
@@ -152,3 +161,17 @@ def test_memory_does_not_grow_with_the_store(source, file):
     finally:
         tracemalloc.stop()
     assert peak < 24 << 20
+
+
+def test_a_backup_says_how_many_outcomes_it_leaves_in_streams(server, opened, tmp_path):
+    write(opened(server.url))
+    command = (backup, tmp_path / "backup", "--store", server.url)
+    assert "unread" not in run(*command)
+    for id_ in "ab":
+        server.call("XADD", keys("p").feedback, "*", "id", id_, "outcome", 1)
+    assert "not in the backup: 2." in run(*command)
+
+
+def test_a_restore_into_memory_is_refused(file):
+    with pytest.raises(InvalidInput, match="ends with this command"):
+        run(restore, file, "--store", "memory://")

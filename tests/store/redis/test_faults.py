@@ -2,7 +2,6 @@
 
 import signal
 import socket
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
@@ -15,6 +14,7 @@ from onlinesvc.errors import Exhausted, Refused, Unavailable
 from onlinesvc.store.contract import FULL, Changes
 from onlinesvc.store.redis import store as redis_store
 from onlinesvc.store.urls import open_store
+from tests import certificates
 from tests.redis_servers import RedisCluster, RedisServer, free_port, wait_until
 from tests.store.spaces import gather, increment, numbered, write
 
@@ -116,18 +116,7 @@ def test_an_unknown_format_is_refused_untouched(server):
 
 def certified(folder, name):
     """A self-signed certificate for a name, and the arguments that make Redis use it."""
-    key, certificate = folder / "key.pem", folder / "cert.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj"
-    rest = [
-        f"/CN={folder.name}",
-        "-addext",
-        f"subjectAltName={name}",
-        "-keyout",
-        key,
-        "-out",
-        certificate,
-    ]
-    subprocess.run([*request.split(), *rest], check=True, capture_output=True)
+    certificate, key = certificates.certificate(folder, name)
     return certificate, (
         *("--tls-cert-file", certificate, "--tls-key-file", key),
         *("--tls-ca-cert-file", certificate, "--tls-auth-clients", "no"),
