@@ -30,6 +30,7 @@ class Aligner:
     def __init__(self, ids: Any) -> None:
         self.ids = None if ids is None else texts("ids", one_column(ids))
         self._leaders = [("ids", ids.index)] if is_pandas(ids) else []
+        self._given = ids
 
     def table(self, what: str, table: Any) -> Any:
         """A frame, or a dict whose columns may be series, frames or such dicts."""
@@ -60,6 +61,8 @@ class Aligner:
     def _order(self, what: str, index: Any) -> list[int] | None:
         """The row that goes with each event, or None if they are in order."""
         if any(index.names == own.names and index.equals(own) for _, own in self._leaders):
+            return None
+        if not may_number_rows(index) and index.equals(self._given):  # saves printing it
             return None
         numbers = may_number_rows(index)
         readings = [] if is_numbered(index) or not self.ids else _readings(index)
