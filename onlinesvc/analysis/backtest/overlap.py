@@ -12,10 +12,16 @@ from onlinesvc.core.learner import Bools, Floats, Ints
 from onlinesvc.errors import NotFound, Refused
 from onlinesvc.names import quoted
 
-_FETCHED = 200  # events whose advice is compared; each takes a call
+# Comparing an event's advice takes a call.
+_SAMPLE = 200  # events, where none can be learned twice
+_MOST_SUSPECTS = 2000
 _PRECISION = 1e-6  # a spreadsheet or a float32 column changes the last digits
 _ISO_TIME = r"(\d{4}-\d\d-\d\d(?: [\d:]+)?)"
 _IF_NEW = "If the pool has had none of the rows that it does not know by id, add --new"
+_IF_SAME = (
+    "Name the columns that hold the pool's ids with --id, or load only the rows that it has not "
+    f"had. {_IF_NEW}"
+)
 
 
 class Overlap(NamedTuple):
@@ -81,21 +87,23 @@ class Memory:
             other &= ~_forms(self._theirs).is_in(_forms(self._ours).unique().implode()).to_numpy()
         ours, theirs = self._our_outcomes[new], self._their_outcomes
         theirs = _rounded(theirs, _decimals(ours))
-        alike = np.isin(coarse(theirs), coarse(ours)) & ~np.isnan(theirs)
-        for place in (*_spread(np.flatnonzero(other & alike)), *self._pending(other, ours)):
+        possibly_same = np.isin(coarse(theirs), coarse(ours)) | np.isnan(theirs)
+        suspects = np.flatnonzero(other & possibly_same)
+        if len(suspects) > _MOST_SUSPECTS:
+            raise self._refusal(
+                new[0],
+                f"has {len(suspects):,} events with other ids, such as "
+                f"{quoted(self._theirs[suspects[0]])}, that these rows might repeat. {_IF_SAME}",
+            )
+        # An open row may be any event, whatever its outcome.
+        for place in (*suspects, *(_spread(np.flatnonzero(other)) if np.isnan(ours).any() else ())):
             possible = _close(ours, theirs[place]) | np.isnan(ours + theirs[place])
             if events := self._with_advice_of(place, new[possible]):
                 raise self._refusal(
                     events[0],
                     f"has an event with the same numbers, as {quoted(self._theirs[place])}, so "
-                    "rows could be learned twice. Name the columns that hold the pool's ids with "
-                    f"--id, or load only the rows that it has not had. {_IF_NEW}",
+                    f"rows could be learned twice. {_IF_SAME}",
                 )
-
-    def _pending(self, other: Bools, ours: Floats) -> list[int]:
-        """Events that no outcome can rule out, as one side has none."""
-        unanswered = _spread(np.flatnonzero(other & np.isnan(self._their_outcomes)))
-        return unanswered + (_spread(np.flatnonzero(other)) if np.isnan(ours).any() else [])
 
     def _refuse_forgotten(self, new: Ints, resolved: Ints) -> None:
         """A pool forgets its oldest events, so what follows one that it remembers is new."""
@@ -159,7 +167,7 @@ def _rounded(numbers: Floats, decimals: int | None) -> Floats:
 
 def _spread(items: Ints) -> list[int]:
     """Some from every part, with the first and the last."""
-    places = np.linspace(0, len(items) - 1, min(len(items), _FETCHED)).astype(int)
+    places = np.linspace(0, len(items) - 1, min(len(items), _SAMPLE)).astype(int)
     return list(items[places].tolist())
 
 

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from onlinesvc.analysis.backtest import loading, replay
+from onlinesvc.analysis.backtest import loading, overlap, replay
 from onlinesvc.analysis.backtest.loading import load
 from onlinesvc.errors import InvalidInput, Refused
 from tests.redis_servers import wait_until
@@ -193,6 +193,14 @@ def test_an_id_with_other_numbers_is_refused_before_anything_is_learned(svc, nam
     with pytest.raises(Refused, match=f'"order-50" with {cause}'):
         load(svc, name, replay(edited))
     assert svc.pool(name).stats().resolved == 20
+
+
+def test_more_events_than_can_be_compared_are_refused(svc, name, monkeypatch):
+    monkeypatch.setattr(overlap, "_MOST_SUSPECTS", 10)
+    serve(svc.create_pool(name, experts=["a", "b"]), None, table(11), answer=False)
+    with pytest.raises(Refused, match="has 11 events with other ids"):
+        load(svc, name, replay(table(5, seed=1)))
+    assert load(svc, name, replay(table(5, seed=1)), new=True) == (5, 0)
 
 
 def test_an_id_on_two_rows_is_refused(svc, name):
