@@ -146,7 +146,8 @@ def read_history(
         advice, outcomes = advice[rows], outcomes[rows]
     if source is not table and source.source != "the outcome":
         notes.append(f'The outcomes are column "{outcome}" of {source.source}.')
-    notes[:0] = table.notes + ([] if source is table else source.notes)
+    tables = dict.fromkeys([table, *(given.table for given in found.values())])
+    notes[:0] = [note for one in tables for note in one.notes]
     arrays = rows, advice, outcomes, rounds, keys
     return History(table, *arrays, names, classes, key_names, roles, left_out, notes)
 

@@ -15,6 +15,7 @@ from onlinesvc.analysis.tables.table import ROW_NAMES, Table
 Lines = NDArray[np.int64]
 
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|average|mean):?\s*$"
+_FENCE = "```"  # closes a table that was copied from Markdown
 _LONGEST_FOOTER = 10  # rows
 
 
@@ -86,7 +87,8 @@ class Body:
             return end
         after_gap = lines[end] > (lines[end - 1] if end else self._last_line) + 1
         under_values = is_value(self._first_cell or table.cell(0, table.names[0]) or "?")
-        return end if after_gap or under_values else len(table)
+        fenced = table.cell(end, table.names[0]) == _FENCE
+        return end if after_gap or under_values or fenced else len(table)
 
     def _is_total(self, table: Table, row: int) -> bool:
         """Whether a row sums up those above: by its label, or else by its numbers."""
@@ -118,7 +120,8 @@ def _row(table: Table, row: int) -> list[str]:
 
 
 def _is_note(row: list[str]) -> bool:
-    return len(row) > 1 and " " in row[0] and not is_value(row[0]) and not filled(row[1:])
+    worded = " " in row[0] and not is_value(row[0])
+    return len(row) > 1 and (worded or row[0] == _FENCE) and not filled(row[1:])
 
 
 def _is_sum(table: Table, row: int) -> bool:

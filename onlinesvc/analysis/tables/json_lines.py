@@ -28,7 +28,7 @@ class JsonLines:
         """The rows of some lines."""
         rows, lines = [], []
         for line, text in enumerate(data.decode().split("\n"), first_line):
-            if not text.strip():
+            if not text.strip() or text.startswith(("#", "//", "```")):
                 continue
             try:
                 row = dict(_cells(_decode(text)))

@@ -17,14 +17,18 @@ def paired(given: Table, table: Table) -> Table:
 
     A row whose label `given` lacks is blank.
     """
-    if given.index is not None:
-        for labels, names in _counterparts(given.index, table):
-            rows = _rows_of(given.index, labels, names)
-            if rows is not None:
-                return given.take(rows)
-        if table.index is not None and not _is_count(table.index) and not _is_count(given.index):
+    index = given.index
+    if index is not None and not (_is_count(index) and table.index is None):
+        for labels, names in _counterparts(index, table):
+            if (rows := _rows_of(index, labels, names)) is not None:
+                taken = given.take(rows)
+                if lacking := np.count_nonzero(rows < 0):
+                    taken.notes.append(f"Rows not in the index of {given.source}: {lacking:,}.")
+                return taken
+        labelled = table.index is not None and not _is_count(table.index)
+        if (labelled and not _is_count(index)) or (_dates(index) and _dates(table)):
             raise InvalidInput(
-                f"the index of {given.source} shares no label with {table.source}; {_BY_POSITION}"
+                f"the index of {given.source} matches no labels of {table.source}; {_BY_POSITION}"
             )
     _check_side_by_side(given, table)
     return given
@@ -37,9 +41,16 @@ def _counterparts(index: Table, table: Table) -> Iterator[tuple[Table, list[str]
         yield table, named
     if table.index is not None and len(table.index.names) == len(index.names):
         yield table.index, table.index.names
-    dates = [name for name in table.names if table.kind(name) == "date"]
-    if len(dates) == len(index.names) == 1:
+    if len(index.names) > 1 or index.column(index.names[0]).dtype.is_numeric():
+        return
+    if not _dates(index):
+        yield from ((table, [name]) for name in table.names if table.kind(name) in ("id", "text"))
+    elif len(dates := _dates(table)) == 1:
         yield table, dates
+
+
+def _dates(table: Table) -> list[str]:
+    return [name for name in table.names if table.kind(name) == "date"]
 
 
 def _rows_of(index: Table, labels: Table, names: list[str]) -> NDArray[np.int64] | None:

@@ -141,7 +141,7 @@ def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
 
 
 def _is_json(data: bytes) -> bool:
-    return bool(re.match(rb"\s*\{", data))
+    return bool(re.match(rb"(\s*(#|//|```)[^\n]*\n)*+\s*\{", data))
 
 
 def _parser(data: bytes, source: str, on_fault: OnFault) -> Delimited | JsonLines:

@@ -27,6 +27,7 @@ _ID_NAME = re.compile(rf"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*)|.*[a-z]I[dD]|{_ROW
 _DATE_NAME = re.compile(r"(?i)(.*[ _.-])?(date|datetime|timestamp)")
 _SHORTEST_COUNTER = 5  # fewer numbers run in steps of one by chance
 _MOST_CODES = 20
+_MISSING_CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
 _MARK_NAMES: dict[Mark, str] = {".": "point", ",": "comma"}
 
 
@@ -219,6 +220,7 @@ class Table:
             values = (numbers.scatter(rows, None) if len(rows) else numbers).to_numpy()
             values.flags.writeable = False
             self._parsed[name] = Parsed(values, rows)
+            self.notes += _doubts_about_codes(name, values)
         return self._parsed[name]
 
     def _mark_of(self, name: str, column: pl.Series) -> Mark | None:
@@ -257,6 +259,13 @@ class Table:
                 "save the file with no thousands marks, and with commas between the cells"
             )
         return f'{self.where(row, name)}: "{cell[:60]}" {cause}'
+
+
+def _doubts_about_codes(name: str, values: NDArray[np.float64]) -> list[str]:
+    least = np.fmin.reduce(values, initial=0)
+    if least not in _MISSING_CODES or ((values < least / 10) & (values > least)).any():
+        return []
+    return [f'"{name}" has {least:g}, far below the rest. If it means "missing", blank it.']
 
 
 def _marks_in(tidied: pl.Series) -> set[Mark]:

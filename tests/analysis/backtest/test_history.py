@@ -208,7 +208,7 @@ def test_a_default_index_beside_dates_is_a_position():
 @pytest.mark.parametrize(
     ("ours", "theirs", "cause"),
     [
-        (DAYS[:3], DAYS[3:], "shares no label"),
+        (DAYS[:3], DAYS[3:], "matches no labels"),
         (DAYS[:3], DAYS[[0, 0, 1]], 'has "2024-01-01" twice'),
         ([0, 2, 5], range(3), "number their rows differently"),
     ],
@@ -280,3 +280,15 @@ def test_a_key_of_several_columns_is_the_tuple_that_a_client_would_give():
     for key in (["shop", "item"], frame[["shop", "item"]]):
         names = read_history(frame, key=key).key_names
         assert names == identity.texts([("x", 1), ("x", 2), ("z", 1)])
+
+
+def test_an_index_of_ids_is_matched_with_a_column_of_them():
+    frame = pd.DataFrame({"order": list("pqr"), "a": 0.5})
+    history = read_history(frame, pd.Series({"r": 3.0, "p": 1.0}))
+    assert_array_equal(history.outcomes, [1, NAN, 3])
+    assert history.notes == ["Rows not in the index of the outcome: 1."]
+
+
+def test_dates_that_match_no_column_of_dates_are_not_paired_by_position():
+    with pytest.raises(InvalidInput, match="to_numpy"):
+        read_history(pl.DataFrame({"day": DAYS.to_numpy(), "a": 0.5}), pd.Series(1.0, INDEXES[1]))

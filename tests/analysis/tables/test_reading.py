@@ -53,6 +53,7 @@ SAVED = {
     "total": CLEAN + "Total,1237.5,6.5\n",
     "totals and notes": CLEAN + "Total,1237.5,6.5\nAverage,618.75,2.2\n\nSource: our tills\n",
     "notes": CLEAN + "\nSource: our tills\n",
+    "copied from Markdown": f"```csv\n{CLEAN}```\n",
     "units": CLEAN.replace("y\n", "y\n,EUR,kg\n"),
     "titles with commas": "Sales, by shop\nLeeds, 2024\nDraft, again\n" + SEMICOLONS,
     "write.csv": '"","shop","café","y"\n"1","007",1234.5,2\n"2","B",NA,-0.25\n"3","C",3,4.75\n',
@@ -60,6 +61,7 @@ SAVED = {
     "json lines": '{"shop":"007","café":1234.5,"y":2}\n\n{"y":-0.25,"shop":"B"}\n'
     '{"shop":"C","café":3,"y":4.75}',
 }
+SAVED["json lines with comments"] = f"// by hand, daily\n```\n{SAVED['json lines']}\n```\n"
 
 
 @pytest.fixture

@@ -116,3 +116,9 @@ def test_a_value_has_one_spelling_from_a_frame_a_file_and_a_client(tmp_path, val
 def test_two_spellings_of_one_value_are_one_code():
     codes, names = as_table({"key": ["7", "8", "7.0", None, "007"]}).codes("key")
     assert (codes.tolist(), names) == ([0, 1, 0, -1, 2], ["7", "8", "007"])
+
+
+def test_a_code_for_a_missing_number_is_pointed_out():
+    table = as_table({"a": [12.5, -999, -3], "b": [-999, -870, 5]})
+    assert [table.numbers(name).min() for name in table.names] == [-999, -999]
+    assert table.notes == ['"a" has -999, far below the rest. If it means "missing", blank it.']
