@@ -39,10 +39,10 @@ class AbstainingAverage(ClassifierMixin, TableModel):  # type: ignore[misc]
         self.voters, self.leaves, self.eta = voters, leaves, eta
         self.threshold, self.coverage, self.random_state = threshold, coverage, random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_settings()
-        matrix = self._learn_columns(X)
-        labels = self._learn_classes(y, matrix)
+        matrix, y, weights = self._learn_table(X, y, sample_weight)
+        labels = self._learn_classes(y)
         order = np.random.default_rng(self.random_state).permutation(len(labels))
         order = order[np.argsort(labels[order], kind="stable")]
         grow, weigh = order[::2], order[1::2]
@@ -50,22 +50,23 @@ class AbstainingAverage(ClassifierMixin, TableModel):  # type: ignore[misc]
         design = Design(matrix, self.columns_)
         forest = RandomForestClassifier(
             self.voters, max_leaf_nodes=self.leaves, random_state=self.random_state
-        ).fit(design.matrix[grow], labels[grow])
-        rows, truth = design.matrix[weigh], labels[weigh]
-        errors = np.array(
-            [np.mean(forest.classes_[tree.predict(rows).astype(int)] != truth) for tree in forest]
-        )
+        ).fit(design.matrix[grow], labels[grow], None if sample_weight is None else weights[grow])
+        rows, truth, shares = design.matrix[weigh], labels[weigh], weights[weigh]
+        shares = shares / shares.mean()  # the guarantee rests on the number of rows
+        guesses = (forest.classes_[tree.predict(rows).astype(int)] for tree in forest)
+        errors = np.array([np.mean(shares * (guess != truth)) for guess in guesses])
         self.eta_ = float(self.eta or np.log(8 * self.voters) * len(weigh) ** 0.25)
         ballot = np.eye(len(self.classes_))[forest.classes_]
-        weights = np.exp(-self.eta_ * (errors - errors.min()))
-        rounds = as_rules(forest, (weight * ballot for weight in weights), design.translate)
+        says = np.exp(-self.eta_ * (errors - errors.min()))
+        rounds = as_rules(forest, (say * ballot for say in says), design.translate)
         self.ensemble_ = Rules(np.zeros(len(self.classes_)), rounds)
 
         votes = self.ensemble_.score(matrix[weigh])
         ratios = self._ratios(votes)
-        self.threshold_ = self._threshold(ratios)
-        wrong = (votes.argmax(axis=1) != truth)[ratios > self.threshold_]
-        self.doubt_ = float((wrong.sum() + 1) / (len(wrong) + 2))
+        self.threshold_ = self._threshold(ratios, shares)
+        answered = shares * (ratios > self.threshold_)
+        wrong = answered[votes.argmax(axis=1) != truth]
+        self.doubt_ = float((wrong.sum() + 1) / (answered.sum() + 2))
         return self
 
     def log_ratio(self, X: Any) -> Floats:
@@ -105,14 +106,15 @@ class AbstainingAverage(ClassifierMixin, TableModel):  # type: ignore[misc]
         ratios: Floats = (first - second) / self.eta_
         return ratios
 
-    def _threshold(self, ratios: Floats) -> float:
+    def _threshold(self, ratios: Floats, shares: Floats) -> float:
         if self.threshold is not None:
             return float(self.threshold)
         if self.coverage is None:
             rows = len(ratios)
             return float(2 * np.sqrt(np.log(2 / DELTA) / rows) + self.eta_ / (8 * rows))
         # Rows with equal ratios are answered together, so the coverage is at least that asked for.
-        least = np.quantile(ratios, 1 - self.coverage, method="lower")
+        order, silent = np.argsort(ratios), (1 - self.coverage) * (len(ratios) - 1)
+        least = ratios[order[shares[order].cumsum().searchsorted(silent, "right")]]
         return float(ratios[ratios < least * (1 - 1e-9)].max(initial=0) * (1 + 1e-10))
 
     def _check_settings(self) -> None:

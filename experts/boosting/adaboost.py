@@ -34,10 +34,10 @@ class AdaBoost(BoostedClassifier):
         self.rounds, self.leaves, self.shrinkage = rounds, leaves, shrinkage
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_counts(rounds=1, leaves=2)
-        matrix = self._learn_columns(X)
-        labels = self._learn_classes(y, matrix)
+        matrix, y, weights = self._learn_table(X, y, sample_weight)
+        labels = self._learn_classes(y)
         design, leaves = Design(matrix, self.columns_), self.leaves or len(self.classes_)
         # A limit on leaves alone would make scikit-learn search below a stump's two.
         tree = DecisionTreeClassifier(max_leaf_nodes=leaves, max_depth=leaves - 1)
@@ -49,7 +49,7 @@ class AdaBoost(BoostedClassifier):
         )
         try:
             with config_context(assume_finite=True):  # the trees take gaps; the ensemble refuses
-                boost.fit(design.matrix, labels)
+                boost.fit(design.matrix, labels, weights)
         except ValueError as error:
             if "worse than random" not in str(error):
                 raise
@@ -60,7 +60,7 @@ class AdaBoost(BoostedClassifier):
             boost.estimator_errors_[:count],
         )
         if self.errors_[-1] == 0:  # a faultless tree ends the boosting, and should decide alone
-            self.weights_[-1] = self.weights_[:-1].sum() + np.log(2 * len(matrix) + 1)
+            self.weights_[-1] = self.weights_[:-1].sum() + np.log(2 * weights.sum() + 1)
         self.ensemble_, self.scale_ = vote(boost, self.weights_, design.translate), 1.0
         return self
 

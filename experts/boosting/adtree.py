@@ -26,14 +26,14 @@ class AlternatingTree(BoostedClassifier):
     def __init__(self, rounds: int = 10) -> None:
         self.rounds = rounds
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_counts(rounds=1)
-        matrix = self._learn_columns(X)
-        labels = self._learn_classes(y, matrix)
+        matrix, y, weights = self._learn_table(X, y, sample_weight)
+        labels = self._learn_classes(y)
         scored = [1] if len(self.classes_) == 2 else np.arange(len(self.classes_))
         signs = np.where(labels[:, None] == scored, 1.0, -1.0)
         categorical = [known is not None for known in self.columns_.categories]
-        self.ensemble_, self.scale_ = grow(matrix, categorical, signs, self.rounds), 2.0
+        self.ensemble_, self.scale_ = grow(matrix, categorical, signs, weights, self.rounds), 2.0
         return self
 
     def branches(self) -> list[Branch]:

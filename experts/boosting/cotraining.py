@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from experts.boosting.columns import Columns, named, plain
+from experts.boosting.model import row_weights
 from experts.columns import numbers, positions, select
 from experts.protocol import FeatureError, Floats, ModelError
 
@@ -39,25 +40,34 @@ class CoTraining(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.views, self.learner, self.rounds, self.growth = views, learner, rounds, growth
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._learn_views(_table(X))
         frame = self._frame(X)
         check_consistent_length(frame, y)
         y = pd.Series(np.asarray(y, object))
-        known = (y.notna() if y.hasnans else y != -1).to_numpy()
+        weights = row_weights(sample_weight, len(y))
+        marked = (y.notna() if y.hasnans else y != -1).to_numpy()
+        known = marked & (weights > 0)
         self.classes_, given = np.unique(y[known].tolist(), return_inverse=True)
         if len(self.classes_) < 2:
             raise ModelError(
                 f"co-training needs labelled rows of 2 classes or more, not {len(self.classes_)}. "
                 "If -1 is a class, mark the unlabelled rows with None"
             )
-        labelled, unlabelled = np.flatnonzero(known), np.flatnonzero(~known)
-        quota = self.growth * len(self.classes_) * np.bincount(given) / len(given)
+        labelled, unlabelled = np.flatnonzero(known), np.flatnonzero(~marked & (weights > 0))
+        shares = np.bincount(given, weights[known]) / weights[known].sum()
+        quota = self.growth * len(self.classes_) * shares
 
-        self._learn(frame.iloc[labelled], given)
+        def learn(rows: NDArray[np.intp], labels: NDArray[np.intp]) -> None:
+            chosen = None if sample_weight is None else weights[rows]
+            self.learners_ = [
+                self._fit(frame.iloc[rows][view], labels, chosen) for view in self.views_
+            ]
+
+        learn(labelled, given)
         for round in range(1, self.rounds + 1 if len(unlabelled) else 0):
             rows, guessed = _surest(self._log_proba(frame.iloc[unlabelled]), round * quota)
-            self._learn(frame.iloc[[*labelled, *unlabelled[rows]]], np.append(given, guessed))
+            learn(np.append(labelled, unlabelled[rows]), np.append(given, guessed))
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -93,13 +103,11 @@ class CoTraining(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 frame[name] = numbers(name, column)
         return pd.DataFrame(frame)
 
-    def _learn(self, frame: pd.DataFrame, labels: NDArray[np.intp]) -> None:
-        self.learners_ = [
-            (_logistic(frame[view]) if self.learner is None else clone(self.learner)).fit(
-                frame[view], labels
-            )
-            for view in self.views_
-        ]
+    def _fit(self, view: pd.DataFrame, labels: NDArray[np.intp], weights: Floats | None) -> Any:
+        learner = _logistic(view) if self.learner is None else clone(self.learner)
+        step = f"{learner.steps[-1][0]}__" if hasattr(learner, "steps") else ""
+        options = {} if weights is None else {f"{step}sample_weight": weights}
+        return learner.fit(view, labels, **options)
 
     def _log_proba(self, frame: pd.DataFrame) -> Floats:
         pairs = zip(self.learners_, self.views_, strict=True)

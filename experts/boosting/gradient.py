@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_array
 
 from experts.boosting.forest import Forest
 from experts.boosting.model import Boosted, BoostedClassifier
@@ -25,10 +25,10 @@ class GradientClassifier(BoostedClassifier):
     ) -> None:
         self.rounds, self.leaves, self.shrinkage, self.loss = rounds, leaves, shrinkage, loss
 
-    def fit(self, X: Any, y: Any) -> Self:
-        matrix = self._learn_columns(X)
-        labels = self._learn_classes(y, matrix)
-        counts, root = np.bincount(labels), np.zeros(1)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        matrix, y, weights = self._learn_table(X, y, sample_weight)
+        labels = self._learn_classes(y)
+        counts, root = np.bincount(labels, weights), np.zeros(1)
         objective: dict[str, Any] = {"objective": "binary"}
         if self.loss not in ("deviance", "exponential"):
             raise ModelError(f'the loss for classes is deviance or exponential, not "{self.loss}"')
@@ -41,11 +41,13 @@ class GradientClassifier(BoostedClassifier):
             root, signs = np.diff(np.log(counts)) / 2, 2.0 * labels - 1
 
             def derivatives(scores: Floats, _: Any) -> tuple[Floats, Floats]:
-                weights = np.exp(-signs * (scores + root))
-                return -signs * weights, weights
+                losses = weights * np.exp(-signs * (scores + root))
+                return -signs * losses, losses
 
             objective = {"objective": derivatives}
-        self.ensemble_ = Forest(_boost(self, matrix, labels, objective), matrix.shape[1], root)
+        self.ensemble_ = Forest(
+            _boost(self, matrix, labels, weights, objective), matrix.shape[1], root
+        )
         self.scale_ = 2.0 if self.loss == "exponential" else 1.0
         return self
 
@@ -58,23 +60,22 @@ class GradientRegressor(RegressorMixin, Boosted):  # type: ignore[misc]
     ) -> None:
         self.rounds, self.leaves, self.shrinkage, self.loss = rounds, leaves, shrinkage, loss
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.loss not in ("squared", "huber"):
             raise ModelError(f'the loss for numbers is squared or huber, not "{self.loss}"')
-        matrix = self._learn_columns(X)
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
-        check_consistent_length(matrix, y)
+        matrix, y, weights = self._learn_table(X, y, sample_weight)
+        y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
         # LightGBM keeps outcomes as float32, and takes Huber's threshold in their own units.
-        centre = np.median(y, keepdims=True)
+        centre = np.array([_median(y, weights)])
         distances = np.abs(y - centre)
-        spread = 1.4826 * float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        spread = 1.4826 * _median(distances, weights * (distances > 0)) if distances.any() else 1.0
         if not 1e-100 < spread < 1e100 or distances.max() > 1e30 * spread:
             far = y[distances.argmax()]
             raise ModelError(f"the outcome {far:g} is out of range: correct it, or change the unit")
         objective: dict[str, Any] = {"objective": "regression"}
         if self.loss == "huber":  # starts from the median, since outliers drag the mean
             objective = {"objective": "huber", "alpha": HUBER, "boost_from_average": False}
-        text = _boost(self, matrix, (y - centre) / spread, objective)
+        text = _boost(self, matrix, (y - centre) / spread, weights, objective)
         self.ensemble_ = Forest(text, matrix.shape[1], centre, spread)
         return self
 
@@ -83,7 +84,17 @@ class GradientRegressor(RegressorMixin, Boosted):  # type: ignore[misc]
         return self.ensemble_.score(matrix)[:, 0]
 
 
-def _boost(model: Boosted, matrix: Floats, targets: Any, objective: dict[str, Any]) -> str:
+def _median(values: Floats, weights: Floats) -> float:
+    """Halfway between the lowest and the highest value with half of the weight on either side."""
+    low, high = (
+        np.quantile(v, 0.5, weights=weights, method="inverted_cdf") for v in (values, -values)
+    )
+    return float(low / 2 - high / 2)
+
+
+def _boost(
+    model: Boosted, matrix: Floats, targets: Any, weights: Floats, objective: dict[str, Any]
+) -> str:
     import lightgbm  # the other estimators work without it
 
     model._check_counts(rounds=1, leaves=2)
@@ -105,5 +116,5 @@ def _boost(model: Boosted, matrix: Floats, targets: Any, objective: dict[str, An
         **objective,
     }
     categorical = [i for i, known in enumerate(model.columns_.categories) if known is not None]
-    data = lightgbm.Dataset(matrix, targets, categorical_feature=categorical)
+    data = lightgbm.Dataset(matrix, targets, weight=weights, categorical_feature=categorical)
     return lightgbm.train(params, data, model.rounds, keep_training_booster=True).model_to_string()

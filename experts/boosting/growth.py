@@ -64,10 +64,15 @@ class _Tests:
         return float(gains.max()), int(tests[gains.argmax()])
 
 
-def grow(matrix: Floats, categorical: list[bool], signs: Floats, rounds: int) -> Rules:
-    """Add the best rule `rounds` times. `signs` is (rows, outputs) of +1 and -1."""
+def grow(
+    matrix: Floats, categorical: list[bool], signs: Floats, given: Floats, rounds: int
+) -> Rules:
+    """Add the best rule `rounds` times. `signs` is (rows, outputs) of +1 and -1.
+
+    `given` are the rows' first weights.
+    """
     tests, outputs = _Tests(matrix, categorical), signs.shape[1]
-    weights = np.hstack([signs > 0, signs < 0]).astype(np.float64)
+    weights = np.hstack([signs > 0, signs < 0]) * given[:, None]
 
     def settle(rows: Rows) -> Floats:
         """The value of a new node, which then reweights its rows."""

@@ -12,6 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
+    check_array,
     check_consistent_length,
     check_is_fitted,
     check_scalar,
@@ -24,6 +25,8 @@ from experts.boosting.forest import Forest
 from experts.boosting.rules import Rules
 from experts.columns import positions
 from experts.protocol import FeatureError, Floats, ModelError
+
+HEAVIEST = 1e6  # mean weight; LightGBM keeps weights as float32
 
 
 class TableModel(BaseEstimator):  # type: ignore[misc]
@@ -44,6 +47,15 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         )
         return matrix
 
+    def _learn_table(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Any, Floats]:
+        """The matrix, outcomes and weights of the rows whose weight is above 0."""
+        matrix, y = self._learn_columns(X), column_or_1d(y, warn=True)
+        check_consistent_length(matrix, y)
+        weights = row_weights(sample_weight, len(matrix))
+        if weights.all():
+            return matrix, y, weights
+        return matrix[weights > 0], y[weights > 0], weights[weights > 0]
+
     def _learn_columns(self, X: Any) -> Floats:
         if (table := named(X)) is None:
             array = validate_data(self, X, dtype=np.float64, ensure_all_finite=False)
@@ -60,9 +72,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
     def _set_columns(self, columns: Columns) -> None:
         self.columns_, self.n_features_in_ = columns, len(columns.names)
 
-    def _learn_classes(self, y: Any, matrix: Floats) -> NDArray[np.intp]:
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(matrix, y)
+    def _learn_classes(self, y: NDArray[Any]) -> NDArray[np.intp]:
         if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
             raise ModelError("an outcome is NaN, infinite or absent: leave those rows out")
         check_classification_targets(y)
@@ -119,6 +129,24 @@ class BoostedClassifier(ClassifierMixin, Boosted):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         scores = self.decision_function(X)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+
+def row_weights(sample_weight: Any, rows: int) -> Floats:
+    """A weight counts as that many rows. Those that average under 1 are scaled up to it.
+
+    The estimators smooth by about one row, which would swamp weights that sum to 1.
+    """
+    if sample_weight is None:
+        return np.ones(rows)
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise ModelError(f"sample_weight has the shape {weights.shape}, for {rows} rows")
+    if weights.min() < 0 or not weights.any():
+        raise ModelError("a weight in sample_weight is negative, or every weight is zero")
+    mean = weights[weights > 0].mean()
+    return weights * float(np.clip(mean, 1, HEAVIEST) / mean)
 
 
 def probabilities(log_odds: Floats) -> Floats:

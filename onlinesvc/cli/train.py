@@ -20,13 +20,14 @@ def _names(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> lis
     return [name for names in csv.reader(lists, skipinitialspace=True) for name in names if name]
 
 
-def _columns(option: str, help: str) -> Callable[[Command], Command]:
+def names_option(option: str, help: str) -> Callable[[Command], Command]:
     return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
 @click.option("--outcome", metavar="COL", required=True, help="The column to predict.")
+@click.option("--weight", metavar="COL", help="A column that says how much each row counts.")
 @click.option(
     "--method",
     type=click.Choice(["adtree", "adaboost", "gbm"]),
@@ -49,9 +50,9 @@ def _columns(option: str, help: str) -> Callable[[Command], Command]:
     type=click.FloatRange(0, 1, min_open=True),
     help="The learning rate. Default: 1 for adaboost, 0.1 for gbm.",
 )
-@_columns("--features", "Use these columns only. Default: all but ids, dates and free text.")
-@_columns("--ignore", "Leave these columns out.")
-@_columns("--categories", "Read these columns as categories, even if they hold numbers.")
+@names_option("--features", "Use these columns only. Default: all but ids, dates and free text.")
+@names_option("--ignore", "Leave these columns out.")
+@names_option("--categories", "Read these columns as categories, even if they hold numbers.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Shuffles the folds.")
 @click.option("--out", metavar="MODEL", type=click.Path(dir_okay=False), help="Write the model.")
 @click.option("--report", metavar="HTML", type=click.Path(dir_okay=False), help="Write a report.")
@@ -104,7 +105,7 @@ def _run(
     from onlinesvc.analysis.training.examples import read_examples
     from onlinesvc.analysis.training.summary import summarise
 
-    columns = {name: options.pop(name) for name in ("features", "ignore", "categories")}
+    columns = {name: options.pop(name) for name in ("weight", "features", "ignore", "categories")}
     settings = {name: value for name, value in options.items() if value is not None}
     classify = methods.classifies(method, settings)
     examples = read_examples(read_table(file), outcome, classify=classify, **columns)

@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from sklearn.datasets import load_breast_cancer
@@ -113,3 +114,31 @@ def test_reports_draw_in_a_browser_and_names_stay_text():
             assert count[".figure"] == count[".js-plotly-plot"] > 3
             assert MARKUP in driver.find_element("tag name", "main").text
             assert errors(driver) == []
+
+
+def test_a_column_of_weights_counts_in_the_model_and_in_its_errors():
+    # Where x is 1, a quarter of the rows are "yes", and they have three quarters of the weight.
+    x, yes = np.repeat([0.5, 1.0], 240), np.arange(480) >= 420
+    frame = pd.DataFrame({"x": x, "w": np.where(yes, 9, 1)})
+    options = "--weight w --out model --report page.html --json"
+    summary = json.loads(run(options, frame, np.where(yes, "yes", "no")))
+    assert (summary["features"], summary["weight"]) == (["x"], "w")
+    assert summary["cv_error"] == pytest.approx(180 / 960)
+    assert summary["baseline_error"] == pytest.approx(420 / 960)
+    advice = experts.load(experts.dump("model")).advise({"x": np.ones(1)})
+    assert advice[0, 1] == pytest.approx(0.75, abs=0.02)
+
+
+def test_rows_of_weight_zero_count_for_nothing():
+    spoilt = np.arange(len(Y)) % 3 == 0
+    frame, options = FRAME.assign(w=1 - spoilt), "--rounds 20 --json"
+    weighted = json.loads(run(f"{options} --weight w", frame, np.where(spoilt, 1e6, Y)))
+    plain = json.loads(run(options, FRAME[~spoilt], Y[~spoilt]))
+    assert weighted["cv_rmse"] == pytest.approx(plain["cv_rmse"])
+    assert "Rows of weight 0 were left out: 100." in weighted["notes"]
+
+
+@pytest.mark.parametrize("unfit", [-1, np.nan])
+def test_an_unfit_weight_is_refused_by_its_line(unfit):
+    with pytest.raises(InvalidInput, match=r'line 2: the weight "w"'):
+        run("--weight w", FRAME.assign(w=np.where(Y.min() == Y, unfit, 1)), Y)

@@ -15,7 +15,8 @@ SAMPLE = 2000  # rows behind the figures on features
 
 def training_errors(model: Any, examples: Examples, stops: list[int]) -> Floats:
     staged = model.staged_scores(examples.X, stops)
-    return np.array([error(predictions(model, s, examples), examples.y).mean() for s in staged])
+    errors = (error(predictions(model, scores, examples), examples.y) for scores in staged)
+    return np.array([np.average(wrong, weights=examples.weights) for wrong in errors])
 
 
 def margins(model: Any, examples: Examples, stops: list[int]) -> list[Floats]:
@@ -31,17 +32,12 @@ def margins(model: Any, examples: Examples, stops: list[int]) -> list[Floats]:
     return found
 
 
-def coverage(chances: Floats, y: NDArray[Any]) -> tuple[Floats, Floats, Floats]:
+def coverage(chances: Floats, y: NDArray[Any], weights: Floats) -> tuple[Floats, Floats, Floats]:
     """For each confidence that occurs: it, the share of rows that reach it, and their accuracy."""
-    confidence, level, counts = np.unique(
-        -chances.max(axis=1), return_inverse=True, return_counts=True
-    )
-    answered = np.cumsum(counts)
-    return (
-        -confidence,
-        answered / len(y),
-        1 - np.bincount(level, error(chances, y)).cumsum() / answered,
-    )
+    confidence, level = np.unique(-chances.max(axis=1), return_inverse=True)
+    answered = np.bincount(level, weights).cumsum()
+    wrong = np.bincount(level, weights * error(chances, y)).cumsum()
+    return -confidence, answered / answered[-1], 1 - wrong / answered
 
 
 def importance(trained: Trained, examples: Examples) -> Floats:
@@ -52,11 +48,12 @@ def importance(trained: Trained, examples: Examples) -> Floats:
         rows = np.resize(random.permutation(held_out), max(SAMPLE // len(trained.folds), 1))
         matrix, y = model.encode(examples.X.iloc[rows]), examples.y[rows]
         others = model.encode(examples.X.iloc[random.integers(len(examples.y), size=len(rows))])
-        before = loss(model, _predict(model, matrix, examples), y).sum()
+        weights = examples.weights[rows]
+        before = loss(model, _predict(model, matrix, examples), y) @ weights
         for feature in model.ensemble_.used:
             shuffled = _predict(model, matrix, examples, feature, others[:, feature])
-            rise[feature] += loss(model, shuffled, y).sum() - before
-        count += len(rows)
+            rise[feature] += loss(model, shuffled, y) @ weights - before
+        count += weights.sum()
     return rise / count
 
 
@@ -69,7 +66,8 @@ def dependence(model: Any, examples: Examples, feature: int) -> tuple[list[Any],
         grid = np.unique(np.quantile(column, np.linspace(0.01, 0.99, 40), method="nearest"))
     else:
         grid = np.arange(min(len(known), 12), dtype=float)
-    means = [_predict(model, matrix, examples, feature, value).mean(axis=0) for value in grid]
+    shares = examples.weights[rows] / examples.weights[rows].sum()
+    means = [shares @ _predict(model, matrix, examples, feature, value) for value in grid]
     return grid.tolist() if known is None else known[: len(grid)], np.array(means)
 
 

@@ -30,12 +30,15 @@ class Examples(NamedTuple):
     lines: NDArray[np.int64]  # in the file
     left_out: dict[str, str]  # columns, with the reason
     notes: list[str]
+    weights: NDArray[np.float64]  # above 0
+    weight: str | None  # their column
 
 
 def read_examples(
     table: Table,
     outcome: str,
     *,
+    weight: str | None = None,
     classify: bool | None = None,
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
@@ -47,14 +50,20 @@ def read_examples(
     if outcome in features:
         raise InvalidInput(f'"{outcome}" is the outcome, so it cannot be a feature too')
     values = _column(table, outcome, outcome in categories)
-    rows = np.flatnonzero(pd.notna(values))
+    answered, weights = pd.notna(values), np.ones(len(table))
+    if weight is not None:
+        weight = table.find(weight)
+        if weight in (outcome, *features, *categories):
+            raise InvalidInput(f'"{weight}" holds the weights, so it cannot have another use')
+        weights = _weights(table, weight, answered)
+    rows = np.flatnonzero(answered & (weights > 0))
     if len(rows) < 4:
         raise InvalidInput(f'{table.source} has {len(rows)} rows with a "{outcome}"; 4 are needed')
-    y, classes = _outcomes(table, outcome, values[rows], classify)
+    y, classes = _outcomes(table, outcome, values[rows], rows, classify)
 
     columns, left_out = {}, {}
     for name in features or table.names:
-        if name == outcome or name in ignore:
+        if name in (outcome, weight, *ignore):
             continue
         asked = name in features or name in categories
         reason = None if asked else _UNFIT.get(table.kind(name))
@@ -70,8 +79,10 @@ def read_examples(
         raise InvalidInput(f"{table.source} has no column to learn from{reasons}")
 
     notes = list(table.notes)
-    if len(rows) < len(table):
-        notes.append(f"Rows without an outcome were left out: {len(table) - len(rows):,}.")
+    if not answered.all():
+        notes.append(f"Rows without an outcome were left out: {(~answered).sum():,}.")
+    if len(rows) < answered.sum():
+        notes.append(f"Rows of weight 0 were left out: {answered.sum() - len(rows):,}.")
     lines = np.array([table.line(row) for row in rows.tolist()])
     X = pd.DataFrame(
         {name: pd.Categorical(c) if c.dtype == object else c for name, c in columns.items()}
@@ -79,7 +90,19 @@ def read_examples(
     notes += [*_misspellings(outcome, classes.tolist()), *_copies(X)]
     for name in X.select_dtypes("category"):
         notes += _misspellings(name, X[name].cat.categories)
-    return Examples(table.source, outcome, X, y, classes, lines, left_out, notes)
+    return Examples(
+        table.source, outcome, X, y, classes, lines, left_out, notes, weights[rows], weight
+    )
+
+
+def _weights(table: Table, name: str, needed: NDArray[np.bool_]) -> NDArray[np.float64]:
+    weights = table.numbers(name)
+    for row in np.flatnonzero(needed & ~(np.isfinite(weights) & (weights >= 0)))[:1].tolist():
+        raise InvalidInput(
+            f'{table.source}, line {table.line(row)}: the weight "{name}" must be a number, '
+            "0 or more"
+        )
+    return weights
 
 
 def _column(table: Table, name: str, category: bool) -> NDArray[Any]:
@@ -132,7 +155,7 @@ def _copies(X: pd.DataFrame) -> Iterator[str]:
 
 
 def _outcomes(
-    table: Table, name: str, values: NDArray[Any], classify: bool | None
+    table: Table, name: str, values: NDArray[Any], rows: NDArray[np.intp], classify: bool | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     where = f'{table.source}, column "{name}"'
     distinct, y, counts = np.unique(values.tolist(), return_inverse=True, return_counts=True)
@@ -145,8 +168,7 @@ def _outcomes(
     if classify is False or (
         classify is None and not labels and not (whole and len(counts) <= FEW)
     ):
-        numbers = table.numbers(name)
-        return numbers[~np.isnan(numbers)], np.array([])
+        return table.numbers(name)[rows], np.array([])
     if not (labels or whole) or len(distinct) > min(MOST_CLASSES, len(values) / 2):
         raise InvalidInput(
             f"{where}: {len(distinct):,} different outcomes in {len(values):,} rows are not "

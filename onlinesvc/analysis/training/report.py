@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,13 +96,15 @@ def _margins(examples: Examples, trained: Trained, curve: Floats) -> Section:
             f"smallest margin {'grows' if high > low else 'goes'} from {low:.3f} to {high:.3f}."
         )
     grid = np.linspace(min(map(np.min, found)), max(map(np.max, found)), 400)
+    shares, edges = examples.weights / examples.weights.sum(), len(grid)
     series = {
-        f"round {stop:,}": np.sort(margins).searchsorted(grid, "right") / len(margins)
+        f"round {stop:,}": np.bincount(grid.searchsorted(margins), shares, edges).cumsum()
         for stop, margins in zip(stops, found, strict=True)
     }
+    quantiles = partial(np.quantile, q=[0, 0.05, 0.5], weights=shares, method="inverted_cdf")
     figure = charts.lines(grid, series, x_title=f"margin ({unit})", y_title="rows at or below")
     rows = [
-        [f"{stop:,}", f"{wrong:.1%}", *(f"{q:.3f}" for q in np.quantile(margins, [0, 0.05, 0.5]))]
+        [f"{stop:,}", f"{wrong:.1%}", *(f"{q:.3f}" for q in quantiles(margins))]
         for stop, margins, wrong in zip(
             stops, found, diagnosis.training_errors(trained.longest, examples, stops), strict=True
         )
@@ -112,7 +115,7 @@ def _margins(examples: Examples, trained: Trained, curve: Floats) -> Section:
 
 def _coverage(examples: Examples, trained: Trained) -> Section:
     confidence, answered, accuracy = diagnosis.coverage(
-        trained.held_out, examples.y[trained.tested]
+        trained.held_out, examples.y[trained.tested], examples.weights[trained.tested]
     )
     shown = answered >= 0.1  # the accuracy of a handful of rows is noise
     figure = charts.lines(

@@ -15,11 +15,14 @@ def summarise(method: str, examples: Examples, trained: Trained) -> dict[str, An
     model, y = trained.model, examples.y[trained.tested]
     (scores,) = model.staged_scores(examples.X.iloc[trained.tested], [model.rounds])
     errors, unit = error(trained.held_out, y), error_unit(examples)
+    shares = examples.weights[trained.tested] / examples.weights[trained.tested].sum()
+    mean = float(np.average(errors, weights=shares))
     categories = zip(model.columns_.names, model.columns_.categories, strict=True)
     summary = {
         "method": method,
         "task": "classification" if len(examples.classes) else "regression",
         "outcome": examples.outcome,
+        "weight": examples.weight,
         "rows": len(examples.y),
         "tested_rows": len(y),
         "features": list(examples.X),
@@ -27,25 +30,30 @@ def summarise(method: str, examples: Examples, trained: Trained) -> dict[str, An
         "left_out": examples.left_out,
         "rounds": model.rounds,
         "folds": len(trained.folds),
-        "cv_error": errors.mean() / unit,
-        "cv_standard_error": errors.std() / np.sqrt(len(y)) / unit,
-        "training_error": error(predictions(model, scores, examples), y).mean() / unit,
+        "cv_error": mean / unit,
+        "cv_standard_error": np.linalg.norm(shares * (errors - mean)) / unit,
+        "training_error": error(predictions(model, scores, examples), y) @ shares / unit,
     }
     if len(examples.classes):
-        counts = np.bincount(y)
-        found = zip(examples.classes, counts.tolist(), np.bincount(y, errors) / counts, strict=True)
-        summary["baseline_error"] = 1 - counts.max() / len(y)
-        summary["cv_log_loss"] = max(loss(model, trained.held_out, y).mean(), 0)
+        counts, totals = np.bincount(y), np.bincount(y, shares)
+        by_class = np.bincount(y, shares * errors) / totals
+        found = zip(examples.classes, counts.tolist(), by_class, strict=True)
+        summary["baseline_error"] = 1 - totals.max()
+        summary["cv_log_loss"] = max(loss(model, trained.held_out, y) @ shares, 0)
         summary["classes"] = {str(name): {"rows": n, "cv_error": e} for name, n, e in found}
     else:
         summary["baseline_error"] = 1.0
-        summary["cv_rmse"] = np.sqrt(errors.mean())
-        summary["cv_mae"] = np.sqrt(errors).mean()
+        summary["cv_rmse"] = np.sqrt(mean)
+        summary["cv_mae"] = np.sqrt(errors) @ shares
     return summary | {"notes": [*examples.notes, *_warnings(summary, examples, trained)]}
 
 
 def error_unit(examples: Examples) -> float:
-    return 1.0 if len(examples.classes) else float(examples.y.var())
+    return (
+        1.0
+        if len(examples.classes)
+        else float(np.cov(examples.y, aweights=examples.weights, ddof=0))
+    )
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -53,7 +61,7 @@ def headline(summary: dict[str, Any]) -> str:
         f'{METHODS[summary["method"]].title} for "{summary["outcome"]}": '
         f"{_count(summary['rounds'], 'round')}, {summary['rows']:,} rows, "
         f"{_count(len(summary['features']), 'feature')}"
-    )
+    ) + (f', weighted by "{summary["weight"]}"' if summary["weight"] else "")
 
 
 def figures(summary: dict[str, Any]) -> dict[str, str]:

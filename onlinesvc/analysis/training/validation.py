@@ -66,7 +66,7 @@ def train(
             models, losses, errors = zip(*trials, strict=True)
             total = np.sum(losses, axis=0)
             rounds, softening = _best(total, stops, choose)
-            curve = np.sum(errors, axis=0) / len(tested)
+            curve = np.sum(errors, axis=0) / examples.weights[tested].sum()
             exhausted = choose and rounds > 0.75 * limit and bool(curve[-1])
             if not exhausted:
                 break
@@ -126,18 +126,21 @@ def loss(model: Any, predicted: Floats, y: NDArray[Any]) -> Floats:
 
 def _fit(estimator: Any, examples: Examples, rows: Rows) -> Any:
     y = examples.classes[examples.y] if len(examples.classes) else examples.y
-    return clone(estimator).fit(examples.X.iloc[rows], y[rows])
+    return clone(estimator).fit(examples.X.iloc[rows], y[rows], examples.weights[rows])
 
 
 def _try(estimator: Any, examples: Examples, rows: Rows, stops: list[int]) -> tuple[Any, ...]:
     """A model without these rows, and their summed losses (stops, softenings) and errors."""
     model = _fit(estimator, examples, np.delete(np.arange(len(examples.y)), rows))
     y, softenings = examples.y[rows], SOFTENINGS if len(examples.classes) else [1.0]
+    weights = examples.weights[rows]
     losses, errors, step = [], [], 1 + len(rows) * len(softenings) // MOST_TRIALS
     for scores in model.staged_scores(examples.X.iloc[rows], stops):
         softened = (predictions(model, scores[::step], examples, factor) for factor in softenings)
-        losses.append([loss(model, predicted, y[::step]).sum() for predicted in softened])
-        errors.append(error(predictions(model, scores, examples), y).sum())
+        losses.append(
+            [loss(model, predicted, y[::step]) @ weights[::step] for predicted in softened]
+        )
+        errors.append(error(predictions(model, scores, examples), y) @ weights)
     return model, np.array(losses), errors
 
 

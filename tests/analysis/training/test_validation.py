@@ -74,7 +74,7 @@ def test_the_diagnosis_finds_what_was_planted():
 
 def test_rows_of_equal_confidence_are_answered_together():
     chances = np.array([[0.9, 0.1], [0.1, 0.9], [0.6, 0.4], [0.99, 0.01]])
-    confidence, answered, accuracy = diagnosis.coverage(chances, np.array([0, 0, 1, 0]))
+    confidence, answered, accuracy = diagnosis.coverage(chances, np.array([0, 0, 1, 0]), np.ones(4))
     assert confidence.tolist() == [0.99, 0.9, 0.6]
     assert answered.tolist() == [0.25, 0.75, 1]
     assert accuracy == pytest.approx([1, 2 / 3, 0.5])
