@@ -1,11 +1,12 @@
-"""Match features and classes to a model by name."""
+"""Match features to a model by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
+from experts.categories import Categories, is_gap
 from experts.protocol import Column, FeatureError, Features, Floats, ModelError
 
 
@@ -27,11 +28,9 @@ def select(features: Features, names: Sequence[str]) -> list[Column]:
     return columns
 
 
-def is_gap(value: object) -> bool:
-    return value is None or value != value
-
-
 def numbers(name: str, column: Column) -> Floats:
+    if column.dtype == object:
+        column = np.array([np.nan if is_gap(value) else value for value in column], object)
     try:
         return np.asarray(column, np.float64)
     except (ValueError, TypeError) as error:
@@ -47,63 +46,23 @@ class Matrix:
         if len(set(names)) < len(names):
             raise ModelError("two of the model's features have the same name")
         self.names = tuple(names)
-        self._codes = [
-            (self.names.index(name), {value: float(code) for code, value in enumerate(values)})
-            for name, values in categories.items()
-        ]
-        self._types = {name: set(map(_type, values)) for name, values in categories.items()}
+        self._categories = {
+            self.names.index(name): Categories(name, values) for name, values in categories.items()
+        }
 
     def __call__(self, features: Features) -> Floats:
         """(features, rows), with NaN for a gap or a category that training never saw."""
         columns = select(features, self.names)
-        for index, codes in self._codes:
-            columns[index] = self._encode(self.names[index], columns[index].tolist(), codes)
+        for index, known in self._categories.items():
+            columns[index] = known.codes(columns[index])
         try:
             return np.array(columns, np.float64)
         except (ValueError, TypeError):
             return np.array(list(map(numbers, self.names, columns)))
 
-    def _encode(self, name: str, values: list[Any], codes: dict[Any, float]) -> Floats:
-        for value in set(values).difference(codes):
-            if codes and not is_gap(value) and _type(value) not in self._types[name]:
-                raise FeatureError(
-                    f'feature "{name}" was trained on categories such as {next(iter(codes))!r}, '
-                    f"but is given {value!r:.40}"
-                )
-        return np.array([codes.get(value, np.nan) for value in values])
-
-
-def class_names(labels: Sequence[Any], pool: tuple[str, ...]) -> tuple[str, ...]:
-    """The names of a model's columns, from the labels it was trained on.
-
-    The labels 0, 1, ... and False, True are positions in the pool's classes, unless the pool uses
-    those very labels as names.
-    """
-    names = tuple(
-        str(int(label) if isinstance(label, float) and label.is_integer() else label)
-        for label in labels
-    )
-    if list(labels) != list(range(len(labels))):
-        return names
-    spelt = {name.lower(): name for name in pool}
-    for words in ([str(index) for index in range(len(labels))], ["false", "true"]):
-        if len(words) == len(labels) and all(word in spelt for word in words):
-            return tuple(spelt[word] for word in words)
-    if pool and len(pool) != len(labels):
-        raise ModelError(f"the model has {len(labels)} classes, but the pool has {len(pool)}")
-    return pool
-
-
-def both_classes(second: Floats) -> Floats:
-    """(rows, 2), from the probability of the second class."""
-    both = np.empty((len(second), 2))
-    both[:, 1] = second
-    both[:, 0] = 1 - both[:, 1]
-    return both
-
-
-def _type(value: object) -> type:
-    return float if isinstance(value, int | float) else type(value)
+    def faults(self) -> Iterator[str]:
+        for known in self._categories.values():
+            yield from known.faults()
 
 
 def _absent(features: Features, names: Sequence[str]) -> str:

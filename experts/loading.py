@@ -33,6 +33,19 @@ LIBRARIES = {
     "PIL": ("faces", "pillow"),
 }
 FORMATS = 'LightGBM text, XGBoost JSON or UBJSON, a skops file, or a JSON spec with a "kind"'
+# How other formats begin, and what they are.
+UNREAD = {
+    rb'(?s)\s*\{.*"tree_info":\s*\[\s*\{': "the JSON of LightGBM's dump_model; use its save_model",
+    rb'(booster\[0\]:\s+)?0:(\[|leaf=)|\s*\[\s*\{\s*"nodeid"': (
+        "the output of XGBoost's dump_model; use its save_model"
+    ),
+    rb"binf": "XGBoost's old binary format; save it with a name that ends in .ubj",
+    rb"CBM1": "a CatBoost model",
+    rb"\x08[\x03-\x0f][\x12\x3a]": "an ONNX model",
+    rb"(?s).{0,200}<PMML": "a PMML model",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x1f\x8b|\x78[\x01\x5e\x9c\xda]|BZh|\xfd7zXZ": "a compressed file, perhaps of joblib",
+}
 
 
 def load(data: bytes, classes: Sequence[str] = ()) -> Expert:
@@ -68,12 +81,16 @@ def recognise(data: bytes) -> str:
             "this is a pickle or joblib file, which could run any code when loaded. "
             f"Push the fitted object itself, or {FORMATS}"
         )
-    if not re.match(rb"\s*\{", data):
+    for start, what in UNREAD.items():
+        if re.match(start, data):
+            raise ModelError(f"this is {what}. The formats that can be read are {FORMATS}")
+    if not re.match(rb"(\xef\xbb\xbf)?\s*\{", data):
         raise ModelError(f"the model's format is unknown; expected {FORMATS}")
     try:
-        kind = json.loads(data).get("kind")
+        document = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise ModelError(f"the spec is not valid JSON: {error}") from error
+    kind = document.get("kind", "xgboost" if {"learner", "version"} <= document.keys() else None)
     if not isinstance(kind, str):
         raise ModelError(f'the spec needs a "kind", one of {_known()}')
     return kind

@@ -17,11 +17,14 @@ CLASSES = ("first", "second")
 
 def examine(data: bytes) -> dict[str, Any]:
     expert = load(data)
+    for fault in getattr(expert, "faults", list)():
+        raise ModelError(fault)
     learns = isinstance(expert, Learning)
     found = {
         "features": expert.features,
         "output": expert.output,
-        "classes": expert.classes,
+        # A file's bare labels are its classes, so that no pool can take them for others.
+        "classes": expert.classes or getattr(expert, "labels", ()),
         "learns": learns,
     }
     if learns and expert.output == "probabilities" and not expert.classes:

@@ -22,6 +22,7 @@ class Columns:
         self.names = names
         self.categories = [categories.get(name) for name in names]  # None for numbers
         self._matrix = Matrix(names, categories)
+        self.faults = self._matrix.faults
 
     @classmethod
     def learn(cls, table: Mapping[str, Any]) -> "Columns":

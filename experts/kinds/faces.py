@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from experts import specs
-from experts.columns import is_gap, select
+from experts.categories import is_gap
+from experts.columns import select
 from experts.protocol import FeatureError, Features, Floats, ModelError, Output
 
 # Only the cascades that OpenCV ships: it does not check the XML of others.

@@ -2,18 +2,20 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import lightgbm
 import numpy as np
 
-from experts.columns import Matrix, both_classes, class_names, positions
+from experts.classes import bare_labels, both_classes, class_names
+from experts.columns import Matrix, positions
+from experts.kinds.lightgbm_categories import InferredMatrix, stated
 from experts.kinds.lightgbm_tables import tabulate
 from experts.kinds.lightgbm_text import Text, parse
+from experts.notes import Notes, added, in_lines
 from experts.protocol import Features, Floats, ModelError, Output
 
-NOTES = "onlinesvc:"  # starts a line, ignored by LightGBM, for what its format leaves out
 OUTPUTS: dict[str, Output] = {
     "binary": "probabilities",
     "cross_entropy": "probabilities",
@@ -27,13 +29,13 @@ THREADED_ROWS = 2000  # below this, starting threads costs more than it saves
 
 class LightGBM:
     def __init__(self, text: Text, classes: tuple[str, ...]) -> None:
-        notes = json.loads(_line(text.footer, NOTES) or "{}")
+        notes = in_lines(text.footer)
         names = text.header["feature_names"].split(" ")
         unnamed = names == [f"Column_{index}" for index in range(len(names))]
         self.features = positions(len(names)) if unnamed else tuple(names)
         self._needed = frozenset(self.features)
-        categories = _categories(text, self.features, notes.get("categories", {}))
-        self._matrix = Matrix(self.features, categories)
+        self._matrix = _matrix(text, self.features, notes)
+        self.faults = self._matrix.faults
         self._booster = lightgbm.Booster(model_str=text.checked())
         self._tables = tabulate(text)
 
@@ -42,7 +44,8 @@ class LightGBM:
         self._width = text.width
         if self.output == "probabilities":
             labels = notes.get("classes", range(max(text.width, 2)))
-            self.classes = class_names(labels, classes)
+            self.classes = class_names(labels, classes, notes)
+            self.labels = bare_labels(labels, notes)
         elif "classes" in notes or text.width > 1:
             raise ModelError("a classifier with a custom objective gives no probabilities")
 
@@ -74,17 +77,11 @@ def load(data: bytes, classes: tuple[str, ...]) -> LightGBM:
     return LightGBM(parse(data.decode()), classes)
 
 
-def dump(model: Any, **notes: Any) -> bytes:
+def dump(model: Any, notes: Notes) -> bytes:
     if isinstance(model, lightgbm.LGBMClassifier):
-        notes["classes"] = model.classes_.tolist()
+        notes = notes | {"classes": model.classes_.tolist(), "fitted": True}
     booster = model if isinstance(model, lightgbm.Booster) else model.booster_
-    body, key, categories = booster.model_to_string().rpartition("\npandas_categorical:")
-    return f"{body}\n{NOTES}{json.dumps(notes)}\n{key}{categories}".encode()
-
-
-def _line(text: str, start: str) -> str:
-    found = re.search(f"^{re.escape(start)}(.*)", text, re.MULTILINE)
-    return found[1] if found else ""
+    return added("lightgbm", booster.model_to_string().encode(), notes)
 
 
 def _underscored(named: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,29 +89,9 @@ def _underscored(named: Mapping[str, Any]) -> dict[str, Any]:
     return {str(name).replace(" ", "_"): named[name] for name in sorted(named, key=str)}
 
 
-def _categories(text: Text, names: Sequence[str], given: dict[str, Any]) -> dict[str, list[Any]]:
-    """The file lists the categories of pandas columns in order, but not which columns they are."""
-    lists = json.loads(_line(text.footer, "pandas_categorical:") or "null") or []
-    if len(given) >= len(lists):
-        return _underscored(given)
-    seen = text.header["feature_infos"].split(" ")
-    declared = re.findall(r"\d+", _line(text.footer, "[categorical_feature:"))
-    categorical = {*map(int, declared), *(i for i, info in enumerate(seen) if info[0] not in "[n")}
-
-    def fits(column: int, count: int) -> bool:
-        values = [float(value) for value in re.findall(r"-?(?:\d[^]:]*|inf)", seen[column])]
-        return all(value.is_integer() and -1 <= value < count for value in values)
-
-    def first_fit(columns: Sequence[int], ordered: Sequence[list[Any]]) -> list[int | None]:
-        left = iter(columns)
-        return [next((i for i in left if fits(i, len(values))), None) for values in ordered]
-
-    for columns in (sorted(categorical), range(len(names))):
-        earliest = first_fit(columns, lists)
-        if None not in earliest and earliest == first_fit(columns[::-1], lists[::-1])[::-1]:
-            return {names[i]: lists[at] for at, i in enumerate(earliest) if i is not None}
-    raise ModelError(
-        "this LightGBM model does not record which of its columns were pandas categories. "
-        'Save it with experts.dump(model, categories={"column": [its categories], ...}), '
-        "naming all of them"
-    )
+def _matrix(text: Text, names: tuple[str, ...], notes: Notes) -> Matrix | InferredMatrix:
+    line = re.search("^pandas_categorical:(.*)", text.footer, re.MULTILINE)
+    lists, given = (line and json.loads(line[1])) or [], notes.get("categories", {})
+    if lists and (not given or (isinstance(given, dict) and len(given) < len(lists))):
+        return InferredMatrix(text, names, lists)
+    return Matrix(names, stated(names, lists, given))

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from experts.columns import is_gap, numbers, select
+from experts.categories import is_gap
+from experts.columns import numbers, select
 from experts.protocol import Column, FeatureError, Features, ModelError
 
 Row = dict[str, Any]
@@ -47,7 +48,7 @@ class Rows:
         if name in self._text:
             return ["" if is_gap(value) else str(value) for value in column.tolist()]
         if column.dtype.kind in "OUS":
-            text = [isinstance(value, str | bytes) for value in column]
+            text = [isinstance(value, str | bytes) and not is_gap(value) for value in column]
             if name in self._needed and any(text):
                 raise FeatureError(f'feature "{name}" must be a number, or be listed in "text"')
             column = np.where(text, np.nan, column.astype(object))

@@ -65,16 +65,19 @@ FORBIDDEN_NODES = frozenset({"ConstructorFromReduceNode", "MethodNode", "Operato
 MAX_UNPACKED = 1 << 30
 
 
-def allowed_types(data: bytes) -> list[str]:
-    """The types that the file names, or ModelError if one is not allowed. Builds nothing."""
-    names = set()
+def read_schema(data: bytes) -> tuple[list[str], set[str]]:
+    """The types that the file names, if all are allowed, and the versions that saved them."""
+    names, versions = set(), set()
 
-    def note(node: dict[str, Any]) -> None:
+    def note(node: dict[str, Any]) -> dict[str, Any]:
         if isinstance(node.get("__loader__"), str):
             name = f"{node.get('__module__')}.{node.get('__class__')}"
             if name not in _allowed() or node["__loader__"] in FORBIDDEN_NODES:
                 raise ModelError(_refusal(name))
             names.add(name)
+        if isinstance(version := node.get("_sklearn_version"), dict):
+            versions.add(str(json.loads(version["content"])))
+        return {"content": node["content"]} if node.get("is_json") else {}
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         size = sum(member.file_size for member in archive.infolist())
@@ -83,7 +86,7 @@ def allowed_types(data: bytes) -> list[str]:
         if "schema.json" not in archive.namelist():
             raise ModelError("this zip file is not a skops file")
         json.loads(archive.read("schema.json"), object_hook=note)
-    return sorted(names)
+    return sorted(names), versions
 
 
 def checked_parts(model: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """Read the part of Universal Binary JSON that XGBoost writes."""
 
 import io
+import json
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ NUMBERS = {
     b"L": ">i8", b"M": ">u8", b"d": ">f4", b"D": ">f8",
 }  # fmt: skip
 CONSTANTS = {b"T": True, b"F": False, b"Z": None}
+
+
+def or_json(data: bytes) -> Any:
+    return loads(data) if data.startswith(b"{L") else json.loads(data)
 
 
 def loads(data: bytes) -> Any:

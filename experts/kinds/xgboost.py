@@ -4,18 +4,20 @@ XGBoost trusts its files, so it is given a copy that was read and checked here.
 """
 
 import json
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import xgboost
 
-from experts.columns import Matrix, both_classes, class_names, positions
+from experts.classes import bare_labels, both_classes, class_names
+from experts.columns import Matrix, positions
 from experts.kinds import ubjson
+from experts.notes import KEY, Notes, in_fields
 from experts.protocol import Features, Floats, ModelError, Output
 from experts.trees import check_tree, require, require_within
 
-NOTES = "onlinesvc"  # the attribute for what the format leaves out
 OUTPUTS: dict[str, Output] = {"binary": "probabilities", "multi": "probabilities", "rank": "score"}
 # These objectives fit the same trees as their twins, which report probabilities.
 TWINS = {"multi:softmax": "multi:softprob"}
@@ -40,12 +42,16 @@ class XGBoost:
             require(len(booster["weight_drop"]) == len(forest["trees"]), "trees lack weights")
 
         attributes = learner["attributes"]
-        notes = json.loads(attributes.get(NOTES, "{}"))
+        notes = in_fields(attributes)
         self.features = tuple(learner.get("feature_names", ())) or positions(count)
         require(len(self.features) == count, "feature names are missing")
         stored = forest.pop("cats", {}).get("enc", [])
         categories = _categories(stored, self.features, notes.get("categories", {}))
         self._matrix = Matrix(self.features, categories)
+        types = zip(
+            learner.get("feature_names", ()), learner.get("feature_types", ()), strict=False
+        )
+        self._uncoded = [name for name, type_ in types if type_ == "c" and name not in categories]
         self._missing = notes.get("missing", np.nan)
         # After early stopping, the scikit-learn interface predicts with the best round.
         best = attributes.get("best_iteration", -1) if "scikit_learn" in attributes else -1
@@ -56,11 +62,15 @@ class XGBoost:
         self.output: Output = OUTPUTS.get(objective["name"].partition(":")[0], "number")
         if objective["name"] == "binary:logitraw":
             self.output = "score"
-        elif objective["name"] == "reg:logistic" and (classes or notes.get("classifier")):
+        elif objective["name"] == "reg:logistic" and (
+            classes or notes.get("classifier") or "class_names" in notes
+        ):
             self.output = "probabilities"
         self.classes: tuple[str, ...] = ()
         if self.output == "probabilities":
-            self.classes = class_names(range(max(width, 2)), classes)
+            labels = range(max(width, 2))
+            self.classes = class_names(labels, classes, notes)
+            self.labels = bare_labels(labels, notes)
 
         learner.update(attributes={}, feature_names=[], feature_types=[])
         self._booster = xgboost.Booster(model_file=bytearray(json.dumps(document).encode()))
@@ -70,7 +80,13 @@ class XGBoost:
         rows = self._matrix(features).T
         if not len(rows):
             return self.predict(np.zeros((1, len(self.features))))[:0]
-        return self.predict(np.ascontiguousarray(rows.clip(-LARGEST, LARGEST), np.float32))
+        rows = np.where(rows == self._missing, np.nan, rows.clip(-LARGEST, LARGEST))
+        return self.predict(np.ascontiguousarray(rows, np.float32))
+
+    def faults(self) -> Iterator[str]:
+        yield from self._matrix.faults()
+        for name in self._uncoded:
+            yield _unrecorded(name, "as in files from before XGBoost 3.1")
 
     def predict(self, rows: Any) -> Floats:
         """Advice from a dense or sparse matrix of (rows, features)."""
@@ -86,38 +102,47 @@ class XGBoost:
 
 
 def load(data: bytes, classes: tuple[str, ...]) -> XGBoost:
-    return XGBoost(ubjson.loads(data) if data.startswith(b"{L") else json.loads(data), classes)
+    return XGBoost(ubjson.or_json(data), classes)
 
 
-def dump(model: Any, **notes: Any) -> bytes:
+def dump(model: Any, notes: Notes) -> bytes:
     if isinstance(model, xgboost.Booster):
         booster = model.copy()
     else:
         booster = model.get_booster().copy()
         booster.set_attr(scikit_learn="{}")
-        notes["classifier"] = isinstance(model, xgboost.XGBClassifier)
-        if model.missing is not None:
-            notes["missing"] = float(model.missing)
-    booster.set_attr(**{NOTES: json.dumps(notes)})
+        if isinstance(model, xgboost.XGBClassifier):
+            notes = notes | {"classifier": True, "fitted": True}
+        if model.missing is not None and not np.isnan(model.missing):
+            notes = {"missing": float(model.missing)} | notes
+    booster.set_attr(**{KEY: json.dumps(in_fields(booster.attributes()) | notes)})
     return bytes(booster.save_raw("ubj"))
 
 
 def _categories(
     stored: list[dict[str, Any]], names: tuple[str, ...], given: dict[str, Any]
 ) -> dict[str, list[Any]]:
+    if not isinstance(given, dict):
+        raise ModelError("for XGBoost, categories must give the values of each column, in order")
     categories = dict(given)
     for name, column in zip(names, stored, strict=False):
-        values = [] if name in given else column["values"]
-        if "offsets" in column and values:
+        if name in given:
+            continue
+        values = column["values"]
+        if "offsets" in column:
             if not all(0 <= byte < 128 for byte in values):
-                raise ModelError(
-                    f'XGBoost does not store the categories of "{name}" intact, as they are not '
-                    f'ASCII. Save it with experts.dump(model, categories={{"{name}": [...], ...}})'
-                )
+                raise ModelError(_unrecorded(name, "since they are not ASCII"))
             values = [bytes(values[a:b]).decode() for a, b in pairwise(column["offsets"])]
         if values:
             categories[name] = values
     return categories
+
+
+def _unrecorded(name: str, why: str) -> str:
+    return (
+        f'the model does not record the categories of "{name}", {why}. '
+        f'Push it with categories={{"{name}": [...], ...}}, in the order of their codes'
+    )
 
 
 def _check_forest(forest: dict[str, Any], features: int, width: int) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from onlinesvc.cli.connection import with_client
+from onlinesvc.cli.train import names_option
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client
@@ -18,10 +19,23 @@ def models() -> None:
 @models.command()
 @click.argument("file")
 @click.option("--name", help="The file's name, if not given.")
+@names_option("--classes", "What the model's labels 0, 1, ... stand for, in that order.")
+@names_option("--categories", "LightGBM's columns of the pandas dtype category, if it is asked.")
+@click.option("--missing", type=float, help="The number that XGBoost was told to read as a gap.")
 @with_client
-def push(client: "Client", file: str, name: str | None) -> None:
+def push(
+    client: "Client",
+    file: str,
+    name: str | None,
+    classes: list[str],
+    categories: list[str],
+    missing: float | None,
+) -> None:
     """Upload a model file or a JSON spec, and print its NAME@HASH."""
-    click.echo(client.push_model(file, name).reference)
+    model = client.push_model(
+        file, name, classes=classes or None, categories=categories or None, missing=missing
+    )
+    click.echo(model.reference)
 
 
 @models.command("list")
@@ -46,7 +60,7 @@ def list_(client: "Client", as_json: bool) -> None:
 @click.argument("file")
 @with_client
 def download(client: "Client", model: str, file: str) -> None:
-    """Write a model to FILE, as it was pushed."""
+    """Write a model to FILE, with any options that it was pushed with."""
     from onlinesvc.analysis.tables import replacing
 
     data = client.download_model(model)

@@ -105,13 +105,25 @@ class BaseClient(Generic[P]):
 
     @operation
     async def push_model(
-        self, model: Any, name: str | None = None, *, timeout: float = 300.0
+        self,
+        model: Any,
+        name: str | None = None,
+        *,
+        classes: Iterable[str | int] | None = None,
+        categories: Mapping[str, Iterable[Any]] | Iterable[str] | None = None,
+        missing: float | None = None,
+        timeout: float = 300.0,
     ) -> Model:
-        """Store a file, a spec, or a fitted LightGBM, XGBoost or scikit-learn object."""
+        """Store a file, a spec, or a fitted LightGBM, XGBoost or scikit-learn object.
+
+        State what its library does not record: the `classes` that its labels 0, 1, ... stand for,
+        its pandas `categories`, or the number that XGBoost was told is `missing`.
+        """
         import experts
 
+        labels = None if classes is None else texts("classes", classes)
         try:
-            data = experts.dump(model)
+            data = experts.dump(model, categories, classes=labels, missing=missing)
         except experts.ModelError as error:
             raise InvalidInput(str(error)) from None
         starts = range(0, len(data) or 1, limits.CHUNK)

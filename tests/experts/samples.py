@@ -7,6 +7,11 @@ import pandas as pd
 from PIL import Image
 from skimage.data import lfw_subset
 
+from onlinesvc import wire
+from onlinesvc.client import encode
+from onlinesvc.client.roster import Roster
+from onlinesvc.v1 import service_pb2 as pb
+
 
 def table(rows=300, seed=0):
     """Features, and a number that depends on all of them."""
@@ -31,6 +36,18 @@ def columns(frame):
         values = [None if pd.isna(value) else value for value in frame[name]]
         text = any(isinstance(value, str) for value in values)
         found[str(name)] = np.array(values, object if text else np.float64)
+    return found
+
+
+def sent(features):
+    """A frame, or a list of rows, as it arrives from the client."""
+    rows = encode.events(Roster(pb.Pool(), pb.Pool()), None, None, features, None, None)
+    request, found = rows.write(pb.PredictRequest(), slice(None)), {}
+    for field, heading, dtype in wire.FEATURE_KINDS:
+        names, cells = getattr(request, heading), getattr(request, field)[:]
+        if dtype is object:
+            cells = ["" if cell == wire.EMPTY_TEXT else cell or None for cell in cells]
+        found |= {name: np.array(cells[at :: len(names)], dtype) for at, name in enumerate(names)}
     return found
 
 

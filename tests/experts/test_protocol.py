@@ -30,8 +30,9 @@ MODELS = {
     "boosted": lambda: AlternatingTree(5).fit(FRAME, words(Y)),
     "lightgbm": lambda: LGBMRegressor(**LIGHT).fit(FRAME, Y),
     "lightgbm classes": lambda: LGBMClassifier(**LIGHT).fit(FRAME, words(Y)),
-    "xgboost": lambda: XGBClassifier(**SMALL, enable_categorical=True).fit(
-        FRAME, np.digitize(Y, [-1, 1])
+    "xgboost": lambda: experts.dump(
+        XGBClassifier(**SMALL, enable_categorical=True).fit(FRAME, np.digitize(Y, [-1, 1])),
+        classes=CLASSES,
     ),
     "sklearn": lambda: HistGradientBoostingRegressor(max_iter=3).fit(FRAME, Y),
     "sklearn classes": lambda: AdaBoostClassifier(n_estimators=3).fit(FRAME[["age"]], words(Y)),

@@ -110,15 +110,6 @@ def test_ordered_and_constant_categories_are_found():
     assert_allclose(expert(model).advise(columns(frame)), model.predict(frame))
 
 
-def test_categories_that_could_be_either_of_two_columns_must_be_given():
-    frame = pd.DataFrame({"flag": 1.0 * (Y > 1), "city": FRAME["city"].cat.as_ordered()})
-    model = regressor(frame)
-    with pytest.raises(experts.ModelError, match="categories="):
-        expert(model)
-    data = experts.dump(model, categories={"city": frame["city"].cat.categories})
-    assert_allclose(expert(data).advise(columns(frame)), model.predict(frame))
-
-
 def test_a_model_without_names_reads_x0_x1():
     rows = FRAME[["age", "size"]].to_numpy()
     booster = regressor(rows).booster_

@@ -73,6 +73,15 @@ def test_an_estimator_gives_what_scikit_learn_gives(model, frame, y):
     assert_allclose(expert(model).advise(columns(new)), own(model, new), rtol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("sparse_threshold", [0, 1])
+def test_scaled_values_fall_on_their_own_side_of_xgboosts_cuts(dtype, sparse_threshold):
+    frame = FRAME.assign(**FRAME[["age", "net pay"]].round(1).astype(dtype))
+    model = encoded(XGBRegressor(n_estimators=9, n_jobs=1), sparse_threshold=sparse_threshold)
+    model.fit(frame, Y)
+    assert_allclose(expert(model).advise(columns(frame)), model.predict(frame))
+
+
 def test_an_outlier_detector_scores_anomalies_high():
     model = ensemble.IsolationForest(n_estimators=5, max_features=1, random_state=0).fit(NUMBERS)
     wrapped = expert(model)
@@ -123,7 +132,7 @@ def test_a_feature_of_the_wrong_type_is_named():
     wrapped = expert(encoded(linear_model.Ridge()).fit(FRAME, Y))
     with pytest.raises(experts.FeatureError, match='"age" is text'):
         wrapped.advise({**features, "age": features["city"]})
-    with pytest.raises(experts.FeatureError, match='"city" must be text'):
+    with pytest.raises(experts.FeatureError, match='"city" was trained on categories'):
         wrapped.advise({**features, "city": features["age"]})
 
 

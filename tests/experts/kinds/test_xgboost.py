@@ -56,10 +56,10 @@ def test_a_sentinel_for_gaps_is_kept():
     ("objective", "cuts"),
     [("binary:logistic", [0]), ("multi:softprob", [-1, 1]), ("multi:softmax", [-1, 1])],
 )
-def test_a_classifier_gives_probabilities_in_the_pools_order(objective, cuts):
+def test_a_classifier_gives_probabilities_in_the_stated_order(objective, cuts):
     model = xgboost.XGBClassifier(objective=objective, **SMALL).fit(FRAME, np.digitize(Y, cuts))
     classes = ("c", "b", "a")[: len(cuts) + 1]
-    wrapped = expert(model, classes)
+    wrapped = experts.load(experts.dump(model, classes=classes), sorted(classes))
     assert wrapped.classes == classes
     assert_allclose(wrapped.advise(columns(FRAME)), model.predict_proba(FRAME), atol=1e-6)
 
