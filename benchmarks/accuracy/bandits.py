@@ -16,9 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from river import bandit
 
-from onlinesvc.core.bandits.auto import Auto
-from onlinesvc.core.bandits.learner import draw
-from onlinesvc.core.bandits.rule import Clock, Rewards
+from onlinesvc.core import schedule
+from onlinesvc.core.catalog import make_learner
+from onlinesvc.core.learner import Run
+from onlinesvc.core.types import Events, Served, Settings, Shape
 
 BLOCK = 20  # decisions between two deliveries of rewards
 LATE = 1_000
@@ -48,24 +49,29 @@ def upworthy(folder):
 
 
 class Ours:
-    """The service's rule, with every run a bandit of its own."""
+    """The service's rule, with every run a pool of its own."""
 
     def __init__(self, problem):
-        _, self.runs, self.arms = problem.means.shape
-        self.rule, self.random = Auto(), np.random.default_rng(1)
-        blank = self.rule.start(self.arms)
-        self.state = type(blank)(*(np.tile(field, (self.runs, 1)) for field in blank))
-        self.awake = np.ones((1, self.arms), bool)
-        self.run = np.arange(self.runs).repeat(BLOCK)
+        _, runs, arms = problem.means.shape
+        self.learner, self.random = make_learner(Settings("bandit")), np.random.default_rng(1)
+        self.states = [self.learner.start(Shape(0, arms))] * runs
+        self.events = Events(np.empty((BLOCK, 0, arms)), np.ones((BLOCK, arms), bool))
 
     def choose(self):
-        shares = self.rule.shares(self.state, self.awake, Clock(None, None, self.arms))
-        return draw(shares, self.run, self.random.random(len(self.run))).reshape(-1, BLOCK)
+        order, draws = schedule.serving(BLOCK), self.random.random((len(self.states), BLOCK))
+        runs = (
+            Run(self.learner, state, self.events, order, draws=some).advance()
+            for state, some in zip(self.states, draws, strict=True)
+        )
+        return np.array([run.served.prediction[:, 0] for run in runs], int)
 
     def learn(self, arms, paid):
-        # `auto` reads neither the probabilities nor any advice.
-        batch = arms.ravel(), None, paid.ravel() * 1.0, self.awake, None
-        self.state = self.rule.update(self.state, Rewards(*batch, self.run, self.runs, self.arms))
+        order, none = schedule.learning(BLOCK), np.empty((BLOCK, 0))
+        for at, state in enumerate(self.states):
+            # `auto` does not read the probabilities.
+            served = Served(np.column_stack((arms[at], np.ones(BLOCK))), none, none)
+            run = Run(self.learner, state, self.events, order, served=served, outcomes=paid[at])
+            self.states[at] = run.advance().state
 
 
 class River:

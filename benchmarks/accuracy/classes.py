@@ -6,10 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from onlinesvc.core.catalog import make_learner
-from onlinesvc.core.learner import Events, Floats, Settings, Shape
-from onlinesvc.core.losses import loss_values
-from onlinesvc.core.replay import replay
+import onlinesvc
+from onlinesvc.core.types import Floats
 
 
 def read(path: Path) -> tuple[Floats, Floats]:
@@ -32,10 +30,9 @@ def switching(events: int = 4000) -> tuple[Floats, Floats]:
 
 
 def log_loss(rule: str, advice: Floats, outcomes: Floats) -> float:
-    shape = Shape(*advice.shape[1:])
-    learner = make_learner(Settings("classification", rule), shape.options)
-    served = replay(learner, learner.start(shape), learner.clean(Events(advice)), outcomes).served
-    return float(loss_values(learner.settings, served.prediction, outcomes).mean())
+    classes = [f"class {number}" for number in range(advice.shape[2])]
+    labels = [classes[int(outcome)] for outcome in outcomes]
+    return onlinesvc.replay(advice, labels, classes=classes, rule=rule).mean_loss
 
 
 def main(folder: Path) -> None:

@@ -6,22 +6,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from onlinesvc.core.catalog import make_learner
-from onlinesvc.core.learner import Events, Floats, Ints, Keys, Settings, Shape
-from onlinesvc.core.replay import replay
+import onlinesvc
+from onlinesvc.core.types import Floats, Ints
 
 
 def squared_errors(table: pd.DataFrame, rule: str = "auto", key: str = "") -> Floats:
     advice = table.drop(columns=["round", "outcome", "station"], errors="ignore").to_numpy(float)
     outcomes = table["outcome"].to_numpy(float)
-    learner, shape = make_learner(Settings("regression", rule)), Shape(advice.shape[1], 0)
-    keys = None
-    if key:
-        of_event = codes(table[key])
-        keys = Keys(np.full((of_event.max() + 1, learner.key_width(shape)), np.nan), of_event)
-    events, rounds = learner.clean(Events(advice)), codes(table["round"])
-    served = replay(learner, learner.start(shape), events, outcomes, keys, rounds).served
-    return (served.prediction[:, 0] - outcomes) ** 2
+    keys, rounds = codes(table[key]) if key else None, codes(table["round"])
+    result = onlinesvc.replay(advice, outcomes, round=rounds, key=keys, rule=rule)
+    return (result.predictions - outcomes) ** 2
 
 
 def codes(column: pd.Series) -> Ints:

@@ -7,9 +7,10 @@ import numpy as np
 
 from benchmarks.measure import Line
 from benchmarks.speed.replay import stream
+from onlinesvc.core import schedule
 from onlinesvc.core.catalog import make_learner, rule_names
-from onlinesvc.core.learner import Events, Settings, Shape
-from onlinesvc.core.replay import replay
+from onlinesvc.core.learner import Run
+from onlinesvc.core.types import Events, Settings, Shape
 
 ROUNDS, EXPERTS = 1_000_000, 3
 
@@ -23,9 +24,11 @@ def lines() -> Iterator[Line]:
             stream(ROUNDS, EXPERTS, classes),
         )
         state, events = learner.start(Shape(EXPERTS, classes)), learner.clean(Events(advice))
+        learner.loop.prepare()
         start = time.perf_counter()
-        state, _, served, _ = replay(learner, state, events, outcomes)
+        order = schedule.in_rounds(np.ones(ROUNDS, bool))
+        run = Run(learner, state, events, order, outcomes=outcomes).advance()
         seconds = time.perf_counter() - start
-        if not (np.isfinite(learner.save(state)).all() and np.allclose(served.weights.sum(1), 1)):
+        if not (np.isfinite(run.state.vector).all() and np.allclose(run.served.weights.sum(1), 1)):
             raise SystemExit(f"the weights of {rule} did not stay finite")
         yield Line(f"replay {rule}, a million rounds, {EXPERTS} experts", seconds, "s")

@@ -7,9 +7,10 @@ import numpy as np
 from river import base, ensemble
 
 from benchmarks.measure import Line, rate
+from onlinesvc.core import schedule
 from onlinesvc.core.catalog import make_learner
-from onlinesvc.core.learner import Delays, Events, Floats, Keys, Settings, Shape
-from onlinesvc.core.replay import replay
+from onlinesvc.core.learner import Run
+from onlinesvc.core.types import Events, Floats, Keys, Settings, Shape
 
 RULES = (  # label, settings, and events at 10 experts
     ("hedge at a fixed rate", Settings("regression", "hedge", {"eta": 0.1}), 400_000),
@@ -69,24 +70,32 @@ def replay_rate(
     advice, outcomes = stream(events, experts, classes)
     learner = make_learner(settings, classes)
     state, cleaned = learner.start(Shape(experts, classes)), learner.clean(Events(advice))
-    rows = np.full((keys, learner.key_width(Shape(experts, classes))), np.nan)
-    touched = Keys(rows, np.arange(events) % keys) if keys else None
+    touched = Keys(learner.start_keys(state, keys), np.arange(events) % keys) if keys else None
     rounds = np.arange(events) // size if size > 1 else None
-    return rate(partial(replay, learner, state, cleaned, outcomes, touched, rounds, delay), events)
+
+    def work() -> None:
+        order = schedule.in_rounds(~np.isnan(outcomes), rounds, delay)
+        Run(learner, state, cleaned, order, keys=touched, outcomes=outcomes).advance()
+
+    learner.loop.prepare()
+    return rate(work, events)
 
 
 def batch_rate(events: int, keys: int) -> float:
     """`auto` at 10 experts, serving and learning a batch at a time."""
     learner, shape = make_learner(Settings("regression")), Shape(10, 0)
     advice, outcomes = stream(events, shape.experts)
-    batches, draws = min(500, 50_000 // events), np.zeros(events)
+    batches, given = min(500, 50_000 // events), Events(advice)
 
     def work() -> None:
-        state, rows = learner.start(shape), np.full((keys, learner.key_width(shape)), np.nan)
+        state = learner.start(shape)
+        rows = learner.start_keys(state, keys)
         for _ in range(batches):
             touched = Keys(rows, np.arange(events) % keys) if keys else None
-            served = learner.serve(state, Events(advice), touched, draws, Delays())
-            state, rows = learner.learn(state, Events(advice), touched, served, outcomes)
+            run = partial(Run, learner, state, given, keys=touched)
+            served = run(schedule.serving(events)).advance().served
+            learned = run(schedule.learning(events), served=served, outcomes=outcomes).advance()
+            state, rows = learned.state, learned.key_rows
 
     return rate(work, batches * events)
 

@@ -1,1 +1,4 @@
-"""Losses, rules, guarantees and replay. Imports NumPy, `errors` and `limits` only."""
+"""Losses, rules and guarantees: arrays in, arrays out.
+
+It imports NumPy, Numba, `errors` and `limits` only.
+"""

@@ -1,53 +1,70 @@
 """Every rule by name, and the learner that some settings ask for."""
 
-from typing import Any
+from collections.abc import Iterator
 
-from onlinesvc.core.auto import Auto
-from onlinesvc.core.bandits import catalog as bandits
-from onlinesvc.core.blend import Single
+from onlinesvc.core import keys
+from onlinesvc.core.auto import classes as auto_classes
+from onlinesvc.core.auto import numbers as auto_numbers
+from onlinesvc.core.bandits import auto, exp3, exp3_p, exp3_s, exp4
+from onlinesvc.core.bandits.learner import Bandit
+from onlinesvc.core.bandits.rule import BanditRule
+from onlinesvc.core.compiler import Compiled
 from onlinesvc.core.forecaster import Forecaster
-from onlinesvc.core.learner import Learner, Settings, Task
-from onlinesvc.core.losses import NAMES, make_loss
+from onlinesvc.core.learner import Learner
+from onlinesvc.core.losses import NAMES, SCORING, make_loss
 from onlinesvc.core.parameters import checked
-from onlinesvc.core.rules.bayes import Bayes
-from onlinesvc.core.rules.boa import Boa
-from onlinesvc.core.rules.fixed_share import FixedShare
-from onlinesvc.core.rules.hedge import Hedge
-from onlinesvc.core.rules.majority import Halving, RandomizedMajority, WeightedMajority
-from onlinesvc.core.rules.ml_poly import MLPoly
+from onlinesvc.core.rules import ada_hedge, bayes, boa, fixed_share, hedge, majority, ml_poly
 from onlinesvc.core.rules.rule import Rule
+from onlinesvc.core.types import Settings, Shape, Task
 from onlinesvc.errors import InvalidInput, hint
 
-RULES: dict[str, type[Rule[Any]]] = {
-    "halving": Halving,
-    "weighted-majority": WeightedMajority,
-    "randomized-majority": RandomizedMajority,
-    "bayes": Bayes,
-    "hedge": Hedge,
-    "fixed-share": FixedShare,
-    "ml-poly": MLPoly,
-    "boa": Boa,
+RULES: dict[str, Rule] = {
+    "halving": majority.HALVING,
+    "weighted-majority": majority.WEIGHTED,
+    "randomized-majority": majority.RANDOMIZED,
+    "bayes": bayes.RULE,
+    "hedge": hedge.RULE,
+    "fixed-share": fixed_share.RULE,
+    "ml-poly": ml_poly.RULE,
+    "boa": boa.RULE,
+}
+SELF_TUNED = {"hedge": ada_hedge.RULE}  # what a name means when it has no parameters
+BANDIT_RULES: dict[str, BanditRule] = {
+    "auto": auto.RULE,
+    "exp3": exp3.RULE,
+    "exp3-p": exp3_p.RULE,
+    "exp3-s": exp3_s.RULE,
+    "exp4": exp4.RULE,
 }
 
 
 def rule_names(task: Task) -> list[str]:
     """The rules that fit a task, the default first."""
     if task == "bandit":
-        return list(bandits.RULES)
+        return list(BANDIT_RULES)
     losses = NAMES.get(task, ())
-    fitting = [name for name, kind in RULES.items() if set(kind.losses or losses) & set(losses)]
+    fitting = [name for name, rule in RULES.items() if set(rule.losses or losses) & set(losses)]
     return ["auto", *fitting]
 
 
 def make_learner(settings: Settings, options: int = 0) -> Learner:
     """`options` is the number of classes. Raises `InvalidInput` for settings that cannot work."""
+    settings = settings._replace(rule=settings.rule or "auto")
     if settings.task == "bandit":
-        return bandits.make_learner(settings)
+        return _bandit(settings)
     return _forecaster(settings, options if settings.task == "classification" else 0)
 
 
+def compiled_parts() -> Iterator[Compiled]:
+    """All that the core compiles. Rules that differ only in values share a loop."""
+    tasks: tuple[Task, ...] = ("regression", "classification", "bandit")
+    every = (make_learner(Settings(task, rule), 2) for task in tasks for rule in rule_names(task))
+    yield from dict.fromkeys(learner.loop for learner in every)
+    yield SCORING
+
+
 def _forecaster(settings: Settings, classes: int) -> Forecaster:
-    task, name = settings.task, settings.rule or "auto"
+    task, name = settings.task, settings.rule
     if task not in NAMES:
         raise InvalidInput(f'no task "{task}"{hint(task, NAMES)}')
     if task == "classification" and classes < 2:
@@ -57,20 +74,33 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
             f'no rule "{name}" for {task}{hint(name, known)}: use {", ".join(known)}'
         )
     if name == "auto":
-        loss = make_loss(settings)
-        return Forecaster(
-            Settings(task, name, checked(name, settings.params, {}), loss.name),
-            Auto(loss, classes),
-            classes,
-        )
-    kind = RULES[name]
-    loss = make_loss(settings._replace(loss=settings.loss or next(iter(kind.losses), "")))
-    if kind.losses and loss.name not in kind.losses:
-        raise InvalidInput(f'rule "{name}" needs {" or ".join(kind.losses)} loss, not {loss.name}')
-    if kind.gradient and not loss.convex:
+        loss, default = make_loss(settings), auto_classes if classes else auto_numbers
+        settings = Settings(task, name, checked(name, settings.params, {}), loss.name)
+        return Forecaster(settings, loss, classes, default.METHOD, default.RULE)
+    rule = RULES[name]
+    loss = make_loss(settings._replace(loss=settings.loss or next(iter(rule.losses), "")))
+    if rule.losses and loss.name not in rule.losses:
+        raise InvalidInput(f'rule "{name}" needs {" or ".join(rule.losses)} loss, not {loss.name}')
+    if rule.gradient and not loss.convex:
         raise InvalidInput(
             f'rule "{name}" follows a gradient, which {loss.name} loss lacks: use log or brier'
         )
-    params = checked(name, settings.params, dict(kind.parameters))
-    blend = Single(kind.make(loss, **params))
-    return Forecaster(Settings(task, name, params, loss.name), blend, classes)
+    params = checked(name, settings.params, rule.parameters)
+    rule = rule if params else SELF_TUNED.get(name, rule)
+    method = keys.with_keys(rule.update.__module__, keys.plain(rule), keys.plain(rule))
+    learner = Forecaster(Settings(task, name, params, loss.name), loss, classes, method, rule)
+    learner.forms(Shape(1, classes))  # the rule may refuse its parameters
+    return learner
+
+
+def _bandit(settings: Settings) -> Bandit:
+    name = settings.rule
+    if name not in BANDIT_RULES:
+        raise InvalidInput(
+            f'no rule "{name}" for a bandit pool{hint(name, BANDIT_RULES)}; '
+            f"use one of {', '.join(BANDIT_RULES)}"
+        )
+    if settings.loss:
+        raise InvalidInput("a bandit pool learns from rewards; leave the loss out")
+    rule = BANDIT_RULES[name]
+    return Bandit(settings._replace(params=checked(name, settings.params, rule.parameters)), rule)

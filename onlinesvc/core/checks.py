@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvc.core.learner import Floats
-from onlinesvc.core.losses import FLOOR, Log, Loss, NumberLoss, Percentage
+from onlinesvc.core.losses import FLOOR, PERCENTAGE, Loss
+from onlinesvc.core.types import Floats
 from onlinesvc.errors import InvalidEvent
 
 LARGEST = 1e50  # rules sum fourth powers of errors, and a float ends near 1e308
@@ -23,8 +23,8 @@ def clean_numbers(advice: Floats) -> Floats:
     return advice
 
 
-def clean_probabilities(advice: Floats, loss: Loss) -> Floats:
-    """(events, experts, classes), each summing to 1; under log loss none is 0."""
+def clean_probabilities(advice: Floats, floored: bool) -> Floats:
+    """(events, experts, classes), each summing to 1; if `floored`, for log loss, none is 0."""
     ones = np.ones(advice.shape[-1])
     with np.errstate(invalid="ignore", over="ignore"):
         sums = advice @ ones
@@ -39,7 +39,7 @@ def clean_probabilities(advice: Floats, loss: Loss) -> Floats:
             f"probabilities must sum to 1, within {SUM_TOLERANCE}": off > SUM_TOLERANCE,
         }
         _refuse_first(faults, asleep)
-    if isinstance(loss, Log):
+    if floored:
         advice = np.maximum(advice, FLOOR)
     # Summed class by class, so that an event's result does not depend on the rest of its batch.
     return advice / sum(np.moveaxis(advice, -1, 0))[..., None]  # type: ignore[index,no-any-return]
@@ -47,10 +47,10 @@ def clean_probabilities(advice: Floats, loss: Loss) -> Floats:
 
 def outcome_faults(outcomes: Floats, loss: Loss, options: int) -> dict[int, str]:
     """The rows that cannot be learned, with the reason."""
-    if not isinstance(loss, NumberLoss):
+    if options:
         fit = (outcomes >= 0) & (outcomes < options) & (outcomes == np.floor(outcomes))
         need = f"the index of one of the {options} classes"
-    elif isinstance(loss, Percentage):
+    elif loss.kind == PERCENTAGE:
         fit = (outcomes >= 1 / LARGEST) & (outcomes <= LARGEST)
         need = f"above zero ({1 / LARGEST:g} to {LARGEST:g}), as percentage loss divides by it"
     else:

@@ -1,155 +1,190 @@
-"""Weights for each series.
+"""Weights for each series, under any rule.
 
-A key's candidates are the pool's prediction, that of a learner of its own and, under `auto`, the
-pool's with the key's corrections. They are weighted by their likelihood, judged on the key's own
-losses plus a few events' worth of the average key's. So a young key does what has worked for
-others, and an odd one goes its own way.
+A key has two candidates: the pool's prediction, and that of its own copy of the rule. They are
+weighted by their likelihood, judged on the key's own losses plus a few events' worth of the average
+key's. So a young key does what has worked for others, and an odd one goes its own way.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlinesvc.core import gauge, trackers
-from onlinesvc.core.batch import Batch, Lesson, normalise
-from onlinesvc.core.groups import blocks, distinct
-from onlinesvc.core.learner import Floats, Ints
-from onlinesvc.core.losses import NumberLoss
-from onlinesvc.core.packing import overwrite, unpack
+from onlinesvc.core import losses
+from onlinesvc.core.compiler import jitable
+from onlinesvc.core.losses import Loss
+from onlinesvc.core.method import Answer, Event, Method, mix
 from onlinesvc.core.rules.rule import Rule
-from onlinesvc.core.sums import TINY, total
-from onlinesvc.core.tally import Tally
+from onlinesvc.core.scale import Scale, measure
+from onlinesvc.core.types import Floats
+from onlinesvc.core.vectors import TINY, assign, clip
 
 BORROWED = 30.0  # events' worth of the average key's losses
-ODDS = 1 / 4  # of each other candidate against the pool's prediction, before any evidence
-KEEP = np.array([1 - 1 / 128])  # of a key's losses, at each of its events
-SHARED_KEEP = np.array([1 - 1 / 4096])  # of the average key's, at each event with a key
+ODDS = 1 / 4  # of the key's own prediction against the pool's, before any evidence
+KEEP = 1 - 1 / 128  # of a key's losses, at each of its events
+AVERAGE_KEEP = 1 - 1 / 4096  # of the average key's, at each event with a key
+
+
+class Pool(NamedTuple):
+    rule: Any
+    scores: Floats  # (3,): those of all keys together
+    sizes: Floats  # (2,): count and summed log of the keys' typical errors
 
 
 class Key(NamedTuple):
-    gauge: Floats  # first, so that it can be read and written without the rest
-    own: Any  # the rule's state
-    trackers: trackers.State | tuple[()]
-    record: Floats  # (..., 1 + candidates): fading count of events, and each candidate's loss
-    tally: Tally
+    rule: Any
+    scores: Floats  # (3,): fading count of events, and each candidate's loss
+    scale: Scale
 
 
-class Proposal(NamedTuple):
-    """What each event's key brings to its prediction."""
+class Blend(NamedTuple):
+    """What a pool does apart from its keys. `serve` and `learn` are `jitable`."""
 
-    weights: Floats  # of its own learner
-    candidates: Floats  # (events, candidates, options)
-    record: Floats
-    negatives: Floats  # as in its trackers; no columns if it has none
-
-
-class Terms(NamedTuple):
-    """What each event adds to its key."""
-
-    regrets: Floats
-    trackers: Floats
-    record: Floats
+    start: Callable[..., Any]  # (prior, loss, **params)
+    points: int  # that it keeps in the parts of a prediction
+    serve: Callable[..., None]  # (state, event, answer)
+    learn: Callable[..., bool]  # (state, event, answer, outcome, importance): whether keys may too
+    admit: Callable[[Any, Floats, int], None]
+    guarantees: Callable[..., Any]
 
 
-class Series:
-    """The stage that keys add. `shared` is the `record` of all keys together."""
+def plain(rule: Rule) -> Blend:
+    """One rule, as its paper has it."""
+    weights, regrets, update = rule.weights, rule.regrets, rule.update
 
-    def __init__(self, rule: Rule[Any], corrections: trackers.Trackers | None) -> None:
-        self.rule, self.trackers = rule, corrections
-        self.candidates = 2 + (corrections.count if corrections else 0)
-        self.numbers = rule.loss if isinstance(rule.loss, NumberLoss) else None
+    @jitable
+    def serve(state: Any, event: Event, answer: Answer) -> None:
+        assign(answer.weights, weights(state, event.awake_prior))
+        mix(event, answer.weights, answer.prediction)
 
-    def start(self, prior: Floats) -> Key:
-        return Key(
-            np.zeros(gauge.WIDTH if self.numbers else 0),
-            self.rule.start(prior),
-            self.trackers.start() if self.trackers else (),
-            np.zeros(1 + self.candidates),
-            Tally.start(len(prior)),
+    @jitable
+    def learn(state: Any, event: Event, answer: Answer, outcome: float, importance: float) -> bool:
+        update(state, regrets(event, answer.prediction, outcome, importance), event.prior)
+        return True
+
+    def guarantees(state: Any, evidence: Any) -> Any:
+        return evidence.rule.bound(state, evidence), evidence.rule.certificate(state, evidence)
+
+    return Blend(rule.start, 0, serve, learn, rule.admit, guarantees)
+
+
+def with_keys(name: str, pooled: Blend, own: Blend, smoothed: bool = False) -> Method:
+    """The parts of a prediction are the pooled blend's, then the two candidates."""
+    serve_pool, learn_pool, serve_key, learn_key = pooled.serve, pooled.learn, own.serve, own.learn
+
+    def start(prior: Floats, loss: Loss, **params: float) -> tuple[Pool, Key]:
+        return (
+            Pool(pooled.start(prior, loss, **params), np.zeros(3), np.zeros(2)),
+            Key(own.start(prior, loss, **params), np.zeros(3), Scale.start()),
         )
 
-    def propose(self, key: Key, prior: Floats, batch: Batch, pooled: Floats) -> Proposal:
-        """From a key for each event, and the pool's predictions."""
-        weights = self.rule.weights(key.own, batch.masked(prior))
-        parts = [pooled[:, None], self.rule.predict(batch, weights)[:, None]]
-        negatives = weights[:, :0]
-        if self.trackers and key.trackers:
-            parts.append(self.trackers.correct(key.trackers, pooled)[..., None])
-            negatives = key.trackers.negatives
-        return Proposal(weights, np.concatenate(parts, axis=1), key.record, negatives)
-
-    def trust(self, record: Floats, shared: Floats) -> Floats:
-        """The candidates' weights. A key with no record follows the pool."""
-        fresh = record[..., :1] == 0
-        record = record + shared * (BORROWED / np.maximum(shared[..., :1], BORROWED))
-        count, losses = record[..., :1], record[..., 1:]
-        least = losses.min(axis=-1, keepdims=True)
-        rate = count / (self.numbers.degree * least + 1e-9 * count + TINY) if self.numbers else 1.0
-        trust = np.exp((least - losses) * rate)
-        trust[..., 1:] *= ODDS * ~fresh
-        trust[..., :1] += fresh
-        return normalise(trust)
-
-    def serve(
-        self, proposal: Proposal, shared: Floats, batch: Batch, pooled: Floats
-    ) -> tuple[Floats, Floats]:
-        """Predictions and weights, given the pool's weights."""
-        trust = self.trust(proposal.record, shared)
-        weights = pooled + trust[:, 1:2] * (proposal.weights - pooled)
-        prediction = Batch(proposal.candidates).mix(trust)
-        if self.trackers:  # the pool's correction may come from series that do go below zero
-            prediction = trackers.floored(prediction, batch.mix(weights), proposal.negatives)
-        return prediction, weights
-
-    def describe(
-        self, key: Key, shared: Floats, prior: Floats, weights: Floats, correction: float
-    ) -> tuple[Floats, float]:
-        """One key's effective weights and correction, from the pool's."""
-        trust = self.trust(key.record, shared)
-        correction *= 1 - trust[1]
-        if self.trackers and key.trackers:
-            correction += trust[2:] @ self.trackers.shifts(key.trackers)
-        return weights + trust[1] * (self.rule.weights(key.own, prior) - weights), float(correction)
-
-    def learn(self, key: Key, prior: Floats, terms: Terms) -> Key:
-        """Learn a block of the same length for each key: terms are (events, keys, ...)."""
-        tracked = key.trackers
-        if self.trackers and tracked:
-            tracked = self.trackers.update(tracked, terms.trackers)
-        own = self.rule.update(key.own, terms.regrets, prior)
-        return key._replace(own=own, trackers=tracked, record=total(key.record, terms.record, KEEP))
-
-    def terms(self, candidates: Floats, batch: Batch, lesson: Lesson) -> Terms:
-        regrets = self.rule.regrets(candidates[:, 1:2], batch, lesson)[:, 0]
-        tracked = regrets[:, :0]
-        if self.trackers:
-            tracked = self.trackers.terms(candidates[:, 0], candidates[:, 2:, 0], lesson)
-        weight = np.ones((len(regrets), 1))
-        if self.numbers and lesson.gauge is not None:
-            unit, near = lesson.gauge[:, :1], lesson.gauge[:, 1:2]
-            errors = self.numbers.scores(candidates, lesson.outcomes)
-            errors = np.minimum(np.maximum(errors, -2 * near), 2 * near) / (unit + TINY)
-            losses = errors * self.numbers.slope(errors)
-            weight *= unit > 0
+    @jitable
+    def serve(pool: Pool, key: Key, keyed: bool, event: Event, answer: Answer) -> None:
+        pools, keys = _candidates(answer)
+        serve_pool(pool.rule, event, Answer(pools, answer.weights, answer.parts))
+        assign(answer.prediction, pools)
+        if keyed:
+            weights, share = event.scratch[0], _share(key.scores, pool.scores, event.loss)
+            serve_key(key.rule, event, Answer(keys, weights, answer.parts))
+            _move(answer.prediction, keys, share)
+            _move(answer.weights, weights, share)
         else:
-            losses = self.rule.loss.values(candidates, lesson.outcomes)
-        if lesson.importance is not None:
-            weight *= lesson.importance[:, None]
-        return Terms(regrets, tracked, np.concatenate((weight, weight * losses), axis=1))
+            assign(keys, pools)
 
-    def absorb(
-        self, rows: Floats, of_event: Ints, prior: Floats, terms: Terms | None, tally: Tally
+    @jitable
+    def learn(
+        pool: Pool,
+        key: Key,
+        keyed: bool,
+        event: Event,
+        answer: Answer,
+        outcome: float,
+        importance: float,
     ) -> None:
-        """Learn events into their keys' `rows`, in place. After a sweep only the tally is left."""
-        like = self.start(prior)
-        whole = distinct(of_event, len(rows))  # then one block is all the rows, with none to gather
-        steps: Any = [(slice(None), np.newaxis)] if whole else blocks(of_event)
-        for keys, events in steps:
-            part = rows[keys]
-            key = learned = unpack(part, like)
-            if terms:
-                learned = self.learn(key, prior, Terms(*(column[events] for column in terms)))
-            counted = key.tally.plus(Tally(*(column[events] for column in tally)))
-            overwrite(key, learned._replace(tally=counted))
-            if not whole:
-                rows[keys] = part
+        pools, keys = _candidates(answer)
+        counted = importance
+        if keyed and losses.of_numbers(event.loss):
+            measure(key.scale, event, outcome)
+            counted *= _evening(pool.sizes, key.scale, event.loss)
+        given = Answer(pools, answer.weights, answer.parts)
+        if learn_pool(pool.rule, event, given, outcome, counted) and keyed:
+            given = Answer(keys, answer.weights, answer.parts)
+            learn_key(key.rule, event, given, outcome, importance)
+            loss = losses.smooth(event.loss) if smoothed else event.loss
+            _score(pool.scores, key.scores, key.scale, loss, pools, keys, outcome, importance)
+
+    return Method(
+        name,
+        start,
+        lambda options: (pooled.points + 2) * options,
+        serve,
+        learn,
+        lambda pool, prior, first: pooled.admit(pool.rule, prior, first),
+        lambda keys, prior, first: own.admit(keys.rule, prior, first),
+        lambda pool, evidence: pooled.guarantees(pool.rule, evidence),
+    )
+
+
+@jitable
+def _candidates(answer: Answer) -> tuple[Floats, Floats]:
+    options, end = len(answer.prediction), len(answer.parts)
+    return answer.parts[end - 2 * options : end - options], answer.parts[end - options : end]
+
+
+@jitable
+def _move(values: Floats, toward: Floats, share: float) -> None:
+    for i in range(len(values)):
+        values[i] += share * (toward[i] - values[i])
+
+
+@jitable
+def _share(scores: Floats, average: Floats, loss: Loss) -> float:
+    """The weight of a key's own prediction. A key with no scores follows the pool."""
+    if scores[0] == 0:
+        return 0.0
+    borrowed = BORROWED / max(average[0], BORROWED)
+    count = scores[0] + borrowed * average[0]
+    pools, keys = scores[1] + borrowed * average[1], scores[2] + borrowed * average[2]
+    least, rate = min(pools, keys), 1.0
+    if losses.of_numbers(loss):
+        rate = count / (losses.degree(loss) * least + 1e-9 * count + TINY)
+    odds = ODDS * math.exp((least - keys) * rate)
+    return odds / (odds + math.exp((least - pools) * rate))
+
+
+@jitable
+def _evening(sizes: Floats, scale: Scale, loss: Loss) -> float:
+    """The factor by which the pool hears a key as if its errors were of the usual size."""
+    if scale.mean[0] == 0:
+        return 1.0
+    size = math.log(scale.mean[0]) / 2
+    sizes[0] += 1
+    sizes[1] += size
+    return math.exp(-losses.degree(loss) * clip(size - sizes[1] / sizes[0], 25.0))
+
+
+@jitable
+def _score(
+    average: Floats,
+    scores: Floats,
+    scale: Scale,
+    loss: Loss,
+    pools: Floats,
+    keys: Floats,
+    outcome: float,
+    importance: float,
+) -> None:
+    """Errors of numbers are in the units of their key, and count up to twice its peak."""
+    for at in range(3):
+        candidate, term = pools if at == 1 else keys, importance
+        if losses.of_numbers(loss) and scale.mean[0] == 0:
+            term = 0.0
+        elif at and losses.of_numbers(loss):
+            error = losses.error(loss, candidate[0], outcome)
+            error = clip(error, 2 * math.sqrt(scale.peak[0])) / math.sqrt(scale.mean[0])
+            term *= error * losses.slope(loss, error)
+        elif at:
+            term *= losses.value(loss, candidate, outcome)
+        scores[at] = KEEP * scores[at] + term
+        average[at] = AVERAGE_KEEP * average[at] + term

@@ -1,140 +1,173 @@
 """What a pool, or a replay, asks of the core: a rule and a loss, bound together.
 
-Axes: `events` is first. `options` are the classes of a classification, or the arms of a bandit.
 No method changes its arguments, so a caller may throw a result away and try again.
 """
 
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
-Ints = NDArray[np.int64]
-Task = Literal["regression", "classification", "bandit"]
-State = Any  # each learner's own; it leaves the core only through `save`
+from onlinesvc.core import schedule as schedules
+from onlinesvc.core.compiler import Compiled
+from onlinesvc.core.forms import Form, split
+from onlinesvc.core.loop import Setup, States, Steps, Table, compile_loop
+from onlinesvc.core.types import Bools as Bools
+from onlinesvc.core.types import Delays, Events, Keys, Served, Shape, State
+from onlinesvc.core.types import Floats as Floats
+from onlinesvc.core.types import Ints as Ints
+from onlinesvc.core.types import Settings as Settings
+from onlinesvc.core.types import Summary as Summary
+from onlinesvc.core.types import Task as Task
 
-
-class Settings(NamedTuple):
-    task: Task
-    rule: str = "auto"
-    params: Mapping[str, float] = {}
-    loss: str = ""  # empty: the task's default
-
-
-class Shape(NamedTuple):
-    """How many experts and options there have ever been. Both only grow."""
-
-    experts: int  # 0 in a bandit whose rule takes no advice
-    options: int  # 0 in a regression
+NO_DELAYS = Delays()
+_LOOPS: dict[str, Compiled] = {}
 
 
-class Delays(NamedTuple):
-    """How many earlier predictions were still unlearned when each one was served."""
-
-    total: float = 0.0  # summed over all predictions
-    longest: float = 0.0  # the most at any one
-    outstanding: float = 0.0  # now
+class Forms(NamedTuple):
+    pool: Form
+    key: Form
 
 
-class Events(NamedTuple):
-    advice: Floats  # (events, experts) or (events, experts, options); NaN is asleep
-    eligible: Bools | None = None  # (events, options); bandits only
+class Stored(NamedTuple):
+    """States as they were written, perhaps before experts or arms came and went."""
+
+    rows: Floats
+    sizes: Mapping[str, int]  # of their named parts
+    shape: Shape
+    kept: Sequence[int]  # the experts that are still there; they come first in the new shape
 
 
-class Keys(NamedTuple):
-    """The series that a batch touches."""
-
-    rows: Floats  # (keys, key_width): each one's state; all NaN for a key that has none yet
-    of_event: Ints  # (events,): index into `rows`, or -1 for an event with no key
-
-
-class Served(NamedTuple):
-    # For numbers (events, 1); classes (events, options); a bandit (events, 2): arm, probability.
-    prediction: Floats
-    weights: Floats  # (events, experts): effective weights, for display; `learn` never reads them
-    memo: Floats  # (events, memo_width): whatever else `learn` needs from prediction time
-
-
-class Learned(NamedTuple):
-    state: State
-    key_rows: Floats | None  # replaces `Keys.rows`
-
-
-class Guarantee(NamedTuple):
-    value: float
-    statement: str  # what is limited and on what condition, as one sentence for users
-
-
-class Summary(NamedTuple):
-    """Statistics. Arrays run over the experts; over the arms in a bandit without experts."""
-
-    weights: Floats  # 0 for one that is retired, or that has slept through every learned event
-    counts: Floats  # learned events in which each was awake, or was chosen
-    losses: Floats  # mean over those events; NaN if there were none
-    regrets: Floats  # the pool's summed loss minus each one's, over the events where it was awake
-    loss: float  # the pool's mean
-    regret: float
-    bound: Guarantee | None  # proven in advance, for the delays seen
-    certificate: Guarantee | None  # computed from the data
-    correction: float = 0.0  # added to the weighted advice
-    notes: tuple[str, ...] = ()  # for users: why there is no bound, why the prior is held
-    arms: Floats | None = None  # bandits: (options, 5): share, count, value, low, high
-
-
-class Learner(Protocol):
+class Learner(ABC):
     settings: Settings  # with the defaults filled in
-    memo_width: int  # the same for every shape, so that old tickets stay readable
+    setup: Setup
+    prediction_width: int
+    parts_width: int  # the same for every shape, so that old tickets stay readable
 
-    def start(self, shape: Shape, prior: Floats | None = None) -> State:
-        """A state that has seen nothing. The prior is positive, and sums to 1."""
+    def __init__(self, name: str) -> None:
+        """Learners of one name share a compiled loop."""
+        self.forms = lru_cache(maxsize=8)(self._forms)
+        name = name.removeprefix("onlinesvc.core.")
+        self.loop = _LOOPS.get(name) or _LOOPS.setdefault(name, compile_loop(name, self.steps()))
 
-    def grow(self, state: State, shape: Shape) -> State:
-        """Add experts or arms at the end. In older tickets they are asleep, or not eligible."""
+    @abstractmethod
+    def steps(self) -> Steps: ...
 
-    def save(self, state: State) -> Floats:
-        """The state as one vector."""
+    @abstractmethod
+    def blank(self, shape: Shape, prior: Floats | None = None) -> tuple[Any, Any]:
+        """The states of a pool and of a key that have seen nothing, as named tuples."""
 
-    def load(self, saved: Floats, shape: Shape) -> State:
-        """The exact inverse of `save`."""
+    @abstractmethod
+    def prior(self, state: State) -> Floats | None: ...
 
-    def key_width(self, shape: Shape) -> int:
-        """The length of one key's state."""
+    @abstractmethod
+    def reshape(self, stored: Stored, shape: Shape) -> State:
+        """A pool's state in today's shape."""
 
-    def grow_keys(self, state: State, rows: Floats, old: Shape) -> Floats:
-        """Bring keys last written when the pool had shape `old` to the shape of `state`."""
+    @abstractmethod
+    def reshape_keys(self, stored: Stored, state: State) -> Floats:
+        """Keys' states in the shape of the pool's."""
 
+    @abstractmethod
     def clean(self, events: Events) -> Events:
         """Events fit to serve and to store, or `InvalidEvent` for the first that is not."""
 
+    @abstractmethod
     def faults(self, outcomes: Floats) -> dict[int, str]:
         """The rows whose outcome cannot be learned, with the reason.
 
         An outcome is a number, the index of a class, or a reward scaled to [0, 1].
         """
 
-    def serve(
-        self, state: State, events: Events, keys: Keys | None, draws: Floats, delays: Delays
-    ) -> Served:
-        """Predict a batch. `draws` is the only randomness: one uniform number an event."""
-
-    def learn(
-        self,
-        state: State,
-        events: Events,
-        keys: Keys | None,
-        served: Served,
-        outcomes: Floats,
-        importance: Floats | None = None,
-    ) -> Learned:
-        """Learn a batch, in the order of its predictions, from what was served for it.
-
-        `importance` is 1 over the probability that each label was asked for.
-        """
-
+    @abstractmethod
     def summary(
         self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
     ) -> Summary:
         """Statistics of the pool, or of one key. In `active`, one event, only the retired sleep."""
+
+    def start(self, shape: Shape, prior: Floats | None = None) -> State:
+        """A state that has seen nothing. The prior is positive, and sums to 1."""
+        return State(Form(self.blank(shape, prior)[0]).blank, shape)
+
+    def start_keys(self, state: State, count: int) -> Floats:
+        prior = self.prior(state)
+        even = prior is None or (prior == prior[0]).all()
+        form = self.forms(state.shape).key if even else Form(self.blank(state.shape, prior)[1])
+        return np.tile(form.blank, (count, 1))
+
+    def view(self, state: State) -> Any:
+        return self.forms(state.shape).pool.view(state.vector)
+
+    def _forms(self, shape: Shape) -> Forms:
+        return Forms(*map(Form, self.blank(shape)))
+
+    def _kept_parts(self, stored: Stored, of_keys: bool) -> dict[str, Floats]:
+        """The stored parts by name, without the experts that have gone."""
+        parts, shape = split(stored.rows, stored.sizes), stored.shape
+        if len(stored.kept) == shape.experts:
+            return parts
+        wider = shape._replace(experts=shape.experts + 1)
+        sizes, more = (self.forms(one)[of_keys].sizes for one in (shape, wider))
+        return {
+            name: part if sizes.get(name) == more.get(name) else part[:, stored.kept]
+            for name, part in parts.items()
+        }
+
+
+class Run:
+    """Events on their way through a learner. It works on copies of the states."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        state: State,
+        events: Events,
+        schedule: schedules.Schedule,
+        *,
+        keys: Keys | None = None,
+        delays: Delays = NO_DELAYS,
+        draws: Floats | None = None,
+        outcomes: Floats | None = None,
+        importance: Floats | None = None,
+        served: Served | None = None,
+    ) -> None:
+        """Events have been through `clean`, and outcomes are free of `faults`.
+
+        `served` is for events that were served earlier, and are only to be learned.
+        """
+        count, (experts, options) = len(events.advice), state.shape
+        forms = learner.forms(state.shape)
+        widths = learner.prediction_width, experts, learner.parts_width
+        self.served = served or Served(*(np.empty((count, width)) for width in widths))
+        self.state, self.delays = State(state.vector.copy(), state.shape), delays
+        rows = forms.key.blank[None]
+        rows = rows.copy() if keys is None else np.concatenate((keys.rows, rows))
+        self.key_rows: Floats = rows[:-1]
+        self._states = States(self.state.vector, forms.pool.edges, rows, forms.key.edges)
+        self._table = Table(
+            _plain(events.advice).reshape(count, experts, options or 1),
+            _plain(np.zeros((count, 0)) if events.eligible is None else events.eligible, bool),
+            np.full(count, -1) if keys is None else _plain(keys.of_event, np.int64),
+            np.zeros(count) if draws is None else _plain(draws),
+            np.zeros(0) if outcomes is None else _plain(outcomes),
+            np.ones(count) if importance is None else _plain(importance),
+            *map(_plain, self.served),
+        )
+        self._learner, self._schedule, self._done = learner, schedule, 0
+
+    def advance(self, rounds: int | None = None) -> "Run":
+        """Go on until so many rounds of the schedule are done, or all."""
+        last, learner = self._schedule.rounds if rounds is None else rounds, self._learner
+        given = self._states, self._table, self._schedule
+        delays = Delays(*map(float, self.delays))
+        self.delays = Delays(*learner.loop(given, learner.setup, delays, self._done, last))
+        self._done = last
+        return self
+
+
+def _plain(array: Any, dtype: type = np.float64) -> Any:
+    """As the compiled loop takes it."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()

@@ -1,15 +1,17 @@
-"""Losses and their gradients.
+"""Losses and their gradients. A loss is a value, so one compiled loop serves them all.
 
-Points are predictions or advice, with axes (events, points, options); a number is one option.
+A *point* is a prediction or one expert's advice. A number is a point with one option.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.learner import Floats, Settings
+from onlinesvc.core.compiler import Compiled, jitable
+from onlinesvc.core.elementary import log
+from onlinesvc.core.types import Floats, Settings
+from onlinesvc.core.vectors import argmax
 from onlinesvc.errors import InvalidInput, hint
 
 FLOOR = 1e-12  # the least probability that log loss charges for
@@ -18,155 +20,132 @@ NAMES = {
     "regression": ("square", "absolute", "percentage", "pinball:0.9"),
     "classification": ("log", "brier", "zero-one"),
 }
+SQUARE, ABSOLUTE, PERCENTAGE, PINBALL, LOG, BRIER, ZERO_ONE = range(7)
+_KINDS = ("square", "absolute", "percentage", "pinball", "log", "brier", "zero-one")
 
 
-class Loss(ABC):
-    name: str
-    convex = True
+class Loss(NamedTuple):
+    kind: int
+    quantile: float = 0.5  # what the best prediction is, under a loss of degree 1
 
-    @abstractmethod
-    def values(self, points: Floats, outcomes: Floats) -> Floats:
-        """The loss of each point: (events, points)."""
+    @property
+    def name(self) -> str:
+        return f"pinball:{self.quantile}" if self.kind == PINBALL else _KINDS[self.kind]
 
-    def gains(self, served: Floats, advice: Floats, outcomes: Floats) -> Floats:
-        """The regrets of the loss's tangent at each served point: (events, served, experts).
-
-        For a convex loss they are at least the true regrets. This is the gradient trick.
-        """
-        raise NotImplementedError(f"{self.name} loss has no gradient")
+    @property
+    def convex(self) -> bool:
+        return self.kind != ZERO_ONE
 
 
-class ScalarLoss(Loss):
-    """A loss that depends on one number about a point, its score, which is linear in the point."""
-
-    @abstractmethod
-    def scores(self, points: Floats, outcomes: Floats) -> Floats:
-        """(events, points)."""
-
-    @abstractmethod
-    def cost(self, scores: Floats) -> Floats:
-        """The loss at each score."""
-
-    @abstractmethod
-    def slope(self, score: Any) -> Any:
-        """The loss's derivative in the score, for an array or for one float."""
-
-    def values(self, points: Floats, outcomes: Floats) -> Floats:
-        return self.cost(self.scores(points, outcomes))
-
-    def noise(self, outcomes: Floats) -> Floats:
-        """How far rounding may have moved a score near zero: (events,)."""
-        return np.zeros_like(outcomes)
-
-    def gains(self, served: Floats, advice: Floats, outcomes: Floats) -> Floats:
-        # Rules that are free of scale would blow rounding errors up into weights.
-        noise = self.noise(outcomes)[:, None, None]
-        ours = self.scores(served, outcomes)[:, :, None]
-        size = np.abs(ours)
-        lead = ours - self.scores(advice, outcomes)[:, None]
-        lead *= np.abs(lead) > noise + ROUNDING * size
-        lead *= self.slope(ours * (size > noise))
-        return lead
+@jitable
+def of_numbers(loss: Loss) -> bool:
+    return loss.kind <= PINBALL
 
 
-class NumberLoss(ScalarLoss):
-    """The score is the error."""
-
-    degree = 1  # the loss grows as this power of the score
-    quantile: float | None = 0.5  # what the best prediction is; None for the mean
-
-    def scores(self, points: Floats, outcomes: Floats) -> Floats:
-        return points[..., 0] - outcomes[:, None]
-
-    def noise(self, outcomes: Floats) -> Floats:
-        return ROUNDING * np.abs(outcomes) + 1e-100
-
-    def cost(self, scores: Floats) -> Floats:
-        return scores * self.slope(scores)  # type: ignore[no-any-return]
-
-    def slope(self, score: Any) -> Any:
-        return (score > 0) * 1.0 - (score < 0)
+@jitable
+def degree(loss: Loss) -> float:
+    """A loss of numbers grows as this power of the error."""
+    return 2.0 if loss.kind == SQUARE else 1.0
 
 
-class Square(NumberLoss):
-    name, degree, quantile = "square", 2, None
-
-    def cost(self, scores: Floats) -> Floats:
-        return np.square(scores)
-
-    def slope(self, score: Any) -> Any:
-        return score + score
+@jitable
+def smooth(loss: Loss) -> Loss:
+    """The loss, or the Brier loss in place of one that has no gradient."""
+    return Loss(BRIER if loss.kind == ZERO_ONE else loss.kind, loss.quantile)
 
 
-class Absolute(NumberLoss):
-    name = "absolute"
+@jitable
+def error(loss: Loss, number: float, outcome: float) -> float:
+    return (number - outcome) / outcome if loss.kind == PERCENTAGE else number - outcome
 
 
-class Percentage(NumberLoss):
-    name = "percentage"
-
-    def scores(self, points: Floats, outcomes: Floats) -> Floats:
-        return super().scores(points, outcomes) / outcomes[:, None]
-
-    def noise(self, outcomes: Floats) -> Floats:
-        return np.full_like(outcomes, ROUNDING)
-
-
-class Pinball(NumberLoss):
-    quantile: float
-
-    def __init__(self, quantile: float) -> None:
-        self.name, self.quantile = f"pinball:{quantile}", quantile
-
-    def slope(self, score: Any) -> Any:
-        return (score > 0) - self.quantile
+@jitable
+def slope(loss: Loss, error: float) -> float:
+    """The derivative of a loss of numbers in the error."""
+    if loss.kind == SQUARE:
+        return error + error
+    if loss.kind == PINBALL:
+        return 1 - loss.quantile if error > 0 else -loss.quantile
+    return 1.0 if error > 0 else -1.0 if error < 0 else 0.0
 
 
-class Log(ScalarLoss):
-    """The score is the probability given to the outcome."""
-
-    name = "log"
-
-    def scores(self, points: Floats, outcomes: Floats) -> Floats:
-        chances: Floats = np.einsum("epk,ek->ep", points, one_hot(outcomes, points.shape[-1]))
-        return np.maximum(chances, FLOOR / 2, out=chances)  # `clean` leaves a little under FLOOR
-
-    def cost(self, scores: Floats) -> Floats:
-        logs = np.log(scores)
-        return np.negative(logs, out=logs)
-
-    def slope(self, score: Any) -> Any:
-        return -1 / score
+@jitable
+def cost(loss: Loss, error: float) -> float:
+    return error * error if loss.kind == SQUARE else error * slope(loss, error)
 
 
-class Brier(Loss):
-    """Squared error summed over the classes, so from 0 to 2."""
-
-    name = "brier"
-
-    def values(self, points: Floats, outcomes: Floats) -> Floats:
-        errors = points - one_hot(outcomes, points.shape[-1])[:, None]
-        return np.einsum("epk,epk->ep", errors, errors)  # type: ignore[no-any-return]
-
-    def gains(self, served: Floats, advice: Floats, outcomes: Floats) -> Floats:
-        gradient = 2 * (served - one_hot(outcomes, served.shape[-1])[:, None])
-        ours = np.einsum("esk,esk->es", gradient, served)[:, :, None]
-        lead: Floats = ours - np.einsum("esk,enk->esn", gradient, advice)
-        return lead * (np.abs(lead) > ROUNDING)
-
-
-class ZeroOne(Loss):
-    """Whether the likeliest class, the first among equals, is wrong."""
-
-    name, convex = "zero-one", False
-
-    def values(self, points: Floats, outcomes: Floats) -> Floats:
-        return (points.argmax(axis=-1) != outcomes[:, None]).astype(float)  # type: ignore[no-any-return]
+@jitable
+def value(loss: Loss, point: Floats, outcome: float) -> float:
+    """Under zero-one loss a tie goes to the first class."""
+    if of_numbers(loss):
+        return cost(loss, error(loss, point[0], outcome))
+    if loss.kind == LOG:
+        return -log(_floored(point[int(outcome)]))
+    if loss.kind == ZERO_ONE:
+        return 0.0 if argmax(point) == outcome else 1.0
+    squares = 0.0
+    for option in range(len(point)):
+        squares += (point[option] - (1.0 if option == outcome else 0.0)) ** 2
+    return squares
 
 
-_PLAIN: dict[str, Callable[[], Loss]] = {
-    kind.name: kind for kind in (Square, Absolute, Percentage, Log, Brier, ZeroOne)
-}
+@jitable
+def values(loss: Loss, points: Floats, outcome: float, losses: Floats) -> None:
+    """Write the `value` of each of (options, points). The usual losses go several at a time."""
+    if of_numbers(loss):
+        for i in range(len(losses)):
+            losses[i] = cost(loss, error(loss, points[0, i], outcome))
+    elif loss.kind == LOG:
+        for i in range(len(losses)):
+            losses[i] = -log(_floored(points[int(outcome), i]))
+    else:
+        for i in range(len(losses)):
+            losses[i] = value(loss, points[:, i], outcome)
+
+
+@jitable
+def gradient(loss: Loss, point: Floats, outcome: float, option: int) -> float:
+    """The derivative of the `smooth` loss in one option of a point."""
+    if of_numbers(loss):
+        miss = point[0] - outcome
+        miss = miss if abs(miss) > _noise(outcome) else 0.0
+        return slope(loss, miss) / (outcome if loss.kind == PERCENTAGE else 1.0)
+    if loss.kind == LOG:
+        return -1 / _floored(point[option]) if option == outcome else 0.0
+    return float(2 * (point[option] - (1.0 if option == outcome else 0.0)))
+
+
+@jitable
+def linearise(loss: Loss, point: Floats, advice: Floats, outcome: float, regrets: Floats) -> None:
+    """Write the regrets under the loss's tangent at the point: the gradient trick.
+
+    For a convex loss they are at least the true regrets. A difference as small as rounding counts
+    as none, since a rule that is free of scale would blow it up into weights.
+    """
+    if loss.kind <= LOG:
+        option = 0 if of_numbers(loss) else int(outcome)
+        ours, pull = point[option], gradient(loss, point, outcome, option)
+        noise = _noise(outcome) + ROUNDING * abs(ours - outcome)
+        noise = noise if of_numbers(loss) else ROUNDING * ours
+        for i in range(len(regrets)):
+            lead = ours - advice[option, i]
+            regrets[i] = pull * lead if abs(lead) > noise else 0.0
+        return
+    for i in range(len(regrets)):
+        regret = 0.0
+        for option in range(len(point)):
+            regret += gradient(loss, point, outcome, option) * (point[option] - advice[option, i])
+        regrets[i] = regret if abs(regret) > ROUNDING else 0.0
+
+
+@jitable
+def _floored(probability: float) -> float:
+    return probability if probability > FLOOR / 2 else FLOOR / 2  # cleaning leaves a little under
+
+
+@jitable
+def _noise(outcome: float) -> float:
+    return ROUNDING * abs(outcome) + 1e-100
 
 
 def make_loss(settings: Settings) -> Loss:
@@ -177,7 +156,7 @@ def make_loss(settings: Settings) -> Loss:
     if kind == "pinball" and settings.task == "regression":
         try:
             if 0 < float(level) < 1:
-                return Pinball(float(level))
+                return Loss(PINBALL, float(level))
         except ValueError:
             pass
         raise InvalidInput(f'loss "{name}" needs a quantile between 0 and 1, as in "pinball:0.9"')
@@ -185,7 +164,28 @@ def make_loss(settings: Settings) -> Loss:
         raise InvalidInput(
             f'no loss "{name}" for {settings.task}{hint(name, known)}: use {", ".join(known)}'
         )
-    return _PLAIN[name]()
+    return Loss(_KINDS.index(name))
+
+
+def _each(loss: Loss, points: Floats, outcomes: Floats, losses: Floats, slopes: Floats) -> None:
+    for event in range(len(outcomes)):
+        if not math.isnan(outcomes[event]):
+            for point in range(points.shape[1]):
+                losses[event, point] = value(loss, points[event, point], outcomes[event])
+            for option in range(slopes.shape[1]):
+                slopes[event, option] = gradient(loss, points[event, 0], outcomes[event], option)
+
+
+SCORING = Compiled(
+    "losses", _each, (Loss(0), np.zeros((1, 1, 1)), np.zeros(1), *np.zeros((2, 1, 1)))
+)
+
+
+def losses_and_gradients(loss: Loss, points: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+    """For one point an event, (events, options)."""
+    losses, gradients = np.empty((len(points), 1)), np.empty(points.shape)
+    SCORING(loss, _plain(points[:, None]), _plain(outcomes), losses, gradients)
+    return losses[:, 0], gradients
 
 
 def loss_values(settings: Settings, predictions: Floats, outcomes: Floats) -> Floats:
@@ -199,15 +199,11 @@ def loss_values(settings: Settings, predictions: Floats, outcomes: Floats) -> Fl
         points = points[..., None]
     shape = points.shape[:-1]
     points = points if points.ndim == 3 else points[:, None]
-    outcomes = np.asarray(outcomes, dtype=float)
-    known = ~np.isnan(outcomes)
-    values = np.full(points.shape[:2], np.nan)
-    values[known] = make_loss(settings).values(points[known], outcomes[known])
-    values[np.isnan(points[..., 0])] = np.nan
-    return values.reshape(shape)
+    losses = np.full(points.shape[:2], np.nan)
+    SCORING(make_loss(settings), _plain(points), _plain(outcomes), losses, losses[:, :0].copy())
+    losses[np.isnan(points[..., 0])] = np.nan
+    return losses.reshape(shape)
 
 
-def one_hot(classes: Any, options: int) -> Floats:
-    """A last axis of options. It is the slowest in memory, as in advice that is `arranged`."""
-    hot: Floats = np.equal.outer(np.arange(options, dtype=float), classes.T).astype(float)
-    return hot.T
+def _plain(array: Floats) -> Floats:
+    return np.require(array, np.float64, ["C", "W"])

@@ -4,30 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch
-from onlinesvc.core.learner import Floats, Guarantee, Summary
-from onlinesvc.core.sums import total
+from onlinesvc.core.compiler import jitable
+from onlinesvc.core.forms import scalar
+from onlinesvc.core.types import Floats, Guarantee, Summary
 
 
 class Tally(NamedTuple):
-    pool: Floats  # (..., 2): events, and the pool's summed loss
-    counts: Floats  # (..., experts): events awake
-    losses: Floats  # (..., experts): summed while awake
-    charged: Floats  # (..., experts): the pool's summed loss over the same events
+    events: Floats  # (1,)
+    loss: Floats  # (1,): the pool's, summed
+    counts: Floats  # (experts,): events awake
+    losses: Floats  # (experts,): summed while awake
+    charged: Floats  # (experts,): the pool's summed loss over the same events
 
     @classmethod
     def start(cls, experts: int) -> "Tally":
-        return cls(np.zeros(2), *np.zeros((3, experts)))
-
-    @classmethod
-    def each(cls, batch: Batch, ours: Floats, theirs: Floats) -> "Tally":
-        """One tally an event, from the pool's losses (events, 1) and the experts'."""
-        ones = np.ones_like(ours)
-        pool = np.concatenate((ones.T, ours.T)).T  # long columns are quick to sum
-        return cls(pool, batch.masked(ones), batch.masked(theirs), batch.masked(ours))
-
-    def plus(self, events: "Tally") -> "Tally":
-        return Tally(*map(total, self, events))
+        return cls(scalar(), scalar(), *np.zeros((3, experts)))
 
     @property
     def regrets(self) -> Floats:
@@ -36,9 +27,19 @@ class Tally(NamedTuple):
     def summary(
         self, weights: Floats, bound: Guarantee | None, certificate: Guarantee | None
     ) -> Summary:
-        events, loss = self.pool.tolist()
-        seen = self.counts > 0
+        events, seen = self.events.item(), self.counts > 0
         means = np.divide(self.losses, self.counts, out=np.full(len(seen), np.nan), where=seen)
-        regret = float(self.regrets[seen].max()) if events else 0.0
-        mean = loss / events if events else np.nan
-        return Summary(weights, self.counts, means, self.regrets, mean, regret, bound, certificate)
+        regret = float(self.regrets[seen].max()) if seen.any() else 0.0
+        mean = self.loss.item() / events if events else np.nan
+        counts = self.counts.copy()
+        return Summary(weights, counts, means, self.regrets, mean, regret, bound, certificate)
+
+
+@jitable
+def count(tally: Tally, awake: Floats, ours: float, theirs: Floats) -> None:
+    tally.events[0] += 1
+    tally.loss[0] += ours
+    for i in range(len(awake)):
+        tally.counts[i] += awake[i]
+        tally.losses[i] += awake[i] * theirs[i]
+        tally.charged[i] += awake[i] * ours

@@ -3,73 +3,81 @@
 import numpy as np
 from river import datasets
 
+from onlinesvc.core import schedule
 from onlinesvc.core.catalog import make_learner
-from onlinesvc.core.learner import Delays, Events, Keys, Served, Settings, Shape
-from onlinesvc.core.replay import replay
+from onlinesvc.core.learner import Run, Stored
+from onlinesvc.core.types import Delays, Events, Keys, Served, Settings, Shape
 
 POLLSTERS = ("gallup", "ipsos", "morning_consult", "rasmussen", "you_gov")
 
 
-class Pool:
-    """A learner with its state. Advice with three axes makes it a classification."""
+class Driver:
+    """A learner with its state and its keys."""
+
+    def __init__(self, settings, shape, prior=None, keys=0):
+        self.learner, self.delays = make_learner(settings, shape.options), Delays()
+        self.state = self.learner.start(shape, None if prior is None else np.array(prior))
+        self.rows = self.learner.start_keys(self.state, keys)
+
+    @property
+    def shape(self):
+        return self.state.shape
+
+    def run(self, events, order, keys=None, **given):
+        keyed = None if keys is None else Keys(self.rows, np.asarray(keys))
+        run = Run(self.learner, self.state, events, order, keys=keyed, delays=self.delays, **given)
+        run.advance()
+        self.state, self.rows = run.state, self.rows if keys is None else run.key_rows
+        return run
+
+    def reshape(self, shape, kept=None):
+        old, forms = self.shape, self.learner.forms(self.shape)
+        kept = range(old.experts) if kept is None else kept
+        stored = Stored(self.state.vector[None], forms.pool.sizes, old, kept)
+        self.state = self.learner.reshape(stored, shape)
+        stored = Stored(self.rows, forms.key.sizes, old, kept)
+        self.rows = self.learner.reshape_keys(stored, self.state)
+
+    def saved(self):
+        return self.state.vector
+
+
+class Pool(Driver):
+    """Advice with three axes makes it a classification. Only `play` counts delays."""
 
     def __init__(self, like, rule="auto", loss="", params=None, prior=None, keys=0):
         like = np.asarray(like)
-        self.shape = Shape(like.shape[1], like.shape[2] if like.ndim == 3 else 0)
-        task = "classification" if self.shape.options else "regression"
-        self.learner = make_learner(Settings(task, rule, params or {}, loss), self.shape.options)
-        self.state = self.learner.start(self.shape, None if prior is None else np.array(prior))
-        self.rows = np.full((keys, self.learner.key_width(self.shape)), np.nan)
-        self.delays = Delays()
+        shape = Shape(like.shape[1], like.shape[2] if like.ndim == 3 else 0)
+        task = "classification" if shape.options else "regression"
+        super().__init__(Settings(task, rule, params or {}, loss), shape, prior, keys)
 
     def events(self, advice):
         return self.learner.clean(Events(np.asarray(advice, float)))
 
-    def keys(self, of_event):
-        return None if of_event is None else Keys(self.rows, np.asarray(of_event))
-
     def serve(self, advice, keys=None):
-        draws = np.full(len(advice), 0.4)
-        return self.learner.serve(
-            self.state, self.events(advice), self.keys(keys), draws, self.delays
-        )
+        order, draws = schedule.serving(len(advice)), np.full(len(advice), 0.4)
+        return self.run(self.events(advice), order, keys, draws=draws).served
 
     def learn(self, advice, served, outcomes, keys=None, importance=None):
-        events, outcomes = self.events(advice), np.asarray(outcomes, float)
-        self.state, rows = self.learner.learn(
-            self.state, events, self.keys(keys), served, outcomes, importance
-        )
-        self.rows = self.rows if rows is None else rows
+        given = {"served": served, "outcomes": outcomes, "importance": importance}
+        self.run(self.events(advice), schedule.learning(len(advice)), keys, **given)
 
-    def play(self, advice, outcomes, keys=None, **options):
+    def play(self, advice, outcomes, keys=None, draws=None, **timing):
         """Replay, and return what was served."""
-        options.setdefault("draws", np.full(len(advice), 0.4))
-        events, outcomes = self.events(advice), np.asarray(outcomes, float)
-        self.state, rows, served, self.delays = replay(
-            self.learner,
-            self.state,
-            events,
-            outcomes,
-            self.keys(keys),
-            delays=self.delays,
-            **options,
-        )
-        self.rows = self.rows if rows is None else rows
-        return served
+        order = schedule.in_rounds(~np.isnan(np.asarray(outcomes, float)), **timing)
+        draws = np.full(len(advice), 0.4) if draws is None else draws
+        run = self.run(self.events(advice), order, keys, outcomes=outcomes, draws=draws)
+        self.delays = run.delays
+        return run.served
 
     def add(self):
-        old, self.shape = self.shape, self.shape._replace(experts=self.shape.experts + 1)
-        self.state = self.learner.grow(self.state, self.shape)
-        self.rows = self.learner.grow_keys(self.state, self.rows, old)
+        self.reshape(self.shape._replace(experts=self.shape.experts + 1))
 
     def summary(self, key=None, retired=()):
         active = np.ones((1, *(size for size in self.shape if size)))
         active[0, list(retired)] = np.nan
         row = None if key is None else self.rows[key]
         return self.learner.summary(self.state, Events(active), self.delays, row)
-
-    def saved(self):
-        return self.learner.save(self.state)
 
 
 def part(served, rows):

@@ -5,8 +5,8 @@ import pytest
 from numpy import inf, nan
 
 from onlinesvc.core.catalog import make_learner
-from onlinesvc.core.learner import Settings
 from onlinesvc.core.losses import loss_values
+from onlinesvc.core.types import Settings
 from onlinesvc.errors import InvalidEvent, InvalidInput
 from tests.core.driving import Pool
 

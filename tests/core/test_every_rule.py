@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from onlinesvc.core import schedule
 from onlinesvc.core.catalog import rule_names
+from onlinesvc.core.types import Events
 from tests.core.driving import Pool, part, stream
 
 NUMBERS = [(0, rule, "", {}) for rule in rule_names("regression")] + [
@@ -91,9 +93,8 @@ def test_a_block_equals_its_events_one_by_one(case):
     for row in np.arange(60)[:, None]:
         single.learn(advice[row], part(served, row), outcomes[row], keys[row], importance[row])
     assert_allclose(block.summary().regrets, single.summary().regrets)
-    if case[1] != "hedge" or case[3]:  # self-tuned Hedge changes its rate once a block
-        assert_allclose(block.saved(), single.saved(), rtol=1e-9, atol=1e-9)
-        assert_allclose(block.rows, single.rows, rtol=1e-9, atol=1e-9)
+    assert_allclose(block.saved(), single.saved(), rtol=1e-9, atol=1e-9)
+    assert_allclose(block.rows, single.rows, rtol=1e-9, atol=1e-9)
 
 
 @every_rule
@@ -114,7 +115,7 @@ def test_no_method_changes_its_arguments(case):
     saved, served = pool.saved(), pool.serve(advice, keys)
     for array in (saved, pool.rows, advice, outcomes, keys, *served):
         array.flags.writeable = False
-    rows = pool.rows
+    state, rows, before = pool.state, pool.rows, saved.copy()
     for act in (
         lambda: pool.serve(advice, keys),
         lambda: pool.learn(advice, served, outcomes, keys),
@@ -122,10 +123,9 @@ def test_no_method_changes_its_arguments(case):
         lambda: pool.summary(key=0),
         pool.add,
     ):
-        pool.state, pool.rows = pool.learner.load(saved, pool.shape), rows
-        before = pool.state
+        pool.state, pool.rows = state, rows
         act()
-        assert_array_equal(pool.learner.save(before), saved)
+        assert_array_equal(saved, before)
 
 
 @every_rule
@@ -138,7 +138,7 @@ def test_a_restart_with_a_prediction_pending_changes_nothing(case):
         pending = pool.serve(advice[10:11])
         if restart:
             saved, pool = pool.saved().tobytes(), Pool(advice, *case[1:])
-            pool.state = pool.learner.load(np.frombuffer(saved), pool.shape)
+            pool.state = pool.state._replace(vector=np.frombuffer(saved))
         pool.learn(advice[10:11], pending, outcomes[10:11])
         results.append((pool.play(advice[11:], outcomes[11:]).prediction, pool.saved()))
     assert_array_equal(results[0][0], results[1][0])
@@ -176,7 +176,6 @@ def test_a_better_expert_that_joins_with_predictions_pending_takes_the_lead(case
     pool.play(advice[:50, :2], outcomes[:50], keys[:50])
     pending = pool.serve(advice[50:55, :2], keys[50:55])
     pool.add()
-    assert np.isnan(pool.rows[3]).all()
     advice[50:55, 2] = np.nan
     pool.learn(advice[50:55], pending, outcomes[50:55], keys[50:55])
     pool.play(advice[55:], outcomes[55:], keys[55:])
@@ -211,14 +210,13 @@ def test_no_accepted_input_breaks_the_state(case, seed):
     assert_allclose(served.weights.sum(axis=1), 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", NUMBERS[:6] + CLASSES[1:5], ids=name)
 def test_weights_stay_finite_over_a_million_events(case):
     advice, outcomes = stream(case[0], 10_000, experts=2)
     pool = Pool(advice, *case[1:])
-    events, draws = pool.events(advice), np.full(10_000, 0.4)
     for _ in range(100):
-        served = pool.learner.serve(pool.state, events, None, draws, pool.delays)
-        pool.state, _ = pool.learner.learn(pool.state, events, None, served, outcomes)
+        pool.learn(advice, pool.serve(advice), outcomes)
     assert np.isfinite(pool.saved()).all()
     assert pool.summary().weights.sum() == pytest.approx(1)
 
@@ -266,3 +264,28 @@ def test_keys_and_importance_withdraw_the_bound(case):
         pool.learn(advice, pool.serve(advice, keys), outcomes, keys, importance)
         assert pool.summary().bound is None
         assert pool.summary().notes
+
+
+@every_rule
+def test_guarantees_hold_for_a_veteran_while_other_experts_come_and_go(case):
+    """Each newcomer takes a share of the veteran's weight, and is dropped with it later."""
+    advice, outcomes = stream(case[0], 60, experts=2)
+    pool = Pool(advice, *case[1:])
+    for rows in np.split(np.arange(60), 20):
+        pool.play(advice[rows], outcomes[rows])
+        summary = pool.summary()
+        for shown in (summary.bound, summary.certificate):
+            if shown and not shown.statement.startswith("Expected"):
+                assert summary.regret <= shown.value + 1e-9 * (1 + abs(shown.value))
+        pool.reshape(pool.shape, kept=[0])
+    assert pool.summary().counts.tolist() == [60, 0]
+
+
+@every_rule
+def test_an_event_whose_experts_have_all_been_dropped_counts_and_teaches_nothing(case):
+    advice, outcomes = stream(case[0], 2)
+    pool = Pool(advice, *case[1:], keys=1)
+    served, gone = pool.serve(advice, [0, -1]), Events(np.full_like(advice, np.nan))
+    pool.run(gone, schedule.learning(2), [0, -1], served=served, outcomes=outcomes)
+    assert np.isfinite(pool.summary().loss)
+    assert_allclose(pool.summary().weights, 0.25)

@@ -1,10 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from onlinesvc.core.groups import blocks, waves
 from tests.core.driving import Pool, error, stream
 
 rules = pytest.mark.parametrize("rule", ["auto", "hedge", "ml-poly", "boa", "fixed-share"])
@@ -55,14 +52,3 @@ def test_each_key_gets_its_own_correction():
     corrections = [pool.summary(key=key).correction for key in (0, 1)]
     assert_allclose(corrections, [-4, 4], atol=0.7)
     assert_allclose(pool.serve(np.full((2, 4), 20), [0, 1]).prediction[:, 0] - 20, corrections)
-
-
-@given(st.lists(st.integers(0, 5), min_size=1, max_size=70))
-def test_blocks_and_waves_take_each_keys_events_once_and_in_order(of_event):
-    of_event = np.array(of_event)
-    by_blocks = np.concatenate([events.T.ravel() for _, events in blocks(of_event)])
-    for taken in (by_blocks, np.concatenate(list(waves(of_event)))):
-        for key in range(6):
-            assert (
-                taken[of_event[taken] == key].tolist() == np.flatnonzero(of_event == key).tolist()
-            )

@@ -6,8 +6,8 @@ Where experts are absent, a mix shares their weight among the rest in proportion
 import numpy as np
 from scipy.optimize import minimize, nnls
 
-from onlinesvc.core.learner import Floats, Settings
-from onlinesvc.core.losses import Brier, Loss, Square, make_loss
+from onlinesvc.core.losses import BRIER, SQUARE, losses_and_gradients, make_loss, smooth
+from onlinesvc.core.types import Floats, Settings
 
 _SAMPLE = 500_000  # cells on which the search gets close, before it looks at all
 _EFFORT = 200_000_000  # cells that one search may visit
@@ -28,12 +28,14 @@ class Mixer:
 
     def mean_loss(self, weights: Floats) -> float:
         """Of a mix that has some weight awake at every event."""
-        return float(self._loss.values(self._mix(weights)[0], self._outcomes).mean())
+        return float(
+            losses_and_gradients(self._loss, self._mix(weights)[0], self._outcomes)[0].mean()
+        )
 
     def best(self, expert_losses: Floats) -> tuple[Floats, float]:
         """The weights and their mean loss. Exact for squared errors without absences."""
         experts = len(expert_losses)
-        if self._awake is None and isinstance(self._loss, Square | Brier):
+        if self._awake is None and self._loss.kind in (SQUARE, BRIER):
             best = self._least_squares()
             return best, self.mean_loss(best)
         # Weights are sought in units that a wild expert cannot upset.
@@ -50,11 +52,11 @@ class Mixer:
         return best / best.sum(), min(losses)
 
     def _mix(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The predictions (events, 1, options), and the weight awake (events, 1) or (1, 1)."""
+        """The predictions (events, options), and the weight awake (events, 1) or (1, 1)."""
         present = weights.sum() if self._awake is None else self._awake @ weights
         present = np.reshape(present, (-1, 1))
         mixed = (self._points @ weights).reshape(len(self._outcomes), -1) / present
-        return mixed[:, None], present
+        return mixed, present
 
     def _least_squares(self) -> Floats:
         """The error of a mix is the mix of the errors, so their Gram matrix holds the problem."""
@@ -79,19 +81,18 @@ class Mixer:
 
     def _search(self, start: Floats, units: Floats) -> Floats:
         """L-BFGS on the roots of the weights. Zero-one loss has no slope: Brier stands in."""
-        loss = self._loss if self._loss.convex else Brier()
-        scale = float(loss.values(self._mix(start)[0], self._outcomes).sum()) or 1.0
+        loss = smooth(self._loss)
+        scale = losses_and_gradients(loss, self._mix(start)[0], self._outcomes)[0].sum() or 1.0
 
         def objective(roots: Floats) -> tuple[float, Floats]:
             weights = units * (roots**2 + 1e-30)
             mixed, present = self._mix(weights)
-            slopes = _slopes(loss, mixed, self._outcomes) / present
-            pull = np.einsum("ek,ek->e", slopes, mixed[:, 0])
+            losses, slopes = losses_and_gradients(loss, mixed, self._outcomes)
+            slopes /= present
+            pull = np.einsum("ek,ek->e", slopes, mixed)
             gradient = slopes.ravel() @ self._points
             gradient -= pull.sum() if self._awake is None else pull @ self._awake
-            return loss.values(
-                mixed, self._outcomes
-            ).sum() / scale, 2 * units * roots * gradient / scale
+            return losses.sum() / scale, 2 * units * roots * gradient / scale
 
         calls = int(np.clip(_EFFORT // (self._points.size + 10 * len(self._points)), 5, 500))
         found = minimize(
@@ -103,13 +104,3 @@ class Mixer:
             options={"maxfun": calls, "ftol": 1e-10, "gtol": 1e-9, "maxcor": 30},
         )
         return units * (found.x**2 + 1e-30)  # type: ignore[no-any-return]
-
-
-def _slopes(loss: Loss, mixed: Floats, outcomes: Floats) -> Floats:
-    """The loss's gradient (events, options); for classes, up to a constant that cancels."""
-    options = mixed.shape[-1]
-    if options > 1:
-        corners = np.broadcast_to(np.eye(options), (len(mixed), options, options))
-        return -loss.gains(mixed, corners, outcomes)[:, 0]
-    step = abs(mixed) + abs(outcomes)[:, None, None] + 1e-50
-    return loss.gains(mixed, mixed - step, outcomes)[:, 0] / step[:, 0]

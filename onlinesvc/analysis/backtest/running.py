@@ -1,16 +1,17 @@
 """Running one rule over a history."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from onlinesvc.analysis.backtest.history import History
+from onlinesvc.core import learner as learning
+from onlinesvc.core import schedule
 from onlinesvc.core.catalog import make_learner, rule_names
-from onlinesvc.core.learner import Delays, Events, Floats, Keys, Learner, Settings, Shape, Summary
+from onlinesvc.core.learner import Learner
 from onlinesvc.core.losses import make_loss
-from onlinesvc.core.replay import replay as replay_events
+from onlinesvc.core.types import Events, Floats, Keys, Settings, Shape, Summary
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
 Progress = Callable[[str, int, int], None]  # the rule, events done, events in all
@@ -56,36 +57,22 @@ def learners_for(history: History, settings: Settings) -> list[Learner]:
 def run_rule(
     history: History, events: Events, learner: Learner, delay: int, progress: Progress | None
 ) -> Run:
-    """Replay in stages, to read the guarantee after each. Late outcomes allow no pause."""
-    total, rounds = len(history.rows), history.rounds
-    shape = Shape(len(history.experts), len(history.classes))
-    state, delays, draws = learner.start(shape), Delays(), np.random.default_rng(0).random(total)
-    key_rows: Floats | None = np.full((len(history.key_names), learner.key_width(shape)), np.nan)
+    """Replay in stages, to show progress and to read the guarantee after each."""
+    total, shape = len(history.rows), Shape(len(history.experts), len(history.classes))
+    state, keys = learner.start(shape), None
+    if history.keys is not None:
+        keys = Keys(learner.start_keys(state, len(history.key_names)), history.keys)
+    order = schedule.in_rounds(~np.isnan(history.outcomes), history.rounds, delay)
+    draws = np.random.default_rng(0).random(total)
+    run = learning.Run(
+        learner, state, events, order, keys=keys, draws=draws, outcomes=history.outcomes
+    )
     everyone = Events(np.full_like(events.advice[:1], 1 / max(shape.options, 1)))
-    stages, summaries = [], {}
-
-    def show(done: int) -> None:
+    stages = {}
+    ends = np.searchsorted(order.served, np.linspace(0, total, _STAGES + 1)[1:-1])
+    for rounds in sorted({*ends.tolist(), order.rounds}):
+        done = int(order.served[rounds])
+        stages[done] = learner.summary(run.advance(rounds).state, everyone, run.delays)
         if progress:
-            progress(learner.settings.rule, start + done, total)
-
-    for start, stop in pairwise(history.cuts(total if delay else -(-total // _STAGES))):
-        rows = slice(start, stop)
-        keys = (
-            None if history.keys is None or key_rows is None else Keys(key_rows, history.keys[rows])
-        )
-        state, key_rows, served, delays = replay_events(
-            learner,
-            state,
-            Events(events.advice[rows]),
-            history.outcomes[rows],
-            keys,
-            None if rounds is None else rounds[rows],
-            delay,
-            draws[rows],
-            delays,
-            show,
-        )
-        stages.append(served[:2])
-        summaries[stop] = learner.summary(state, everyone, delays)
-    prediction, weights = map(np.concatenate, zip(*stages, strict=True))
-    return Run(prediction, weights, summaries[total], summaries)
+            progress(learner.settings.rule, done, total)
+    return Run(run.served.prediction, run.served.weights, stages[total], stages)

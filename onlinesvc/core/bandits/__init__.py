@@ -1,1 +1,4 @@
-"""Rules that choose an arm and see only its reward, with their statistics. Imports `core` only."""
+"""Rules that choose among arms, one to a file, and the learner that draws from them.
+
+They share the core's loop, and its handling of states and keys.
+"""

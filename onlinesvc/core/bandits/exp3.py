@@ -3,52 +3,89 @@
 With `gamma`, the rule of Auer, Cesa-Bianchi, Freund and Schapire (2002), "The nonstochastic
 multiarmed bandit problem". Without, the anytime rule on losses (Bubeck and Cesa-Bianchi, 2012), at
 the rate for late rewards of György and Joulani (2021).
+
+>>> import onlinesvc
+>>> pool = onlinesvc.local().create_pool("p", arms=["a", "b"], rule="exp3", unanswered="ignore")
+>>> for _ in range(50):
+...     choices = pool.choose_many(100)
+...     _ = pool.feedback_many(choices.ids, [arm == "b" for arm in choices.arms])
+>>> pool.stats().arms["b"].share > 0.9
+True
 """
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import NamedTuple
 
-from onlinesvc.core.bandits import weights
-from onlinesvc.core.bandits.rule import Clock, History, Rewards
-from onlinesvc.core.bandits.weights import Exponential, Scores
-from onlinesvc.core.learner import Bools, Floats, Guarantee
+import numpy as np
+
+from onlinesvc.core.bandits.exponential import (
+    admit,
+    advanced,
+    advantage,
+    beyond_classic,
+    memory,
+    shares,
+)
+from onlinesvc.core.bandits.rule import BanditRule, Batch, Clock, History, Reward
+from onlinesvc.core.compiler import jitable
+from onlinesvc.core.forms import scalar
 from onlinesvc.core.parameters import Range
+from onlinesvc.core.types import Floats, Guarantee
+from onlinesvc.core.vectors import assign, total
 
 _STATEMENT = "Averaged over runs, regret against any fixed arm is at most this"
 
 
-@dataclass(frozen=True)
-class Exp3(Exponential):
-    gamma: float | None = None
+class State(NamedTuple):
+    score: Floats  # (choices,): the log weight, times the temperature
+    learned: Floats
+    gamma: Floats  # 0 for the anytime rule
 
-    ranges: ClassVar[dict[str, Range]] = {"gamma": Range(1e-9, 1)}
 
-    def shares(self, state: Scores, awake: Bools, clock: Clock) -> Floats:
-        if self.gamma is None:
-            return weights.softmax(weights.anytime_rate(clock.arms, clock) * state.score, awake)
-        return weights.explore(weights.softmax(state.score, awake), awake, self.gamma)
+def start(choices: int, gamma: float = 0.0) -> State:
+    return State(np.zeros(choices), scalar(), scalar(gamma))
 
-    def update(self, state: Scores, rewards: Rewards) -> Scores:
-        if self.gamma is None:
-            rate = weights.anytime_rate(rewards.arms, weights.prompt_clock(state, rewards))
-            score, gain = weights.seated(state, rewards, rate), rewards.reward - 1
-        else:
-            score = weights.seated(state, rewards)
-            gain = self.gamma / weights.open_arms(rewards.awake)[:, 0] * rewards.reward
-        return weights.advance(state, score + weights.advantage(rewards, gain), rewards)
 
-    def bound(self, history: History) -> Guarantee | str:
-        rounds, arms, log_arms = history.decisions, history.arms, math.log(history.arms)
-        if self.gamma is not None:
-            value = (math.e - 1) * self.gamma * rounds + arms * log_arms / self.gamma
-            return weights.beyond_classic(history) or Guarantee(value, f"{_STATEMENT}.")
-        if not history.delay:
-            value = 2 * math.sqrt(rounds * arms * log_arms)
-            return Guarantee(value, f"{_STATEMENT}, over the decisions where it was eligible.")
-        if history.restricted:
-            return "this rule's theorem for late rewards needs every arm eligible"
-        value = 3 * math.sqrt((rounds * arms + history.delay) * log_arms)
-        return Guarantee(
-            value, f"{_STATEMENT}, if every reward comes, after a delay that does not depend on it."
-        )
+@jitable
+def weights(state: State, awake: Floats, clock: Clock) -> Floats:
+    return shares(state.score, _temperature(state, clock), awake, state.gamma[0])
+
+
+@jitable
+def gains(state: State, reward: Reward) -> Floats:
+    gamma = state.gamma[0]
+    gain = gamma / total(reward.awake) * reward.value if gamma else reward.value - 1
+    return advantage(reward, gain)
+
+
+@jitable
+def update(state: State, batch: Batch) -> None:
+    temperature = _temperature(state, Clock(state.learned[0], 0.0, batch.arms))
+    assign(state.score, advanced(state.score, temperature, batch))
+    state.learned[0] += batch.events
+
+
+@jitable
+def _temperature(state: State, clock: Clock) -> float:
+    """The anytime rule needs no horizon, and is slowed by the delays seen."""
+    work = max(clock.decisions, 1.0) * clock.arms + clock.delay
+    return 1.0 if state.gamma[0] else math.sqrt(work / math.log(max(len(state.score), 2)))
+
+
+def bound(state: State, history: History) -> Guarantee | str:
+    rounds, arms, log_arms = history.decisions, history.arms, math.log(history.arms)
+    if gamma := state.gamma.item():
+        value = (math.e - 1) * gamma * rounds + arms * log_arms / gamma
+        return beyond_classic(history) or Guarantee(value, f"{_STATEMENT}.")
+    if not history.delay:
+        value = 2 * math.sqrt(rounds * arms * log_arms)
+        return Guarantee(value, f"{_STATEMENT}, over the decisions where it was eligible.")
+    if history.restricted:
+        return "this rule's theorem for late rewards needs every arm eligible"
+    value = 3 * math.sqrt((rounds * arms + history.delay) * log_arms)
+    return Guarantee(
+        value, f"{_STATEMENT}, if every reward comes, after a delay that does not depend on it."
+    )
+
+
+RULE = BanditRule(start, weights, gains, update, admit, memory, bound, {"gamma": Range(1e-9, 1)})

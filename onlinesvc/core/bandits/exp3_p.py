@@ -2,66 +2,90 @@
 
 Auer, Cesa-Bianchi, Freund and Schapire (2002), tuned as in Bubeck and Cesa-Bianchi (2012), "Regret
 analysis of stochastic and nonstochastic multi-armed bandit problems", section 3.2.
+
+>>> import onlinesvc
+>>> pool = onlinesvc.local().create_pool("p", arms=["a", "b"], rule="exp3-p", unanswered="ignore")
+>>> for _ in range(50):
+...     choices = pool.choose_many(100)
+...     _ = pool.feedback_many(choices.ids, [arm == "b" for arm in choices.arms])
+>>> pool.stats().arms["b"].share > 0.9
+True
 """
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.bandits import weights
-from onlinesvc.core.bandits.rule import Clock, History, Rewards
-from onlinesvc.core.bandits.weights import HORIZON, HORIZONS, Exponential, Scores
-from onlinesvc.core.learner import Bools, Floats, Guarantee
+from onlinesvc.core.bandits import exponential
+from onlinesvc.core.bandits.exponential import HORIZON, HORIZONS, admit, memory
+from onlinesvc.core.bandits.rule import BanditRule, Batch, Clock, History, Reward
+from onlinesvc.core.compiler import jitable
+from onlinesvc.core.forms import scalar
 from onlinesvc.core.parameters import Range
+from onlinesvc.core.types import Floats, Guarantee
+from onlinesvc.core.vectors import assign, dot, total
 
 
-@dataclass(frozen=True)
-class Exp3P(Exponential):
-    horizon: float = HORIZON
-    delta: float = 0.05
+class State(NamedTuple):
+    score: Floats  # (arms,): the log weight
+    learned: Floats
+    horizon: Floats
+    delta: Floats
 
-    ranges: ClassVar[dict[str, Range]] = {"horizon": HORIZONS, "delta": Range(1e-12, 0.5)}
 
-    def shares(self, state: Scores, awake: Bools, clock: Clock) -> Floats:
-        _, _, gamma = self._tuning(weights.open_arms(awake))
-        return weights.explore(weights.softmax(state.score, awake), awake, gamma)
+def start(arms: int, horizon: float = HORIZON, delta: float = 0.05) -> State:
+    return State(np.zeros(arms), scalar(), scalar(horizon), scalar(delta))
 
-    def update(self, state: Scores, rewards: Rewards) -> Scores:
-        _, eta, _ = self._tuning(weights.open_arms(rewards.awake)[:, 0])
-        gains = weights.advantage(rewards, eta * rewards.reward)
-        score = weights.seated(state, rewards) + gains + self._bonus(state, rewards)
-        return weights.advance(state, score, rewards)
 
-    def bound(self, history: History) -> Guarantee | str:
-        if reason := weights.beyond_classic(history):
-            return reason
-        rounds, arms = history.decisions, history.arms
-        beta, eta, gamma = (part.item() for part in self._tuning(np.array([float(arms)])))
-        if arms < 2 or gamma > 0.5 or (1 + beta) * arms * eta > gamma:
-            return "this rule's theorem needs two arms or more, and a longer horizon for them"
-        steady = beta * arms + gamma + (1 + beta) * eta * arms
-        return Guarantee(
-            steady * rounds + math.log(arms / self.delta) / beta + math.log(arms) / eta,
-            f"With probability {1 - self.delta:.12g}, "
-            "regret against the best fixed arm is at most this.",
-        )
+@jitable
+def weights(state: State, awake: Floats, clock: Clock) -> Floats:
+    _, _, gamma = _tuning(state, total(awake))
+    return exponential.shares(state.score, 1.0, awake, gamma)
 
-    def _tuning(self, arms: Floats) -> tuple[Floats, Floats, Floats]:
-        """The paper's beta, eta and gamma."""
-        beta = np.sqrt(np.log(arms / self.delta) / (self.horizon * arms))
-        unit = np.sqrt(np.log(arms) / (self.horizon * arms))
-        return beta, 0.95 * unit, np.minimum(1, 1.05 * arms * unit)
 
-    def _bonus(self, state: Scores, rewards: Rewards) -> Floats:
-        """eta beta / p for each offered arm, by today's p: tickets hold only the chosen arm's."""
-        rounds = rewards.where_awake(np.ones(len(rewards.arm)))
-        offered = rounds > 0
-        beta, eta, _ = self._tuning(weights.open_arms(offered))
-        shares = self.shares(state, offered, weights.prompt_clock(state, rewards))
-        step = eta * beta / np.where(offered, shares, np.inf)
-        # Round by round p would rise and the bonus fall; the logarithm is that sum.
-        bonus = step + np.log1p(np.maximum(rounds - 1, 0) * step)
-        centred: Floats = bonus - offered * (shares * bonus).sum(axis=1, keepdims=True)
-        return centred
+@jitable
+def gains(state: State, reward: Reward) -> Floats:
+    _, eta, _ = _tuning(state, total(reward.awake))
+    return exponential.advantage(reward, eta * reward.value)
+
+
+@jitable
+def update(state: State, batch: Batch) -> None:
+    """The bonus is eta beta / p, by today's p: a ticket holds only the chosen arm's."""
+    offered = exponential.offered(batch)
+    beta, eta, gamma = _tuning(state, total(offered))
+    shares, bonus = exponential.shares(state.score, 1.0, offered, gamma), np.zeros(len(offered))
+    for arm in range(len(offered)):
+        if offered[arm]:  # round by round p would rise and the bonus fall: the log is that sum
+            step = eta * beta / shares[arm]
+            bonus[arm] = step + math.log1p((batch.awake[arm] - 1) * step)
+    after = exponential.advanced(state.score, 1.0, batch)
+    assign(state.score, after + bonus - offered * dot(shares, bonus))
+    state.learned[0] += batch.events
+
+
+@jitable
+def _tuning(state: State, arms: float) -> tuple[float, float, float]:
+    """The paper's beta, eta and gamma."""
+    beta = math.sqrt(math.log(arms / state.delta[0]) / (state.horizon[0] * arms))
+    unit = math.sqrt(math.log(arms) / (state.horizon[0] * arms))
+    return beta, 0.95 * unit, min(1.0, 1.05 * arms * unit)
+
+
+def bound(state: State, history: History) -> Guarantee | str:
+    if reason := exponential.beyond_classic(history):
+        return reason
+    rounds, arms, delta = history.decisions, history.arms, state.delta.item()
+    beta, eta, gamma = _tuning(state, arms)
+    if arms < 2 or gamma > 0.5 or (1 + beta) * arms * eta > gamma:
+        return "this rule's theorem needs two arms or more, and a longer horizon for them"
+    steady = beta * arms + gamma + (1 + beta) * eta * arms
+    return Guarantee(
+        steady * rounds + math.log(arms / delta) / beta + math.log(arms) / eta,
+        f"With probability {1 - delta:.12g}, regret against the best fixed arm is at most this.",
+    )
+
+
+_PARAMETERS = {"horizon": HORIZONS, "delta": Range(1e-12, 0.5)}
+RULE = BanditRule(start, weights, gains, update, admit, memory, bound, _PARAMETERS)

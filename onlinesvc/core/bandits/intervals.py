@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onlinesvc.core.learner import Floats
+from onlinesvc.core.types import Floats
 
 MISS = 0.05  # the chance that an interval ever fails
 _TILTS = 2.0 ** np.arange(-11, 4)[:, None]

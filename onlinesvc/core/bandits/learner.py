@@ -1,199 +1,108 @@
-"""A bandit rule as a pool uses it: batches, keys, draws and stored state."""
+"""The learner of bandit pools."""
 
 import numpy as np
 
-from onlinesvc.core.bandits import advice
-from onlinesvc.core.bandits.rule import Clock, Rewards, Rule
-from onlinesvc.core.bandits.state import Bandits, Pool, Seen, Tally
+from onlinesvc.core.bandits.rule import BanditRule
+from onlinesvc.core.bandits.state import Key, Pool, Tally
+from onlinesvc.core.bandits.steps import steps
 from onlinesvc.core.bandits.summary import cautions, guarantee, summarise
-from onlinesvc.core.learner import (
-    Bools,
+from onlinesvc.core.checks import clean_probabilities
+from onlinesvc.core.forms import Form, scalar
+from onlinesvc.core.learner import Learner, Run, Stored
+from onlinesvc.core.loop import Setup, Steps
+from onlinesvc.core.losses import Loss
+from onlinesvc.core.schedule import serving
+from onlinesvc.core.types import (
     Delays,
     Events,
     Floats,
-    Ints,
     Keys,
-    Learned,
     Served,
     Settings,
     Shape,
+    State,
     Summary,
 )
-from onlinesvc.core.packing import pack, unpack, widen
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
-_RAREST = 1e-18  # finer than any draw; keeps importance weights finite
-_BORROWED = 20.0  # rewards a choice that a key collects while it leans on the pool
 
+class Bandit(Learner):
+    prediction_width, parts_width = 2, 0  # the arm and its probability are all that it needs
 
-class BanditLearner:
-    """The `Learner` of bandit pools."""
+    def __init__(self, settings: Settings, rule: BanditRule) -> None:
+        self.settings, self.rule, self.setup = settings, rule, Setup(Loss(0))
+        super().__init__(rule.update.__module__)
 
-    memo_width = 0  # the arm and its probability are the prediction
+    def steps(self) -> Steps:
+        forms = self.forms(Shape(int(self.rule.takes_advice), 1))
+        return steps(self.rule, forms.pool.cutter(), forms.key.cutter())
 
-    def __init__(self, settings: Settings, rule: Rule) -> None:
-        self.settings, self._rule = settings, rule
-
-    def start(self, shape: Shape, prior: Floats | None = None) -> Pool:
+    def blank(self, shape: Shape, prior: Floats | None = None) -> tuple[Pool, Key]:
         if prior is not None and not np.allclose(prior, prior[:1]):
             raise InvalidInput("a bandit pool starts with even shares; leave the prior out")
-        blank = self._blank(shape)
-        return Pool(unpack(pack(blank, 1), blank), Seen(), shape)
+        if shape.options < 1:
+            raise InvalidInput("a bandit pool needs arms")
+        if self.rule.takes_advice and not shape.experts:
+            raise InvalidInput(f'rule "{self.settings.rule}" needs experts to advise on the arms')
+        if shape.experts and not self.rule.takes_advice:
+            raise InvalidInput(
+                f'rule "{self.settings.rule}" takes no advice; leave out the experts, or use "exp4"'
+            )
+        started = self.rule.start(shape.experts or shape.options, **self.settings.params)
+        key = Key(started, Tally.start(shape))
+        return Pool(*key, scalar(), scalar(), scalar()), key
 
-    def grow(self, state: Pool, shape: Shape) -> Pool:
-        seen = state.seen._replace(grown=state.seen.grown or shape != state.shape)
-        return Pool(self._grow(state.bandit, shape), seen, shape)
+    def prior(self, state: State) -> None:
+        return None
 
-    def save(self, state: Pool) -> Floats:
-        return np.concatenate([pack(state.bandit), state.seen])
+    def reshape(self, stored: Stored, shape: Shape) -> State:
+        form = self.forms(shape).pool
+        state = State(self._reshaped(stored, form, of_keys=False)[0], shape)
+        if shape != stored.shape or len(stored.kept) < shape.experts:
+            self.view(state).grown[0] = 1
+        return state
 
-    def load(self, saved: Floats, shape: Shape) -> Pool:
-        split = -len(Seen._fields)
-        bandit = unpack(saved[None, :split], self._blank(shape))
-        return Pool(bandit, Seen(*map(bool, saved[split:])), shape)
+    def reshape_keys(self, stored: Stored, state: State) -> Floats:
+        return self._reshaped(stored, self.forms(state.shape).key, of_keys=True)
 
-    def key_width(self, shape: Shape) -> int:
-        return len(pack(self._blank(shape)))
-
-    def grow_keys(self, state: Pool, rows: Floats, old: Shape) -> Floats:
-        grown = pack(self._grow(unpack(rows, self._blank(old)), state.shape), len(rows))
-        grown[np.isnan(rows).all(axis=1)] = np.nan
-        return grown
+    def _reshaped(self, stored: Stored, form: Form, of_keys: bool) -> Floats:
+        rows = form.filled(self._kept_parts(stored, of_keys), len(stored.rows))
+        first = len(stored.kept) if self.rule.takes_advice else stored.shape.options
+        self.rule.admit(form.view(rows).rule, first)
+        return rows
 
     def clean(self, events: Events) -> Events:
-        eligible = _eligible(events)
+        """Advice is rescaled over the eligible arms, and is even if it wants none of them."""
+        advice, eligible = events
+        assert eligible is not None
         closed = ~eligible.any(axis=1)
         if closed.any():
             raise InvalidEvent(int(closed.argmax()), "no arm is eligible; name one not retired")
-        if self._rule.takes_advice:
-            return Events(advice.clean(events.advice, eligible), eligible)
-        return events
+        if not self.rule.takes_advice:
+            return events
+        kept = clean_probabilities(advice, floored=False) * eligible[:, None]
+        kept = np.where(kept.sum(axis=2, keepdims=True) == 0, eligible[:, None], kept)
+        return Events(kept / kept.sum(axis=2, keepdims=True), eligible)
 
     def faults(self, outcomes: Floats) -> dict[int, str]:
         wrong = np.flatnonzero(~((outcomes >= 0) & (outcomes <= 1)))
         return dict.fromkeys(wrong.tolist(), "a reward must be a number in the pool's reward range")
 
-    def serve(
-        self, state: Pool, events: Events, keys: Keys | None, draws: Floats, delays: Delays
-    ) -> Served:
-        size = len(draws)
-        shares, row = self._shares(state, self._awake(events), keys, delays, size)
-        trust = np.empty((size, 0))
-        if self._rule.takes_advice:
-            trust = shares[row]
-            shares, row = advice.mix(trust, events.advice), np.arange(size)
-        arm = draw(shares, row, draws)
-        prediction = np.column_stack([arm, np.minimum(shares[row, arm], 1)])
-        return Served(prediction, trust, np.empty((size, 0)))
-
-    def learn(
-        self,
-        state: Pool,
-        events: Events,
-        keys: Keys | None,
-        served: Served,
-        outcomes: Floats,
-        importance: Floats | None = None,  # always 1: a bandit wants every reward
-    ) -> Learned:
-        size, awake = len(outcomes), self._awake(events)
-        arm = served.prediction[:, 0].astype(np.int64)
-        probability = np.maximum(served.prediction[:, 1], _RAREST)
-        backing = np.fmax(events.advice[np.arange(size), :, arm], 0)
-        owner, arms = np.zeros(size, np.int64), state.shape.options
-        rewards = Rewards(arm, probability, outcomes, awake, backing, owner, 1, arms)
-        seen = state.seen._replace(restricted=state.seen.restricted or not awake.all())
-        rows = None
-        if keys is not None:
-            bandits, owner = self._with_keyless(state, keys)
-            by_key = rewards._replace(bandit=owner, bandits=len(keys.rows) + 1)
-            rows = pack(self._update(bandits, by_key), by_key.bandits)[:-1]
-            seen = seen._replace(keyed=seen.keyed or bool((keys.of_event >= 0).any()))
-        return Learned(Pool(self._update(state.bandit, rewards), seen, state.shape), rows)
-
     def summary(
-        self, state: Pool, active: Events, delays: Delays, key_row: Floats | None = None
+        self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
     ) -> Summary:
-        keys = None if key_row is None else Keys(key_row.reshape(1, -1), np.zeros(1, np.int64))
-        bandit = state.bandit if keys is None else self._with_keyless(state, keys)[0]
-        awake = self._awake(active)
-        if self._rule.takes_advice and (advised := awake & (state.bandit.tally.awake > 0)).any():
-            awake = advised
-        weights = shares = self._shares(state, awake, keys, delays, 1)[0][0]
-        if self._rule.takes_advice:  # shares depend on the advice, so show those of the past
-            shares = bandit.tally.pulls[0] * _eligible(active)[0]
-            shares = shares / max(shares.sum(), 1)
-        notes = cautions(self._rule, state, None if keys is None else bandit)
-        return summarise(bandit.tally, weights, shares, guarantee(self._rule, state, delays), notes)
-
-    def _blank(self, shape: Shape) -> Bandits:
-        if shape.options < 1:
-            raise InvalidInput("a bandit pool needs arms")
-        if self._rule.takes_advice and not shape.experts:
-            raise InvalidInput(f'rule "{self.settings.rule}" needs experts to advise on the arms')
-        if shape.experts and not self._rule.takes_advice:
-            raise InvalidInput(
-                f'rule "{self.settings.rule}" takes no advice; leave out the experts, or use "exp4"'
-            )
-        return Bandits(self._rule.start(shape.experts or shape.options), Tally.start(shape))
-
-    def _grow(self, bandits: Bandits, shape: Shape) -> Bandits:
-        tally = widen(bandits.tally, self._blank(shape).tally)
-        return Bandits(self._rule.grow(bandits.rule, shape.experts or shape.options), tally)
-
-    def _update(self, bandits: Bandits, rewards: Rewards) -> Bandits:
-        return Bandits(self._rule.update(bandits.rule, rewards), bandits.tally.update(rewards))
-
-    def _awake(self, events: Events) -> Bools:
-        """The open choices; one row if all events agree, which spares most of the work."""
-        awake = advice.awake(events.advice) if self._rule.takes_advice else _eligible(events)
-        return awake[:1] if (awake == awake[:1]).all() else awake
-
-    def _with_keyless(self, state: Pool, keys: Keys) -> tuple[Bandits, Ints]:
-        """The keys' bandits, then a blank one for events with no key; and each event's bandit."""
-        blank = self._blank(state.shape)
-        rows = np.concatenate([keys.rows, pack(blank, 1)])
-        rows[np.isnan(rows[:, -1])] = rows[-1]
-        return unpack(rows, blank), keys.of_event % len(rows)
-
-    def _shares(
-        self, state: Pool, awake: Bools, keys: Keys | None, delays: Delays, size: int
-    ) -> tuple[Floats, Ints]:
-        """Distributions over the choices for a batch of `size`, and each event's row among them."""
-        tally, arms = state.bandit.tally, state.shape.options
-        decisions = tally.learned() + delays.outstanding + size
-        delay = delays.total + size * (delays.outstanding + (size - 1) / 2)
-        pooled = self._rule.shares(
-            state.bandit.rule, awake, Clock(decisions, np.full((1, 1), delay), arms)
-        )
-        row = np.zeros(size, np.int64) if len(awake) == 1 else np.arange(size)
-        if keys is None:
-            return pooled, row
-
-        bandits, owner = self._with_keyless(state, keys)
-        rule, learned = bandits.rule, bandits.tally.learned()
-        if len(awake) == 1:
-            row = owner
-        else:
-            rule, learned = type(rule)(*(field[owner] for field in rule)), learned[owner]
-        part = learned / np.maximum(tally.learned(), 1)  # a key's delay falls with its square
-        own = self._rule.shares(rule, awake, Clock(learned + 1, delay * part**2, arms))
-        # A key starts as the pool. The rarer rewards are, the longer its own evidence takes.
-        mean = (tally.rewards.sum() + 1) / (tally.learned() + 1)
-        borrowed = (1 + learned * mean / (_BORROWED * np.maximum(awake.sum(1)[:, None], 1))) ** -2
-        return borrowed * pooled + (1 - borrowed) * own, row
-
-
-def _eligible(events: Events) -> Bools:
-    assert events.eligible is not None
-    return events.eligible
-
-
-def draw(shares: Floats, row: Ints, draws: Floats) -> Ints:
-    """Invert each event's distribution function. An arm with no share is never drawn."""
-    cumulative = shares.cumsum(axis=1)
-    points = draws * cumulative[row, -1]
-    if len(shares) == 1:
-        arm: Ints = cumulative[0].searchsorted(points, side="right")
-    else:
-        arm = (cumulative[row] > points[:, None]).argmax(axis=1)
-    return arm
+        pool: Pool = self.view(state)
+        key: Key | None = None if key_row is None else self.forms(state.shape).key.view(key_row)
+        tally, (advice, eligible) = (key or pool).tally, active
+        if self.rule.takes_advice and (pool.tally.awake * ~np.isnan(advice[0, :, 0])).any():
+            advice = np.where(pool.tally.awake[:, None] > 0, advice, np.nan)
+        keys = None if key_row is None else Keys(key_row[None], np.zeros(1, np.int64))
+        served = Served(*(np.empty((1, n)) for n in (2, len(tally.awake) or len(tally.pulls), 0)))
+        events = Events(advice, eligible)
+        Run(self, state, events, serving(1), keys=keys, delays=delays, served=served).advance()
+        weights = shares = served.weights[0]
+        if eligible is not None and self.rule.takes_advice:
+            shares = tally.pulls * eligible[0]  # they depend on the advice, so show the past's
+            shares /= max(shares.sum(), 1)
+        bound, notes = guarantee(self.rule, pool, delays), cautions(self.rule, pool, key)
+        return summarise(tally, weights, shares, bound, notes)

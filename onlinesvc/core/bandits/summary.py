@@ -3,9 +3,9 @@
 import numpy as np
 
 from onlinesvc.core.bandits.intervals import interval
-from onlinesvc.core.bandits.rule import History, Rule
-from onlinesvc.core.bandits.state import Bandits, Pool, Tally
-from onlinesvc.core.learner import Delays, Floats, Guarantee, Summary
+from onlinesvc.core.bandits.rule import BanditRule, History
+from onlinesvc.core.bandits.state import Key, Pool, Tally
+from onlinesvc.core.types import Delays, Floats, Guarantee, Summary
 
 _ESTIMATE = "Regret is an estimate, since only the chosen arm's reward is seen: "
 _OF_ARMS = "what the best-proven arm's value would have earned in every decision, less the rewards."
@@ -16,30 +16,30 @@ _CONTEXT = (
 )
 
 
-def guarantee(rule: Rule, pool: Pool, delays: Delays) -> Guarantee | str:
+def guarantee(rule: BanditRule, pool: Pool, delays: Delays) -> Guarantee | str:
     """The rule's bound if it covers what the pool has seen, or the reason that it does not."""
-    decisions = pool.bandit.tally.learned().item() + delays.outstanding
-    arms, choices = pool.shape.options, pool.shape.experts or pool.shape.options
-    bound = rule.bound(History(decisions, delays.total, arms, choices, pool.seen.restricted))
+    decisions, arms = pool.tally.pulls.sum() + delays.outstanding, len(pool.tally.pulls)
+    choices, restricted = len(pool.tally.awake) or arms, bool(pool.restricted[0])
+    bound = rule.bound(pool.rule, History(decisions, delays.total, arms, choices, restricted))
     if isinstance(bound, str):
         return bound
-    if pool.seen.grown:
+    if pool.grown[0]:
         return "the theorem does not cover arms or experts added on the way"
-    if pool.seen.keyed:
+    if pool.keyed[0]:
         return "the theorem does not cover keys, which borrow from the pool"
     return bound._replace(value=min(bound.value, decisions))
 
 
-def cautions(rule: Rule, pool: Pool, key: Bandits | None) -> list[str]:
+def cautions(rule: BanditRule, pool: Pool, key: Key | None) -> list[str]:
     """Why the arms' values may not explain their shares."""
-    notes, bandit = [], pool.bandit if key is None else key
-    memory, learned = rule.memory(bandit.rule)[0], bandit.tally.learned()[0, 0]
+    notes, bandit = [], pool if key is None else key
+    memory, learned = rule.memory(bandit.rule), bandit.tally.pulls.sum()
     if memory < learned:
         notes.append(
             f"Rewards changed, so shares rest on the last {memory:,.0f} decisions. "
             f"Counts and values cover all {learned:,.0f}."
         )
-    if rule.takes_advice or pool.seen.restricted or (pool.seen.keyed and key is None):
+    if rule.takes_advice or pool.restricted[0] or (pool.keyed[0] and key is None):
         notes.append(_CONTEXT)
     return notes
 
@@ -48,7 +48,7 @@ def summarise(
     tally: Tally, weights: Floats, shares: Floats, bound: Guarantee | str, remarks: list[str]
 ) -> Summary:
     """`weights` run over the rule's choices, and `shares` over the arms."""
-    pulls, rewards, awake, awake_rewards, backing, backed_rewards = (field[0] for field in tally)
+    pulls, rewards, awake, awake_rewards, backing, backed_rewards = tally
     values = _ratio(rewards, pulls)
     low, high = interval(rewards, pulls)
     arms = np.column_stack([shares, pulls, values, low, high])

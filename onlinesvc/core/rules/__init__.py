@@ -1,1 +1,4 @@
-"""The rules that turn regrets into weights, one a file. They import the rest of the core only."""
+"""Rules that weight experts, one to a file.
+
+Each is a state, and functions for one event that are vectorised over the experts.
+"""

@@ -2,6 +2,11 @@
 
 Herbster and Warmuth (1998), "Tracking the best expert". Without `eta`, log loss uses 1 and other
 losses tune the rate as AdaHedge does, for the switches that `alpha` expects.
+
+>>> import onlinesvc
+>>> history = {"a": [0] * 60, "b": [1] * 60, "outcome": [0] * 50 + [1] * 10}
+>>> onlinesvc.replay(history, rule="fixed-share", params={"eta": 1}).summary.weights.round(2)
+array([0.01, 0.99])
 """
 
 import math
@@ -9,110 +14,95 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.batch import Batch, Lag, Lesson, normalise
-from onlinesvc.core.learner import Floats, Guarantee
-from onlinesvc.core.losses import Log, Loss
+from onlinesvc.core.compiler import jitable
+from onlinesvc.core.forms import scalar
+from onlinesvc.core.losses import LOG, Loss
 from onlinesvc.core.parameters import Range
-from onlinesvc.core.rules.exponential import COLD, charges, spread
-from onlinesvc.core.rules.rule import PROMPT, RATE, Evidence, Rule, Swept
+from onlinesvc.core.rules.exponential import COLD
+from onlinesvc.core.rules.rule import PROMPT, RATE, Evidence, Rule
+from onlinesvc.core.types import Floats, Guarantee
+from onlinesvc.core.vectors import assign, dot, largest, normalise, spread, total
 
 
 class State(NamedTuple):
-    weights: Floats  # (..., experts): never under alpha times the prior, so they cannot underflow
-    gap: Floats  # (..., 1): summed loss above the mix loss; self-tuned, the weighted loss's
-    events: Floats  # (..., 1): those that told experts apart
-    spread: Floats  # (..., 1)
+    weights: Floats  # (experts,): never under alpha times the prior, so they cannot underflow
+    gap: Floats  # summed loss above the mix loss; self-tuned, the weighted loss's
+    events: Floats  # those that told experts apart
+    spread: Floats  # the widest range of one event's regrets
+    alpha: Floats
+    eta: Floats  # 0 if self-tuned
 
 
-class FixedShare(Rule[State]):
-    parameters = (("alpha", Range(1e-12, 1 - 1e-12)), ("eta", RATE))
+def start(prior: Floats, loss: Loss, alpha: float = 0.01, eta: float = 0.0) -> State:
+    eta = eta or float(loss.kind == LOG)
+    return State(prior.copy(), scalar(), scalar(), scalar(), scalar(alpha), scalar(eta))
 
-    def __init__(self, loss: Loss, alpha: float = 0.01, eta: float = 0.0) -> None:
-        super().__init__(loss)
-        self.alpha, self.eta = alpha, eta or float(isinstance(loss, Log))
 
-    def start(self, prior: Floats) -> State:
-        return State(prior.copy(), *np.zeros((3, 1)))
+@jitable
+def weights(state: State, prior: Floats) -> Floats:
+    return normalise(state.weights * (prior > 0))
 
-    def weights(self, state: State, prior: Floats) -> Floats:
-        return normalise(state.weights * (prior > 0))
 
-    def update(self, state: State, regrets: Floats, prior: Floats) -> State:
-        return self._walk(state, regrets, prior)[0]
+@jitable
+def update(state: State, regrets: Floats, prior: Floats) -> None:
+    alpha, eta, lead, width = state.alpha[0], state.eta[0], largest(regrets), spread(regrets)
+    state.events[0] += width > 0
+    state.spread[0] = max(state.spread[0], width)
+    temperature = 1 / eta if eta else abs(state.gap[0]) / _complexity(state) + COLD
+    behind = regrets - lead
+    tilted = state.weights * np.exp(behind / temperature)
+    mass = total(tilted)
+    state.gap[0] += temperature * math.log(mass) + (lead if eta else -dot(state.weights, behind))
+    assign(state.weights, tilted * ((1 - alpha) / mass) + alpha * prior)
 
-    def admit(self, state: State, prior: Floats, first: int) -> State:
-        weights = state.weights.copy()
-        weights[..., :first] *= prior[:first].sum()
-        return state._replace(weights=weights, gap=np.maximum(state.gap, 0))
 
-    def bound(self, state: State, evidence: Evidence) -> Guarantee | str:
-        if not (self.eta and self.loss.convex):
-            return 'the bound of fixed-share needs a convex loss and a fixed "eta"'
-        if evidence.delays.total:
-            return PROMPT
-        if isinstance(self.loss, Log) and self.eta <= 1:
-            return self._guarantee(0.0, evidence, "")
-        spread = state.spread.item()
-        condition = f", for losses that differ by at most {spread:.3g} within an event"
-        return self._guarantee(
-            self.eta * spread * spread * evidence.events / 8, evidence, condition
-        )
+@jitable
+def _complexity(state: State) -> float:
+    """Of a sequence of experts with as many switches as `alpha` expects."""
+    experts, alpha = len(state.weights), state.alpha[0]
+    switch = math.log(experts / alpha) + 1
+    return float(math.log(max(experts, 2)) + state.events[0] * alpha * switch)
 
-    def certificate(self, state: State, evidence: Evidence) -> Guarantee | None:
-        return self._guarantee(state.gap.item(), evidence, "") if self.eta else None
 
-    def sweep(
-        self, state: State, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag
-    ) -> Swept[State]:
-        if batch.awake is not None:
-            return super().sweep(state, prior, batch, lesson, lag)
-        state, weights = self._walk(state, -charges(lesson, lesson.losses), prior)
-        weights = weights[lag.seen]
-        prediction = batch.mix(weights)
-        if self.eta:
-            ours = charges(lesson, self.loss.values(prediction[:, None], lesson.outcomes))
-            state = state._replace(gap=state.gap + ours.sum())
-        return state, weights, prediction
+def admit(states: State, prior: Floats, first: int) -> None:
+    earlier = states.weights[:, :first]
+    earlier *= prior[:first].sum() / earlier.sum(axis=1, keepdims=True)
+    np.maximum(states.gap, 0, out=states.gap)
 
-    def _walk(self, state: State, regrets: Floats, prior: Floats) -> tuple[State, Floats]:
-        """The state after a block, and the weights before each of its events."""
-        lead = regrets.max(axis=-1, keepdims=True)
-        behind = np.subtract(regrets, lead, order="C")
-        events = state.events + np.cumsum(behind.any(axis=-1, keepdims=True), axis=0)
-        path = np.empty((len(regrets) + 1, *regrets.shape[1:]))
-        path[0], gap = state.weights, state.gap[..., 0]
-        # Experts go first, so that a lone state's sums are plain numbers, which are quick.
-        columns, steps = np.moveaxis(path, -1, 1), np.moveaxis(behind, -1, 1)
-        ones, stay = np.ones(len(prior)), 1 - self.alpha
-        share = (self.alpha * prior).reshape(-1, *[1] * gap.ndim)
-        if self.eta:
-            masses = []
-            for now, then, factor in zip(
-                columns, columns[1:], np.exp(self.eta * steps), strict=False
-            ):
-                tilted = now * factor
-                masses.append(ones.dot(tilted))
-                tilted *= stay / masses[-1]
-                np.add(tilted, share, then)
-            gap = gap + np.log(masses).sum(axis=0) / self.eta + lead.sum(axis=0)[..., 0]
-        else:
-            switch = math.log(len(prior) / self.alpha)
-            costs = math.log(max(len(prior), 2)) + events[..., 0] * self.alpha * (switch + 1)
-            for now, then, step, cost in zip(columns, columns[1:], steps, costs, strict=False):
-                heat = abs(gap) / cost + COLD
-                tilted = now * np.exp(step / heat)
-                mass = ones.dot(tilted)
-                gap = gap + heat * np.log(mass) - ones.dot(now * step)
-                tilted *= stay / mass
-                np.add(tilted, share, then)
-        widest = np.maximum(state.spread, spread(behind))
-        return State(path[-1].copy(), np.asarray(gap)[..., None], events[-1], widest), path[:-1]
 
-    def _guarantee(self, gap: float, evidence: Evidence, condition: str) -> Guarantee:
-        cost = evidence.surprise - evidence.events * math.log1p(-self.alpha)
-        switch = (evidence.surprise - math.log(self.alpha)) / self.eta
-        return Guarantee(
-            gap + cost / self.eta,
-            f"Regret against any expert is at most this{condition}; against a sequence of "
-            f"experts, add {switch:.3g} for each switch.",
-        )
+def bound(state: State, evidence: Evidence) -> Guarantee | str:
+    eta, width = state.eta.item(), state.spread.item()
+    if not (eta and evidence.loss.convex):
+        return 'the bound of fixed-share needs a convex loss and a fixed "eta"'
+    if evidence.delays.total:
+        return PROMPT
+    if evidence.loss.kind == LOG and eta <= 1:
+        return _guarantee(state, 0.0, evidence)
+    condition = f", for losses that differ by at most {width:.3g} within an event"
+    return _guarantee(state, eta * width * width * evidence.events / 8, evidence, condition)
+
+
+def certificate(state: State, evidence: Evidence) -> Guarantee | None:
+    return _guarantee(state, state.gap.item(), evidence) if state.eta[0] else None
+
+
+def _guarantee(state: State, gap: float, evidence: Evidence, condition: str = "") -> Guarantee:
+    alpha, eta = state.alpha.item(), state.eta.item()
+    cost = evidence.complexity - evidence.events * math.log1p(-alpha)
+    switch = (evidence.complexity - math.log(alpha)) / eta
+    return Guarantee(
+        gap + cost / eta,
+        f"Regret against any expert is at most this{condition}; against a sequence of "
+        f"experts, add {switch:.3g} for each switch.",
+    )
+
+
+RULE = Rule(
+    start,
+    weights,
+    update,
+    admit=admit,
+    bound=bound,
+    certificate=certificate,
+    parameters={"alpha": Range(1e-12, 1 - 1e-12), "eta": RATE},
+)

@@ -1,127 +1,86 @@
-"""What a rule is: pure functions from regrets to weights.
+"""What a rule is: a state, the weights that follow from it, and an update by one event's regrets.
 
-Experts are the last axis of every array, and leading axes broadcast, so one rule serves a pool,
-a bank of learners, or many keys at once.
+A state is a named tuple of vectors, each with one entry or with one for each expert.
 """
 
 import math
-from abc import ABC, abstractmethod
-from itertools import pairwise
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from onlinesvc.core.batch import Batch, Lag, Lesson
-from onlinesvc.core.learner import Delays, Floats, Guarantee
+from onlinesvc.core import losses
+from onlinesvc.core.compiler import jitable
 from onlinesvc.core.losses import Loss
+from onlinesvc.core.method import Event
 from onlinesvc.core.parameters import Range
 from onlinesvc.core.tally import Tally
-
-S = TypeVar("S")
-Swept = tuple[S, Floats, Floats]  # the last state, and each event's weights and prediction
-
+from onlinesvc.core.types import Delays, Floats, Guarantee
 
 RATE = Range(1e-100, 1e100)
 PROMPT = "the bound needs each outcome learned before the next prediction"
+UNPROVEN = "no bound is proven in advance for this rule"
+
+
+@jitable
+def true_regrets(event: Event, prediction: Floats, outcome: float, importance: float) -> Floats:
+    """The prediction's loss less each expert's; 0 for those asleep."""
+    ours, regrets = losses.value(event.loss, prediction, outcome), event.scratch[0]
+    for i in range(len(regrets)):
+        regrets[i] = (ours - event.losses[i]) * event.awake[i] * importance
+    return regrets  # type: ignore[no-any-return]
+
+
+@jitable
+def linear_regrets(event: Event, prediction: Floats, outcome: float, importance: float) -> Floats:
+    """The same under the loss's tangent, with which a rule competes with every fixed mix."""
+    regrets = event.scratch[0]
+    losses.linearise(event.loss, prediction, event.advice, outcome, regrets)
+    for i in range(len(regrets)):
+        regrets[i] *= event.awake[i] * importance
+    return regrets  # type: ignore[no-any-return]
+
+
+class Rule(NamedTuple):
+    start: Callable[..., Any]  # (prior, loss, **params): a state that has seen nothing
+    # These three are `jitable`. For `weights` the prior is 0 where asleep; `update` works in place.
+    weights: Callable[[Any, Floats], Floats]  # (state, prior)
+    update: Callable[[Any, Floats, Floats], None]  # (state, regrets, prior)
+    regrets: Callable[[Event, Floats, float, float], Floats] = true_regrets
+    # (states, prior, first): settle in the experts from `first` on, whose entries are as at the
+    # start. It works in place, and each part has a row for each of many states.
+    admit: Callable[[Any, Floats, int], None] = lambda states, prior, first: None
+    # A limit on regret that was proven in advance, or why there is none.
+    bound: Callable[[Any, "Evidence"], Guarantee | str] = lambda state, evidence: UNPROVEN
+    # A limit on regret that follows from the state.
+    certificate: Callable[[Any, "Evidence"], Guarantee | None] = lambda state, evidence: None
+    parameters: Mapping[str, Range] = {}
+    losses: tuple[str, ...] = ()  # if it fits only some; the first is its default
+    votes: bool = False  # see `Setup`
+    randomized: bool = False
+
+    @property
+    def gradient(self) -> bool:
+        return self.regrets is not true_regrets
 
 
 class Evidence(NamedTuple):
     """What a guarantee may depend on, besides the rule's own state."""
 
+    rule: Rule
+    loss: Loss
     prior: Floats
     tally: Tally
     delays: Delays
+    dropped: float  # how far the log of the prior has risen as retired experts were dropped
 
     @property
     def events(self) -> float:
-        return float(self.tally.pool[0])
+        return self.tally.events.item()
 
     @property
-    def surprise(self) -> float:
+    def complexity(self) -> float:
         """ln N, or more under an uneven prior."""
-        return -math.log(self.prior.min())
+        return self.dropped - math.log(self.prior.min())
 
     @property
     def always_awake(self) -> bool:
-        return bool((self.tally.counts == self.events).all())
-
-
-class Rule(ABC, Generic[S]):
-    parameters: tuple[tuple[str, Range], ...] = ()  # keyword arguments, after the loss
-    losses: ClassVar[tuple[str, ...]] = ()  # if it fits only some; the first is its default
-    gradient: ClassVar[bool] = False  # learns from the tangent of the loss, so needs a convex one
-    additive: ClassVar[bool] = True  # a block teaches the same as its events one by one
-
-    def __init__(self, loss: Loss) -> None:
-        self.loss = loss
-
-    @classmethod
-    def make(cls, loss: Loss, **params: float) -> "Rule[Any]":
-        return cls(loss, **params)
-
-    @abstractmethod
-    def start(self, prior: Floats) -> S:
-        """A named tuple of arrays."""
-
-    @abstractmethod
-    def weights(self, state: S, prior: Floats) -> Floats:
-        """Weights that sum to 1. Here `prior` is 0 for sleepers, and may sum to less than 1."""
-
-    @abstractmethod
-    def update(self, state: S, regrets: Floats, prior: Floats) -> S:
-        """Learn a block: regrets are (events, ..., experts), and 0 for sleepers."""
-
-    def admit(self, state: S, prior: Floats, first: int) -> S:
-        """Settle in the experts from `first` on, whose entries so far are those of `start`."""
-        return state
-
-    def bound(self, state: S, evidence: Evidence) -> Guarantee | str:
-        """A limit on regret that was proven in advance, or why there is none."""
-        return "no bound is proven in advance for this rule"
-
-    def certificate(self, state: S, evidence: Evidence) -> Guarantee | None:
-        """A limit on regret that follows from the state."""
-        return None
-
-    def predict(self, batch: Batch, weights: Floats) -> Floats:
-        return batch.mix(weights)
-
-    def decide(self, prediction: Floats, draws: Floats) -> Floats:
-        """The last step of serving, for a rule that draws."""
-        return prediction
-
-    def regrets(self, served: Floats, batch: Batch, lesson: Lesson) -> Floats:
-        """What `update` learns from predictions (events, served, options), for each of them."""
-        if self.gradient:
-            regrets = self.loss.gains(served, batch.advice, lesson.outcomes)
-        else:
-            regrets = self.loss.values(served, lesson.outcomes)[..., None] - lesson.losses[:, None]
-        return lesson.counted(regrets, batch)
-
-    def sweep(self, state: S, prior: Floats, batch: Batch, lesson: Lesson, lag: Lag) -> Swept[S]:
-        """Serve and learn in turn. A rule may know a quicker way to the same numbers.
-
-        What comes back for pending events means nothing, and nor does the state if there are any.
-        """
-        events, pending = len(lag.seen), slice(len(lag.given))
-        shape = self.weights(state, prior).shape  # a bank has a row for each learner
-        awake = np.broadcast_to(batch.masked(prior), (events, len(prior)))
-        awake = awake[:, None] if len(shape) > 1 else awake
-        weights, regrets = np.ones((2, events, *shape))
-
-        def judge(rows: slice, part: Batch, served: Floats) -> None:
-            regrets[rows] = self.regrets(served, part, lesson.take(rows)).reshape(-1, *shape)
-
-        if pending.stop:
-            judge(pending, batch.take(pending), lag.given)
-        starts = pending.stop + np.flatnonzero(np.diff(lag.seen[pending.stop :], prepend=-1))
-        seen, learned = lag.seen.tolist(), 0
-        for start, stop in pairwise([*starts.tolist(), events]):
-            if seen[start] > learned:
-                state = self.update(state, regrets[learned : (learned := seen[start])], prior)
-            part = batch.take(rows := slice(start, stop))
-            weights[rows] = self.weights(state, awake[rows])
-            judge(
-                rows, part, self.predict(part, weights[rows].reshape(stop - start, -1, len(prior)))
-            )
-        return self.update(state, regrets[learned:], prior), weights, self.predict(batch, weights)
+        return not self.dropped and bool((self.tally.counts == self.events).all())

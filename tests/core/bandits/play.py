@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.bandits.catalog import RULES, make_learner
-from onlinesvc.core.learner import Delays, Events, Keys, Served, Settings, Shape
+from onlinesvc.core import schedule
+from onlinesvc.core.catalog import BANDIT_RULES as RULES
+from onlinesvc.core.types import Events, Served, Settings, Shape
+from tests.core.driving import Driver
 
 ARM_RULES = [name for name, rule in RULES.items() if not rule.takes_advice]
 
@@ -25,18 +27,15 @@ class Ticket(NamedTuple):
         return self.served.prediction[:, 1]
 
 
-class Game:
+class Game(Driver):
     """Under a rule that takes advice, expert i by default advises arm i."""
 
     def __init__(self, rule, arms, *, experts=None, keys=1, seed=0, **params):
-        self.learner = make_learner(Settings("bandit", rule, params))
         self.advised = RULES[rule].takes_advice
-        self.shape = Shape(experts or arms * self.advised, arms)
-        self.state = self.learner.start(self.shape)
-        self.rows = np.full((keys, self.learner.key_width(self.shape)), np.nan)
+        shape = Shape(experts or arms * self.advised, arms)
+        super().__init__(Settings("bandit", rule, params), shape, keys=keys)
         self.offered = np.ones(arms, bool)
         self.random = np.random.default_rng(seed)
-        self.delays = Delays()
         self.pending = deque()
 
     def events(self, size, eligible=True, advice=None):
@@ -47,12 +46,11 @@ class Game:
         return self.learner.clean(Events(np.broadcast_to(advice, (size, *self.shape)), eligible))
 
     def choose(self, size=1, *, keys=None, draws=None, **context):
-        events, waiting = self.events(size, **context), self.delays.outstanding
+        events = self.events(size, **context)
         draws = self.random.random(size) if draws is None else np.asarray(draws, float)
-        served = self.learner.serve(self.state, events, self._keys(keys), draws, self.delays)
-        total = self.delays.total + size * waiting + size * (size - 1) / 2
-        self.delays = Delays(total, max(self.delays.longest, waiting + size - 1), waiting + size)
-        return Ticket(events, served, keys)
+        run = self.run(events, schedule.serving(size), keys, draws=draws)
+        self.delays = run.delays
+        return Ticket(events, run.served, keys)
 
     def learn(self, ticket, rewards):
         (advice, eligible), size = ticket.events, len(ticket.arms)
@@ -64,11 +62,9 @@ class Game:
             advice = np.pad(advice, later, constant_values=np.nan)
             advice[np.isnan(advice[..., 0])] = np.nan
         rewards = np.broadcast_to(rewards, size).astype(float)
-        self.state, rows = self.learner.learn(
-            self.state, Events(advice, eligible), self._keys(ticket.keys), ticket.served, rewards
-        )
-        self.rows = self.rows if rows is None else rows
-        self.delays = self.delays._replace(outstanding=self.delays.outstanding - size)
+        given = {"served": ticket.served, "outcomes": rewards}
+        events = Events(advice, eligible)
+        self.delays = self.run(events, schedule.learning(size), ticket.keys, **given).delays
 
     def play(self, means, batches, size=1, *, late=0, keys=None, **context):
         """Returns the arms chosen. `means` is (arms,) or (keys, arms); `late` is in batches."""
@@ -83,17 +79,9 @@ class Game:
         return np.array(chosen)
 
     def add(self):
-        old, self.shape = (
-            self.shape,
-            Shape(self.shape.experts + self.advised, len(self.offered) + 1),
-        )
-        self.state = self.learner.grow(self.state, self.shape)
-        self.rows = self.learner.grow_keys(self.state, self.rows, old)
+        self.reshape(Shape(self.shape.experts + self.advised, len(self.offered) + 1))
         self.offered = np.append(self.offered, True)
 
     def summary(self, key=None):
         row = None if key is None else self.rows[key]
         return self.learner.summary(self.state, self.events(1), self.delays, row)
-
-    def _keys(self, keys):
-        return None if keys is None else Keys(self.rows, np.asarray(keys))

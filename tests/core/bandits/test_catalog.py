@@ -2,8 +2,9 @@ import math
 
 import pytest
 
-from onlinesvc.core.bandits.catalog import RULES, make_learner
-from onlinesvc.core.learner import Settings
+from onlinesvc.core.catalog import BANDIT_RULES as RULES
+from onlinesvc.core.catalog import make_learner
+from onlinesvc.core.types import Settings, Shape
 from onlinesvc.errors import InvalidInput
 
 
@@ -13,9 +14,10 @@ def test_filled_in_settings_make_the_same_learner(rule):
     assert make_learner(settings).settings == settings
 
 
-def test_defaults_are_filled_in():
-    settings = make_learner(Settings("bandit", "exp3-p", {"delta": 0.01})).settings
-    assert settings.params == {"horizon": 100_000, "delta": 0.01}
+def test_parameters_that_are_not_given_have_their_defaults():
+    learner = make_learner(Settings("bandit", "exp3-p", {"delta": 0.01}))
+    state = learner.view(learner.start(Shape(0, 2))).rule
+    assert (state.horizon, state.delta) == (100_000, 0.01)
 
 
 @pytest.mark.parametrize(

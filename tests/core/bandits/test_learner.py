@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onlinesvc.core.bandits.catalog import RULES
-from onlinesvc.core.learner import Events, Shape
+from onlinesvc.core.catalog import BANDIT_RULES as RULES
+from onlinesvc.core.types import Events, Shape
 from onlinesvc.errors import InvalidEvent, InvalidInput
 from tests.core.bandits.play import ARM_RULES, Game
 
@@ -84,9 +84,9 @@ def test_a_restart_with_a_decision_pending_changes_nothing(rule):
     straight, restarted = Game(rule, 3), Game(rule, 3)
     expected = straight.play([0.2, 0.5, 0.8], 20, late=1)
     first = restarted.play([0.2, 0.5, 0.8], 10, late=1)
-    saved = np.frombuffer(restarted.learner.save(restarted.state).tobytes())
+    saved = np.frombuffer(restarted.saved().tobytes())
     restarted.learner = Game(rule, 3).learner
-    restarted.state = restarted.learner.load(saved, restarted.shape)
+    restarted.state = restarted.state._replace(vector=saved)
     assert [*first, *restarted.play([0.2, 0.5, 0.8], 10, late=1)] == list(expected)
     assert restarted.summary().weights.tolist() == straight.summary().weights.tolist()
 
@@ -95,9 +95,9 @@ def test_a_restart_with_a_decision_pending_changes_nothing(rule):
 def test_an_empty_batch_changes_nothing(rule):
     game = Game(rule, 3)
     game.play([0.2, 0.5, 0.8], 5, 5)
-    before = game.learner.save(game.state)
+    before = game.saved()
     game.learn(game.choose(0), [])
-    np.testing.assert_array_equal(game.learner.save(game.state), before)
+    np.testing.assert_array_equal(game.saved(), before)
 
 
 @every_rule
@@ -171,14 +171,6 @@ def test_many_skewed_keys_learn_in_one_step_as_they_would_alone(rule):
 
 
 @every_rule
-def test_growing_keeps_a_key_without_state_blank(rule):
-    game = Game(rule, 2, keys=1)
-    game.add()
-    assert game.rows.shape == (1, game.learner.key_width(game.shape))
-    assert np.isnan(game.rows).all()
-
-
-@every_rule
 @settings(max_examples=20)
 @given(steps=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 2**32)), max_size=12))
 def test_any_history_leaves_a_distribution_and_changes_no_argument(rule, steps):
@@ -201,9 +193,8 @@ def test_any_history_leaves_a_distribution_and_changes_no_argument(rule, steps):
             assert (eligible & game.offered)[np.arange(size), ticket.arms].all()
             assert ((ticket.probabilities > 0) & (ticket.probabilities <= 1)).all()
             tickets.append(ticket)
-        saved = game.learner.save(game.state)
+        saved = game.saved()
         saved.flags.writeable = game.rows.flags.writeable = False
-        game.state = game.learner.load(saved, game.shape)
         for key in (None, 0):
             weights = game.summary(key).weights
             assert weights.sum() == pytest.approx(1)
@@ -216,7 +207,7 @@ def test_only_exp4_takes_experts(rule):
     with pytest.raises(InvalidInput, match="exp4"):
         learner.start(Shape(2, 2))
     with pytest.raises(InvalidInput, match="exp4"):
-        learner.grow(learner.start(Shape(0, 2)), Shape(1, 2))
+        Game(rule, 2).reshape(Shape(1, 2))
 
 
 def test_an_uneven_prior_is_refused():

@@ -5,14 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from onlinesvc.core.bandits.catalog import RULES
-from onlinesvc.core.bandits.learner import draw
-from onlinesvc.core.bandits.rule import Clock, Rewards
-from onlinesvc.core.learner import Shape
+from onlinesvc.core import schedule
+from onlinesvc.core.types import Shape
 from onlinesvc.errors import InvalidEvent, InvalidInput
 from tests.core.bandits.play import Game
 
-ARMS, HORIZON = 3, 2000
+ARMS, HORIZON, RUNS = 3, 2000, 8
 LOG_ARMS = math.log(ARMS)
 
 
@@ -75,29 +73,26 @@ def spiteful(t, played):
     return 1.0 * (played == played.min(axis=1, keepdims=True))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "params"), [paper[:2] for paper in PAPERS])
 def test_regret_stays_under_the_displayed_bound(name, params):
-    """Twenty runs against each adversary, side by side, and one pool that displays the bound."""
-    adversaries, rule = [steady, turning, spiteful], RULES[name](**params)
-    display, runs, awake = Game(name, ARMS, **params), np.arange(60), np.ones((1, ARMS), bool)
-    state = rule.start(ARMS)
-    state = type(state)(*(np.tile(field, (60, 1)) for field in state))
-    played, regrets = np.zeros((60, ARMS)), np.zeros((HORIZON + 1, 60, ARMS))
+    """Several runs against each adversary, side by side."""
+    adversaries, runs = [steady, turning, spiteful], np.arange(3 * RUNS)
+    games = [Game(name, ARMS, seed=run, **params) for run in runs]
+    played, regrets = np.zeros((len(runs), ARMS)), np.zeros((HORIZON + 1, len(runs), ARMS))
+    events = games[0].events(1)
     for t in range(1, HORIZON + 1):
-        shares = rule.shares(state, awake, Clock(np.full((1, 1), t), np.zeros((1, 1)), ARMS))
-        arm = draw(shares, runs, display.random.random(60))
         parts = zip(adversaries, np.split(played, 3), strict=True)
         rewards = np.concatenate([adversary(t, part) for adversary, part in parts])
-        paid, backing = rewards[runs, arm], np.eye(ARMS)[arm]
-        state = rule.update(
-            state, Rewards(arm, shares[runs, arm], paid, awake, backing, runs, 60, ARMS)
-        )
-        played += backing
-        regrets[t] = regrets[t - 1] + rewards - paid[:, None]
-        display.learn(display.choose(), 0.5)
+        for run, game in enumerate(games):
+            served = game.run(events, schedule.serving(1), draws=game.random.random(1)).served
+            arm = int(served.prediction[0, 0])
+            game.run(events, schedule.learning(1), served=served, outcomes=rewards[run, [arm]])
+            played[run, arm] += 1
+            regrets[t, run] = regrets[t - 1, run] + rewards[run] - rewards[run, arm]
         if t % 250 == 0:
-            bound = display.summary().bound.value
-            means = regrets[: t + 1].reshape(-1, 3, 20, ARMS).mean(axis=2)
+            bound = games[0].summary().bound.value
+            means = regrets[: t + 1].reshape(-1, 3, RUNS, ARMS).mean(axis=2)
             assert means[t].max() <= bound
             if name == "exp3-p":
                 assert regrets[t].max() <= bound

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onlinesvc.core.bandits.catalog import RULES
 from onlinesvc.core.bandits.intervals import interval
+from onlinesvc.core.catalog import BANDIT_RULES as RULES
 from tests.core.bandits.play import Game
 
 

@@ -1,0 +1,1 @@
+"""The default rule, `auto`, for numbers and for classes. It builds on the rest of the core."""

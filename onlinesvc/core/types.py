@@ -1,0 +1,82 @@
+"""The values that go into the core and come out of it.
+
+Axes: `events` is first. `options` are the classes of a classification, or the arms of a bandit.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Task = Literal["regression", "classification", "bandit"]
+
+
+class Settings(NamedTuple):
+    task: Task
+    rule: str = "auto"
+    params: Mapping[str, float] = {}
+    loss: str = ""  # empty: the task's default
+
+
+class Shape(NamedTuple):
+    experts: int  # 0 in a bandit whose rule takes no advice
+    options: int  # 0 in a regression
+
+
+class State(NamedTuple):
+    """What a pool has learned. `Learner.forms` names the parts of the vector."""
+
+    vector: Floats
+    shape: Shape
+
+
+class Keys(NamedTuple):
+    """The series that some events touch."""
+
+    rows: Floats  # (keys, width): each one's state
+    of_event: Ints  # (events,): index into `rows`, or -1 for an event with no key
+
+
+class Delays(NamedTuple):
+    """How many earlier predictions were still unlearned when each one was served."""
+
+    total: float = 0.0  # summed over all predictions
+    longest: float = 0.0  # the most at any one
+    outstanding: float = 0.0  # now
+
+
+class Events(NamedTuple):
+    advice: Floats  # (events, experts) or (events, experts, options); NaN is asleep
+    eligible: Bools | None = None  # (events, options); bandits only
+
+
+class Served(NamedTuple):
+    # For numbers (events, 1); classes (events, options); a bandit (events, 2): arm, probability.
+    prediction: Floats
+    weights: Floats  # (events, experts): effective weights, for display; learning never reads them
+    parts: Floats  # (events, width): the values behind each prediction that learning needs
+
+
+class Guarantee(NamedTuple):
+    value: float
+    statement: str  # what is limited and on what condition, as one sentence for users
+
+
+class Summary(NamedTuple):
+    """Statistics. Arrays run over the experts; over the arms in a bandit without experts."""
+
+    weights: Floats  # 0 for one that is retired, or that has slept through every learned event
+    counts: Floats  # learned events in which each was awake, or was chosen
+    losses: Floats  # mean over those events; NaN if there were none
+    regrets: Floats  # the pool's summed loss minus each one's, over the events where it was awake
+    loss: float  # the pool's mean
+    regret: float
+    bound: Guarantee | None  # proven in advance, for the delays seen
+    certificate: Guarantee | None  # computed from the data
+    correction: float = 0.0  # added to the weighted advice
+    notes: tuple[str, ...] = ()  # for users: why there is no bound, why the prior is held
+    arms: Floats | None = None  # bandits: (options, 5): share, count, value, low, high
