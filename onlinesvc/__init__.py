@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     )
     from onlinesvc.client.service import AsyncClient, Client, connect, connect_async
     from onlinesvc.client.writer import AsyncWriter, Unaccepted, Writer
+    from onlinesvc.embedded.client import local
 
 __all__ = [
     "AlreadyExists",
@@ -67,11 +68,12 @@ __all__ = [
     "Writer",
     "connect",
     "connect_async",
+    "local",
     "replay",
 ]
 
 _CLIENT = [f"client.{name}" for name in ("service", "pool", "results", "reports", "writer")]
-_HOMES = {"replay": ["analysis.backtest"]}
+_HOMES = {"replay": ["analysis.backtest"], "local": ["embedded.client"]}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """Columnar messages: filling them from arrays, joining them, and cutting them apart again."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -58,6 +58,19 @@ def fill(message: Message, name: str, values: NDArray[Any]) -> None:
 
 def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def plain(message: Message) -> dict[str, Any]:
+    """The fields that are set, as Python's own values."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Message):
+            return plain(value)
+        if isinstance(value, Mapping):
+            return {key: convert(item) for key, item in value.items()}
+        return list(map(convert, value)) if hasattr(value, "extend") else value
+
+    return {field.name: convert(value) for field, value in message.ListFields()}
 
 
 def layout(request: Batch) -> Hashable:

@@ -65,11 +65,14 @@ class Forecaster(Learner):
         parts, first = self._kept_parts(stored, of_keys=False), len(stored.kept)
         prior, mass = parts["prior"][0], parts["prior"].sum()
         if 0 < first < stored.shape.experts:
-            prior, parts["dropped"] = prior / mass, parts["dropped"] - math.log(mass)
+            prior, parts["dropped"] = (
+                prior / mass,
+                parts.get("dropped", np.zeros((1, 1))) - math.log(mass),
+            )
         prior = np.append(prior * first, np.ones(shape.experts - first)) / shape.experts
         form = Form(self.blank(shape, prior)[0])
         rows = form.filled(parts | {"prior": prior[None]}, 1)
-        if first:
+        if _regrouped(stored, shape):
             self.method.admit(form.view(rows).method, prior, first)
         return State(rows[0], shape)
 
@@ -77,7 +80,7 @@ class Forecaster(Learner):
         prior, first = self.prior(state), len(stored.kept)
         form = Form(self.blank(state.shape, prior)[1])
         rows = form.filled(self._kept_parts(stored, of_keys=True), len(stored.rows))
-        if first:
+        if _regrouped(stored, state.shape):
             self.method.admit_keys(form.view(rows).method, prior, first)
         return rows
 
@@ -133,3 +136,8 @@ class Forecaster(Learner):
             # True of any predictions, by convexity.
             certificate = Guarantee(pool.linear_regret[pool.tally.counts > 0].max(), TANGENT)
         return bound, certificate
+
+
+def _regrouped(stored: Stored, shape: Shape) -> bool:
+    """Whether some experts have stayed, and others have come or gone."""
+    return 0 < len(stored.kept) < max(stored.shape.experts, shape.experts)

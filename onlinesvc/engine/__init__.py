@@ -1,4 +1,4 @@
-"""A pool's settings, its tickets, and the join of outcomes to them.
+"""Pools: their settings, their tickets, the join of outcomes to them, and transactions.
 
-It does no I/O of its own: it works on `Records`, and leaves changes there for the server to commit.
+It imports the core, a store's contract and `experts`. It knows no request protobuf and no socket.
 """

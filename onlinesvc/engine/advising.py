@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc import names
-from onlinesvc.core.learner import Bools, Floats
+from onlinesvc.core.types import Bools, Floats
 from onlinesvc.engine import detectors
 from onlinesvc.engine.batch import Batch, naming
 from onlinesvc.engine.pool import Pool
@@ -22,7 +22,7 @@ class Advised(NamedTuple):
 def advise(pool: Pool, batch: Batch, lessons: Sequence[tuple[slice, Floats]] = ()) -> Advised:
     """`lessons` are the rounds of a history, each with its outcomes."""
     plan, inputs, clueless = pool.plan, None, None
-    with naming(plan, batch.ids):
+    with naming(batch.ids, plan.column_names):
         if plan.hosted:
             pool.hosted.advise(batch, lessons)
         if plan.detectors:
@@ -41,17 +41,17 @@ def _stand_in(pool: Pool, batch: Batch) -> Bools | None:
     nobody = np.asarray(np.isnan(advice.reshape(len(advice), -1)).all(axis=1))
     if not nobody.any():
         return None
-    sound = [number for number in plan.hosted if number not in failed]
-    if failed and not (sound and plan.pool.classes):
-        number, cause = next(iter(failed.items()))
+    sound, even = [at for at in plan.hosted if at not in failed], plan.task.clueless()
+    if failed and not (sound and even):
+        column, cause = next(iter(failed.items()))
         raise Refused(
             f"event {names.quoted(batch.ids[int(nobody.argmax())])}: no expert is awake. "
-            f"{names.quoted(plan.expert_names[number])} failed with {cause}"
+            f"{names.quoted(plan.column_names[column])} failed with {cause}"
         )
-    if warming := [at for at, number in enumerate(plan.detectors) if number in sound]:
+    if warming := [at for at, column in enumerate(plan.detectors) if column in sound]:
         chances = detectors.base_rates(plan, pool.records)[warming]
         advice[np.ix_(np.flatnonzero(nobody), np.take(plan.detectors, warming))] = chances
         return None
-    if plan.pool.classes:
-        advice[np.ix_(np.flatnonzero(nobody), np.array(sound))] = 1 / plan.shape.options
+    if even:
+        advice[np.ix_(np.flatnonzero(nobody), np.array(sound))] = even
     return nobody

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from experts import calibration
-from onlinesvc.core.learner import Floats
+from onlinesvc.core.types import Floats
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
 from onlinesvc.errors import InvalidEvent
@@ -39,6 +39,14 @@ def base_rates(plan: Plan, records: Records) -> Floats:
 
 def learn(plan: Plan, records: Records, inputs: Floats, outcomes: Floats) -> None:
     _save(records, calibration.learn(_load(plan, records), inputs, outcomes))
+
+
+def drop(plan: Plan, records: Records, gone: set[int]) -> None:
+    """Remove the rows of the experts with these numbers."""
+    if plan.detectors:
+        _save(
+            records, _load(plan, records)[[plan.columns[at] not in gone for at in plan.detectors]]
+        )
 
 
 def _load(plan: Plan, records: Records) -> Floats:

@@ -1,4 +1,4 @@
-"""Events' features: in a request, in a page, and as the columns that experts take."""
+"""Events' features: in a page, and as the columns that experts take."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,16 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onlinesvc import wire
-from onlinesvc.core.learner import Ints
-from onlinesvc.v1 import service_pb2 as pb
+from onlinesvc.core.types import Ints
+from onlinesvc.engine.codec import decode, encode
 
+# For each kind, the field of a request that has the names, and the type of its array.
+KINDS: dict[str, tuple[str, type]] = {
+    "numbers": ("number_names", float),
+    "texts": ("text_names", object),
+    "blobs": ("blob_names", object),
+}
+_EMPTY_TEXT = "\0"  # as a request has it, since no characters are a gap
 Columns = dict[str, NDArray[Any]]
 
 
 class Block(NamedTuple):
-    field: str
-    heading: str
+    kind: str
     names: list[str]
     values: NDArray[Any]  # events x names
 
@@ -28,9 +33,10 @@ class Features(NamedTuple):
 
     def columns(self) -> Columns:
         columns: Columns = {}
-        for _, _, names, values in self.blocks:
+        for _, names, values in self.blocks:
             if values.dtype == object:
                 values = np.where(values.astype(bool), values, np.array(None))
+                values[values == np.array(_EMPTY_TEXT, object)] = ""
             columns.update(zip(names, values.T, strict=True))
         return columns
 
@@ -41,21 +47,15 @@ class Features(NamedTuple):
             for *_, values in self.blocks
         )
 
-    def message(self) -> pb.PredictRequest:
-        """A request that has nothing else. It is also how a page stores them."""
-        request = pb.PredictRequest()
-        for field, heading, names, values in self.blocks:
-            getattr(request, heading).extend(names)
-            wire.fill(request, field, values)
-        return request
+    def dump(self) -> bytes:
+        return encode([(kind, names, _flat(values)) for kind, names, values in self.blocks])
 
     @classmethod
     def load(cls, stored: bytes) -> "Features":
-        request, blocks = pb.PredictRequest.FromString(stored), []
-        for field, heading, dtype in wire.FEATURE_KINDS:
-            if names := getattr(request, heading)[:]:
-                values: NDArray[Any] = np.array(getattr(request, field)[:], dtype)
-                blocks.append(Block(field, heading, names, values.reshape(-1, len(names))))
+        blocks = []
+        for kind, names, flat in decode(stored, list[tuple[str, list[str], Any]]):
+            values = np.frombuffer(flat, "<f8") if kind == "numbers" else np.array(flat, object)
+            blocks.append(Block(kind, names, values.reshape(-1, len(names))))
         return cls(blocks)
 
     @classmethod
@@ -65,4 +65,8 @@ class Features(NamedTuple):
         return cls([b[0]._replace(values=np.concatenate([one.values for one in b])) for b in alike])
 
     def layout(self) -> list[tuple[str, list[str]]]:
-        return [(block.field, block.names) for block in self.blocks]
+        return [(block.kind, block.names) for block in self.blocks]
+
+
+def _flat(values: NDArray[Any]) -> Any:
+    return values.ravel().tolist() if values.dtype == object else values.astype("<f8").tobytes()

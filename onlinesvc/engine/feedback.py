@@ -1,64 +1,62 @@
 """Joining outcomes to tickets, exactly once."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from onlinesvc import limits, names, wire
-from onlinesvc.core.learner import Floats, Ints
+from onlinesvc import limits, names
+from onlinesvc.core.types import Floats, Ints
 from onlinesvc.engine.batch import check_size, pick
 from onlinesvc.engine.pages import Stage, entries
 from onlinesvc.engine.pool import Pool
+from onlinesvc.engine.requests import Outcomes, Receipts, Status
 from onlinesvc.errors import InvalidInput
-from onlinesvc.v1 import service_pb2 as pb
 
 # The receipt by the event's stage, for an outcome that differs from the stored one or equals it.
 _RECEIPTS = np.array(
     [
         {
-            Stage.PENDING: (pb.APPLIED, pb.APPLIED),
-            Stage.HELD: (pb.CONFLICT, pb.DUPLICATE),
-            Stage.WAITING: (pb.CONFLICT, pb.WAITING),
-            Stage.RESOLVED: (pb.CONFLICT, pb.DUPLICATE),
-        }.get(stage, (pb.LATE, pb.LATE))
+            Stage.PENDING: (Status.APPLIED, Status.APPLIED),
+            Stage.HELD: (Status.CONFLICT, Status.DUPLICATE),
+            Stage.WAITING: (Status.CONFLICT, Status.WAITING),
+            Stage.RESOLVED: (Status.CONFLICT, Status.DUPLICATE),
+        }.get(stage, (Status.LATE, Status.LATE))
         for stage in Stage
     ]
 )
 
 
-def check_outcomes(events: int, values: Sequence[float], labels: Sequence[str]) -> None:
-    if (values and labels) or len(values) + len(labels) != events:
+def check_outcomes(events: int, given: Outcomes) -> None:
+    values, labels = map(len, given)
+    if (values and labels) or values + labels != events:
         raise InvalidInput(
             f"outcomes: {events} ids need as many entries in one of values and labels, "
-            f"not {len(values)} and {len(labels)}"
+            f"not {values} and {labels}"
         )
 
 
 def feedback(
-    pool: Pool, request: pb.FeedbackRequest, arrived: Floats | None = None
-) -> pb.FeedbackResponse:
+    pool: Pool, ids: list[str], given: Outcomes, arrived: Floats | None = None
+) -> Receipts:
     """`arrived` is for outcomes that have sat in a stream: they are as late as when they came."""
-    check_size(len(request.ids))
-    ids = request.ids[:]
-    check_outcomes(len(ids), request.values, request.labels)
-    outcomes, faults = pool.plan.outcomes(request.values, request.labels)
+    check_size(len(ids))
+    check_outcomes(len(ids), given)
+    outcomes, faults = pool.plan.task.outcomes(given)
     causes = {row: f"outcome: {fault}" for row, fault in faults.items()}
     causes |= {row: f"the id {fault}" for row, fault in names.faults(ids, limits.ID).items()}
-    reply = pb.FeedbackResponse()
-    if not causes and len(set(ids)) == len(ids):
-        statuses = _join(pool, ids, outcomes, pool.now if arrived is None else arrived)
+    indexed = pool.plan.indexed(ids)
+    if not causes and len(set(indexed)) == len(ids):
+        statuses = _join(pool, indexed, outcomes, pool.now if arrived is None else arrived)
     else:
-        statuses = np.full(len(ids), pb.INVALID)
-        for rows in _passes(ids, causes):
+        statuses = np.full(len(ids), Status.INVALID)
+        for rows in _passes(indexed, causes):
             times = pool.now if arrived is None else arrived[rows]
-            statuses[rows] = _join(pool, pick(ids, rows), outcomes[rows], times)
-    if causes:
-        reply.causes.extend(
-            f"event {names.quoted(id_)}: {causes[row]}" if row in causes else ""
-            for row, id_ in enumerate(ids)
-        )
-    wire.fill(reply, "statuses", statuses)
-    return reply
+            statuses[rows] = _join(pool, pick(indexed, rows), outcomes[rows], times)
+    if not (invalid := np.flatnonzero(statuses == Status.INVALID).tolist()):
+        return Receipts(statuses)
+    full = f"no such event is known, and {limits.WAITING:,} such outcomes are waiting already"
+    explained = [""] * len(ids)
+    for row in invalid:
+        explained[row] = f"event {names.quoted(ids[row])}: {causes.get(row, full)}"
+    return Receipts(statuses, explained)
 
 
 def _passes(ids: list[str], invalid: dict[int, str]) -> list[Ints]:
@@ -73,16 +71,23 @@ def _join(pool: Pool, ids: list[str], outcomes: Floats, arrived: Floats | float)
     places = pool.records.locate(ids)
     if places.all():
         return resolve(pool, places, outcomes, arrived)
-    statuses = np.full(len(ids), pb.WAITING)
+    statuses = np.full(len(ids), Status.WAITING)
     known, unknown = np.flatnonzero(places), np.flatnonzero(places == 0)
     if len(known):
         times = np.broadcast_to(arrived, len(ids))[known]
         statuses[known] = resolve(pool, places[known], outcomes[known], times)
-    span = pool.head.waiting
+    unknown, refused = np.split(unknown, [max(limits.WAITING - pool.counts.waiting, 0)])
+    statuses[refused] = Status.INVALID
+    pool.counts.dropped += len(refused)
+    if not len(unknown):
+        return statuses
+    span, waiting = pool.head.waiting, pick(ids, unknown)
     if span.first == span.next:
         span.time = pool.now
     ledger = entries(len(unknown), Stage.WAITING, pool.now, outcomes[unknown])
-    span.next += pool.pages.append(-span.next, pick(ids, unknown), ledger)[1]
+    places, used = pool.pages.append(-span.next, waiting, ledger)
+    pool.records.place(waiting, places)
+    span.next += used
     pool.head.clock = pool.now
     pool.counts.waiting += len(unknown)
     return statuses
@@ -91,16 +96,16 @@ def _join(pool: Pool, ids: list[str], outcomes: Floats, arrived: Floats | float)
 def resolve(pool: Pool, places: Ints, outcomes: Floats, arrived: Floats | float) -> Ints:
     """Give each known event's outcome its receipt, and take in the ones that are first."""
     ledger = pool.pages.ledger(places)
-    stored, counts, wait = ledger.entries, pool.counts, pool.plan.pool.wait
+    stored, counts, wait = ledger.entries, pool.counts, pool.plan.settings.wait
     statuses: Ints = _RECEIPTS[stored["stage"], (stored["outcome"] == outcomes).view(np.uint8)]
     if wait:  # by the clock, so that a receipt does not depend on when expiry last ran
-        statuses[(statuses == pb.APPLIED) & (stored["time"] + wait < arrived)] = pb.LATE
-    tally = np.bincount(statuses, minlength=pb.INVALID).tolist()
-    counts.duplicates += tally[pb.DUPLICATE]
-    counts.conflicts += tally[pb.CONFLICT]
-    counts.late += tally[pb.LATE]
-    if applied := tally[pb.APPLIED]:
-        rows = slice(None) if applied == len(places) else np.flatnonzero(statuses == pb.APPLIED)
+        statuses[(statuses == Status.APPLIED) & (stored["time"] + wait < arrived)] = Status.LATE
+    tally = np.bincount(statuses, minlength=Status.INVALID).tolist()
+    counts.duplicates += tally[Status.DUPLICATE]
+    counts.conflicts += tally[Status.CONFLICT]
+    counts.late += tally[Status.LATE]
+    if applied := tally[Status.APPLIED]:
+        rows = slice(None) if applied == len(places) else np.flatnonzero(statuses == Status.APPLIED)
         counts.pending -= applied
         if pool.plan.silence is None:
             ledger.mark(rows, Stage.RESOLVED, outcomes[rows])

@@ -1,123 +1,127 @@
-"""Learning from history, where advice and outcomes come together."""
+"""Learning from history, where advice and outcomes come together, and never twice."""
 
-from itertools import pairwise
+from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 
 from onlinesvc import limits, names
-from onlinesvc.core.learner import Floats, Ints
-from onlinesvc.core.replay import replay
-from onlinesvc.engine import review
-from onlinesvc.engine.advising import advise
+from onlinesvc.core.types import Floats, Ints
 from onlinesvc.engine.batch import Batch, naming, pick, read_batch
+from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.feedback import check_outcomes, resolve
-from onlinesvc.engine.pages import Stage, entries
 from onlinesvc.engine.pool import Pool
-from onlinesvc.engine.predict import file, prepare, sort_out, tickets_for
+from onlinesvc.engine.requests import Outcomes, Request, Status
+from onlinesvc.engine.serving import History, Sorted, admit, sort_out
 from onlinesvc.errors import AlreadyExists, InvalidEvent, InvalidInput, Refused
-from onlinesvc.v1 import service_pb2 as pb
+
+SOURCE = "source:"
+_SAMPLE = 64  # one row in so many leaves a hash that outlasts `memory`
 
 
-def position(pool: Pool, source: str) -> pb.Position:
+class Load(NamedTuple):
+    events: Request
+    outcomes: Outcomes
+    rounds: Ints  # or empty
+    source: str = ""
+    offset: int = 0
+    mark: str = ""
+
+
+class Observed(NamedTuple):
+    learned: int
+    skipped: int
+
+
+class Position(Struct):
+    rows: int = 0
+    mark: str = ""
+
+
+def position(pool: Pool, source: str) -> Position:
     names.check("source", [source], limits.ID)
-    return pb.Position.FromString(pool.records.one(f"s:{source}"))
+    stored = pool.records.one(SOURCE + source)
+    return decode(stored, Position) if stored else Position()
 
 
-def observe(pool: Pool, request: pb.ObserveRequest) -> pb.ObserveResponse:
-    if pool.plan.arms:
-        raise Refused("a bandit learns only from its own choices; judge old logs with `evaluate`")
-    batch = read_batch(pool.plan, request.events)
+def observe(pool: Pool, load: Load) -> Observed:
+    pool.plan.task.refuse_history()
+    batch = read_batch(pool.plan, load.events)
     count = len(batch.ids)
-    outcomes = _outcomes(pool, request, batch.ids)
-    if len(request.rounds) not in (0, count):
-        raise InvalidInput(f"rounds has {len(request.rounds)} entries for {count} events")
-    rounds = np.array(request.rounds, np.int64) if request.rounds else np.arange(count)
-    unseen = np.arange(_advance(pool, request, count), count)
+    outcomes = _outcomes(pool, load.outcomes, batch.ids)
+    if len(load.rounds) not in (0, count):
+        raise InvalidInput(f"rounds has {len(load.rounds)} entries for {count} events")
+    rounds = load.rounds if len(load.rounds) else np.arange(count)
+    unseen = np.arange(_advance(pool, load, count), count)
     if not len(unseen):
-        return pb.ObserveResponse(skipped=count)
+        return Observed(0, count)
     batch, outcomes, rounds = batch.take(unseen), outcomes[unseen], rounds[unseen]
-    resolved = pool.counts.resolved
+    resolved, applied = pool.counts.resolved, 0
     rows = sort_out(pool, batch)
-    answered = rows.repeated[~np.isnan(outcomes[rows.repeated])]
-    applied = _answer(pool, pick(batch.ids, answered), outcomes[answered]) if len(answered) else 0
     if len(rows.new):
-        fresh = batch.take(rows.new)
+        _refuse_forgotten(pool, batch, rows)
+    # For an event that the pool has predicted already, the row is plain feedback.
+    if (told := ~np.isnan(outcomes[rows.repeated])).any():
+        statuses = resolve(pool, rows.places[told], outcomes[rows.repeated[told]], pool.now)
+        _refuse_conflicts(batch.ids, rows.repeated[told][statuses == Status.CONFLICT])
+        applied = int((statuses == Status.APPLIED).sum())
+    if len(rows.new):
         given = outcomes[rows.new]
         if rows.early is not None:
-            _refuse_conflicts(fresh.ids, np.flatnonzero(np.abs(rows.early - given) > 0))
-            given = np.where(np.isnan(given), rows.early, given)
-        _replay(pool, fresh, given, rounds[rows.new])
-    return pb.ObserveResponse(
-        learned=pool.counts.resolved - resolved, skipped=count - len(rows.new) - applied
-    )
+            _refuse_conflicts(batch.ids, rows.new[np.abs(rows.early - given) > 0])
+        admit(pool, batch.take(rows.new), rows.early, History(given, rounds[rows.new]))
+    return Observed(pool.counts.resolved - resolved, count - len(rows.new) - applied)
 
 
-def _outcomes(pool: Pool, request: pb.ObserveRequest, ids: list[str]) -> Floats:
-    values, labels = request.values, request.labels
-    check_outcomes(len(ids), values, labels)
-    outcomes, faults = pool.plan.outcomes(values, labels)
-    with naming(pool.plan, ids):
+def _outcomes(pool: Pool, given: Outcomes, ids: list[str]) -> Floats:
+    check_outcomes(len(ids), given)
+    outcomes, faults = pool.plan.task.outcomes(given)
+    with naming(ids):
         for row in sorted(faults):
-            if labels[row] if labels else not np.isnan(values[row]):
+            if given.labels[row] if len(given.labels) else not np.isnan(given.values[row]):
                 raise InvalidEvent(row, f"outcome: {faults[row]}")
     return outcomes
 
 
-def _advance(pool: Pool, request: pb.ObserveRequest, count: int) -> int:
+def _advance(pool: Pool, load: Load, count: int) -> int:
     """Move the source's position past this request, and say how many of its rows came before."""
-    if not request.source:
+    if not load.source:
         return 0
-    names.check("mark", [request.mark], limits.ID, repeats=True)
-    done = position(pool, request.source).rows
-    if request.offset > done:
+    names.check("mark", [load.mark], limits.ID, repeats=True)
+    done = position(pool, load.source).rows
+    if load.offset > done:
         raise Refused(f"offset: the pool has {done:,} rows of this source; go on from there")
-    if request.offset + count > done:
-        reached = pb.Position(rows=request.offset + count, mark=request.mark)
-        pool.records.put({f"s:{request.source}": reached.SerializeToString()})
-    return done - request.offset
+    if load.offset + count > done:
+        pool.records.put({SOURCE + load.source: encode(Position(load.offset + count, load.mark))})
+    return done - load.offset
 
 
-def _answer(pool: Pool, ids: list[str], outcomes: Floats) -> int:
-    """For an event that the pool has predicted already, the row is plain feedback."""
-    statuses = resolve(pool, pool.records.locate(ids), outcomes, pool.now)
-    _refuse_conflicts(ids, np.flatnonzero(statuses == pb.CONFLICT))
-    return int((statuses == pb.APPLIED).sum())
+def _refuse_forgotten(pool: Pool, batch: Batch, rows: Sorted) -> None:
+    """Rows beyond `memory` look new. So a sample, and each request's ends, leave hashes."""
+    ids = pick(batch.indexed, rows.new)
+    checksums = np.fromiter(map(crc32, map(str.encode, ids)), np.uint64, len(ids))
+    hashes = batch.fingerprints[rows.new] + checksums * np.uint64(0x9E3779B97F4A7C15)
+    lasting = (hashes >> np.uint64(32)) % np.uint64(_SAMPLE) == 0
+    ends = np.union1d(np.flatnonzero(lasting), [0, len(ids) - 1])
+    records = [f"observed:{one:x}" for one in hashes[ends].tolist()]
+    if pool.remembered.span.first:
+        seen = rows.new[ends[np.array(pool.records.get(records), bool)]]
+        # New rows that lead up to the oldest remembered event are taken to be forgotten too.
+        oldest = rows.repeated[
+            np.isin(rows.places, pool.remembered.peek(pool.remembered.span.first, 1))
+        ]
+        for row in (*seen[:1], *np.intersect1d(oldest - 1, rows.new)):
+            raise Refused(
+                f"event {names.quoted(batch.ids[row])}: this load reaches back past the pool's "
+                f"memory of {pool.plan.memory:,} events, into rows that it has learned. Send only "
+                "the new rows, or give each load a source and an offset from the start"
+            )
+    if len(ids) > 1 or lasting[0] or not pool.head.observed:
+        pool.records.put(dict.fromkeys(records, b"\1"))
+    pool.head.observed += len(ids)
 
 
 def _refuse_conflicts(ids: list[str], rows: Ints) -> None:
     for row in rows[:1]:
         raise AlreadyExists(f"event {names.quoted(ids[row])}: it has another outcome already")
-
-
-def _replay(pool: Pool, batch: Batch, outcomes: Floats, rounds: Ints) -> None:
-    known = ~np.isnan(outcomes)
-    learned = int(known.sum())
-    series, draws = prepare(pool, batch, len(known) - learned)
-    lessons = []
-    if pool.plan.hosted or pool.plan.detectors:
-        edges = [0, *(np.flatnonzero(np.diff(rounds)) + 1).tolist(), len(rounds)]
-        lessons = [(slice(*ends), outcomes[slice(*ends)]) for ends in pairwise(edges)]
-    advised = advise(pool, batch, lessons)
-    result = replay(
-        pool.plan.learner,
-        pool.state,
-        advised.batch.events,
-        outcomes,
-        keys=series.keys if series else None,
-        rounds=rounds,
-        draws=draws,
-        delays=pool.delays,
-    )
-    pool.state = result.state
-    pool.head.total_delay, pool.head.longest_delay = result.delays[:2]
-    if series and result.key_rows is not None:
-        series.save(result.key_rows)
-    ledger = entries(len(known), Stage.PENDING, pool.now, outcomes)
-    ledger["stage"][known] = Stage.RESOLVED
-    tickets = tickets_for(pool, advised, result.served)
-    if pool.plan.pool.classes:
-        review.judge(pool.head, tickets[known], outcomes[known], None)
-    places = file(pool, batch, tickets, ledger)
-    pool.remember(places[known], pool.pages.ledger(places))
-    pool.counts.resolved += learned
-    pool.counts.pending += len(known) - learned

@@ -14,19 +14,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onlinesvc.core.learner import Bools, Floats, Ints, Shape
+from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.engine.features import Features
+from onlinesvc.engine.layouts import Layouts, TicketLayout
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
-from onlinesvc.engine.tickets import Tickets, ticket_type, widen
+from onlinesvc.engine.tickets import Rows, Tickets, merge
 
 SLOTS = 64
 _PAGE_BYTES = 14_000
-LEDGER, TICKETS, IDS, KEYS, FEATURES = "l", "t", "i", "k", "f"
+LEDGER, TICKETS, IDS, KEYS, FEATURES = "l", "t", "i", "k", "features:"
 _COLUMNS = (LEDGER, TICKETS, IDS, KEYS)
 _ENTRY = np.dtype([("stage", "u1"), ("time", "<f8"), ("outcome", "<f8")])
-# Before a page's tickets: a bit for each slot that still has its row, and the pool's shape then.
-_HEADER = struct.Struct("<QII")
+# Before a page's tickets: a bit for each slot that still has its row, and their layout.
+HEADER = struct.Struct("<QQ")
 
 Entries = NDArray[Any]
 
@@ -76,15 +77,15 @@ class Ledger:
 
 
 class Pages:
-    def __init__(self, plan: Plan, records: Records) -> None:
-        self._plan, self._records = plan, records
+    def __init__(self, plan: Plan, records: Records, layouts: Layouts) -> None:
+        self._plan, self._records, self._layouts = plan, records, layouts
 
     def append(
         self,
         first: int,
         ids: Sequence[str],
         entries: Entries,
-        tickets: Tickets | None = None,
+        tickets: Rows | None = None,
         keys: Sequence[str] = (),
         features: Features | None = None,
     ) -> tuple[Ints, int]:
@@ -94,7 +95,8 @@ class Pages:
         )
         size = max(1, min(SLOTS, _PAGE_BYTES // row))
         step = 1 if first > 0 else -1
-        header = _HEADER.pack(2**SLOTS - 1, *self._plan.shape)
+        if tickets is not None:
+            header = HEADER.pack(2**SLOTS - 1, self._layouts.declare("ticket", self._plan.tickets))
         written = {}
         starts = range(0, len(ids), size)
         for number, start in enumerate(starts):
@@ -108,11 +110,10 @@ class Pages:
             if features and (
                 self._plan.learners or tickets is None or tickets["asked"][rows].any()
             ):
-                written[f"{FEATURES}{page}"] = features.take(rows).message().SerializeToString()
+                written[f"{FEATURES}{page}"] = features.take(rows).dump()
         offsets, slots = np.divmod(np.arange(len(ids)), size)
         places = (first + step * offsets) * SLOTS + slots
         self._records.put(written)
-        self._records.place(ids, places)
         return places, len(starts)
 
     def ledger(self, places: Ints) -> Ledger:
@@ -136,24 +137,29 @@ class Pages:
             start, step = some.stop, 2 * step
         return pages.stop
 
-    def tickets(self, places: Ints) -> Tickets:
+    def tickets(self, places: Ints, wanted: TicketLayout | None = None) -> Tickets:
+        """In the wanted layout, or in one that has every expert of theirs."""
         pages, page_of = _pages_of(places)
         stored = self._records.get(_names(TICKETS, pages))
-        headers = list(map(_HEADER.unpack_from, stored))
+        headers = list(map(HEADER.unpack_from, stored))
         kept = np.array([header[0] for header in headers], np.uint64)
         before = (np.uint64(1) << (places % SLOTS).astype(np.uint64)) - np.uint64(1)
         rows = np.bitwise_count(kept[page_of] & before).astype(np.int64)
-        starts = np.array([*accumulate(map(len, stored), initial=_HEADER.size)])[page_of]
+        starts = np.array([*accumulate(map(len, stored), initial=HEADER.size)])[page_of]
         data = b"".join(stored)
-        shapes = [header[1:] for header in headers]
-        if shapes.count(self._plan.shape) == len(shapes):
-            return _gather(data, starts, rows, ticket_type(self._plan, self._plan.shape))
-        tickets = np.zeros(len(places), ticket_type(self._plan, self._plan.shape))
-        for shape in set(shapes):
-            these = np.array([other == shape for other in shapes])[page_of]
-            row_type = ticket_type(self._plan, Shape(*shape))
-            tickets[these] = widen(self._plan, _gather(data, starts[these], rows[these], row_type))
-        return tickets
+        numbers = [header[1] for header in headers]
+        pieces = []
+        for number in set(numbers):
+            layout = self._layouts.find(number, self._plan.tickets)
+            at = np.flatnonzero(np.array([other == number for other in numbers])[page_of])
+            found = _gather(data, starts[at], rows[at], layout.dtype)
+            pieces.append((at, Tickets(found, layout, layout.serving)))
+        return merge(wanted or self.covering([t.layout for _, t in pieces]), len(places), pieces)
+
+    def covering(self, layouts: Sequence[TicketLayout]) -> TicketLayout:
+        if len(layouts) == 1:
+            return layouts[0]
+        return self._plan.ticket_layout(sorted(set().union(*(one.experts for one in layouts))))
 
     def texts(self, column: str, places: Ints) -> list[str]:
         """Ids or keys."""
@@ -189,9 +195,21 @@ class Pages:
         known, found = self.scan(_pages_of(places)[0])
         return np.isin(places, known[found["stage"] == Stage.PENDING])
 
-    def forget(self, places: Ints) -> None:
+    def backdate(self, pages: range, time: float) -> None:
+        """Make no event later than `time`. The pages come newest first."""
+        for start in range(0, len(pages), SLOTS):
+            names = _names(LEDGER, pages[start : start + SLOTS])
+            for name, stored in zip(names, self._records.get(names), strict=True):
+                ledger = np.frombuffer(stored, _ENTRY).copy()
+                if len(ledger) and ledger["time"][0] <= time:
+                    return
+                ledger["time"] = time
+                self._records.put({name: ledger.tobytes()})
+
+    def forget(self, places: Ints, indexed: bool = True) -> None:
         """Remove events. A page goes with its last event, and shrinks if only pending ones stay."""
-        self._records.unplace(self.texts(IDS, places))
+        if indexed:
+            self._records.unplace(self._plan.indexed(self.texts(IDS, places)))
         ledger = self.ledger(places)
         ledger.mark(slice(None), Stage.FORGOTTEN)
         empty = ledger.pages_without(lambda stage: stage != Stage.FORGOTTEN)
@@ -203,10 +221,11 @@ class Pages:
         columns = (self._records.get(_names(column, pages)) for column in _COLUMNS)
         for page, ledger, tickets, ids, keys in zip(pages, *columns, strict=True):
             stay = np.frombuffer(ledger, _ENTRY)["stage"] != Stage.FORGOTTEN
-            kept, *shape = _HEADER.unpack_from(tickets)
-            rows = np.frombuffer(tickets, ticket_type(self._plan, Shape(*shape)), -1, _HEADER.size)
+            kept, number = HEADER.unpack_from(tickets)
+            layout = self._layouts.find(number, self._plan.tickets)
+            rows = np.frombuffer(tickets, layout.dtype, -1, HEADER.size)
             present = [slot for slot in range(len(stay)) if kept >> slot & 1]
-            header = _HEADER.pack(sum(1 << slot for slot in present if stay[slot]), *shape)
+            header = HEADER.pack(sum(1 << slot for slot in present if stay[slot]), number)
             self._records.put({f"{TICKETS}{page}": header + rows[stay[present]].tobytes()})
             for column, texts in ((IDS, ids), (KEYS, keys)):
                 if texts:
@@ -234,10 +253,10 @@ def _names(column: str, pages: Sequence[int]) -> list[str]:
     return [f"{column}{page}" for page in pages]
 
 
-def _gather(data: bytes, starts: Ints, rows: Ints, row_type: np.dtype[Any]) -> Tickets:
+def _gather(data: bytes, starts: Ints, rows: Ints, row_type: np.dtype[Any]) -> Rows:
     size = row_type.itemsize
     at_any_byte = np.ndarray((len(data) - size + 1,), f"V{size}", data, strides=(1,))
-    tickets: Tickets = at_any_byte[starts + rows * size].view(row_type)
+    tickets: Rows = at_any_byte[starts + rows * size].view(row_type)
     return tickets
 
 

@@ -1,26 +1,34 @@
 """A pool, opened for one transaction. If anything raises, the transaction is thrown away."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from onlinesvc import limits, names
-from onlinesvc.core.learner import Delays, Floats, Ints, Summary
-from onlinesvc.engine import detectors, review, settings
+from onlinesvc.core import schedule
+from onlinesvc.core.learner import Run
+from onlinesvc.core.types import Delays, Events, Floats, Ints, State, Summary
+from onlinesvc.engine import detectors, review, states
+from onlinesvc.engine.codec import decode, encode
+from onlinesvc.engine.head import Head
 from onlinesvc.engine.hosted import Hosted
+from onlinesvc.engine.keys import KeyStates
+from onlinesvc.engine.layouts import Layouts, record_name
 from onlinesvc.engine.pages import KEYS, Ledger, Pages
 from onlinesvc.engine.plan import Plan, plan_of
 from onlinesvc.engine.queues import Queue
-from onlinesvc.engine.records import Records
+from onlinesvc.engine.records import CLOCK_JUMP, Records
 from onlinesvc.engine.runner import Runner
-from onlinesvc.engine.series import Series
-from onlinesvc.engine.tickets import unpack
+from onlinesvc.engine.settings import Config
 from onlinesvc.errors import NotFound
 from onlinesvc.store.contract import Changes
-from onlinesvc.v1 import service_pb2 as pb
-from onlinesvc.v1.stored_pb2 import Config, Head, Span
 
 SPACE = "pool:"  # before a pool's name, in the store
+FORMAT = 2
+# The record `config`. Every format has its version there, as a protobuf's first field.
+VERSION = bytes([8, FORMAT])
 
 
 class NoPool(NotFound):
@@ -30,61 +38,105 @@ class NoPool(NotFound):
         return f"pool: there is no pool {names.quoted(self.args[0])}"
 
 
+class OtherFormat(Exception):
+    """The pool has to be migrated first, or is from a later release."""
+
+
 def creation(config: Config) -> Changes:
     plan = Plan(config)
-    state = plan.learner.start(plan.shape, plan.prior())
-    empty = Span(first=1, next=1)
-    head = Head(
-        learner=_bytes(plan.learner.save(state)), tickets=empty, waiting=empty, oldest_page=1
+    state, layout = plan.learner.start(plan.shape, plan.prior()), plan.state
+    return Changes(
+        {
+            "config": VERSION,
+            "settings": encode(config),
+            "head": encode(Head(layouts={"pool": layout.number})),
+            "learner": states.pack(layout.number, state.vector[None])[0],
+            record_name(layout.number): encode(layout),
+        }
     )
-    return Changes({"config": config.SerializeToString(), "state": head.SerializeToString()})
 
 
 class Pool:
     def __init__(self, name: str, records: Records, runner: Runner | None) -> None:
-        config, self._stored = records.get(["config", "state"])
-        if not config:
+        version, config, self._head, _ = records.get(["config", "settings", "head", "learner"])
+        if not version:
             raise NoPool(name)
+        if version != VERSION or not config:
+            raise OtherFormat
         self.records, self._runner = records, runner
-        plan = plan_of(config)  # refuses another format before anything else is read
-        self.head = Head.FromString(self._stored)
-        self._adopt(plan)
+        self.head = decode(self._head, Head)
+        self.counts, self.layouts = self.head.counts, Layouts(records, self.head)
+        self.adopt(plan_of(config))
         self.remembered = Queue(records, "r", self.head.remembered)
         self.asked = Queue(records, "q", self.head.asked)
-        self.counts = self.head.counts
-        saved = np.frombuffer(self.head.learner, "<f8")
-        self.state = self._loaded = self.plan.learner.load(saved, self.plan.shape)
-        self.now = max(records.now(), self.head.clock)
+        self.now = records.now()
+        if self.now < self.head.clock - CLOCK_JUMP:
+            self._turn_back()
+        self.now = max(self.now, self.head.clock)
 
-    def _adopt(self, plan: Plan) -> None:
+    def adopt(self, plan: Plan) -> None:
         self.plan = plan
-        self.pages = Pages(self.plan, self.records)
-        self.hosted = Hosted(self.plan, self.records, self.head, self._runner)
+        self.pages = Pages(plan, self.records, self.layouts)
+        self.hosted = Hosted(plan, self.records, self.head, self._runner)
+        vars(self).pop("state", None)
+
+    def _turn_back(self) -> None:
+        """The store's clock has been far ahead. What was written then counts as written now."""
+        head = self.head
+        for span, sign in ((head.tickets, 1), (head.waiting, -1)):
+            self.pages.backdate(
+                range(sign * (span.next - 1), sign * (span.first - 1), -sign), self.now
+            )
+        for span in (head.tickets, head.waiting, head.history):
+            span.time = min(span.time, self.now)
+        head.clock = self.now
+
+    @cached_property
+    def state(self) -> State:
+        plan, (numbers, rows) = self.plan, states.unpack([self.records.one("learner")])
+        layout = self.layouts.find(int(numbers[0]), plan.state)
+        if layout is plan.state:
+            return State(rows[0], plan.shape)
+        return plan.learner.reshape(states.stored(rows, layout, plan), plan.shape)
+
+    def keep(self, state: State) -> None:
+        self.state, before = state, self.head.layouts["pool"]
+        number = self.layouts.declare("pool", self.plan.state)
+        self.records.put({"learner": states.pack(number, state.vector[None])[0]})
+        if before != number:
+            self.records.put({record_name(before): b""})
 
     @property
     def delays(self) -> Delays:
         head = self.head
         return Delays(head.total_delay, head.longest_delay, self.counts.pending + self.counts.held)
 
-    def series(self, keys: Sequence[str]) -> Series | None:
-        return Series(self.plan, self.records, self.state, keys) if any(keys) else None
+    def key_states(self, keys: Sequence[str]) -> KeyStates | None:
+        if not any(keys):
+            return None
+        return KeyStates(self.plan, self.records, self.layouts, self.state, keys)
 
     def summary(self, key_row: Floats | None = None) -> Summary:
-        """In the user's units: a bandit's learner knows only rewards from 0 to 1."""
         plan = self.plan
         found = plan.learner.summary(self.state, plan.everyone(), self.delays, key_row)
-        if found.arms is None:
-            return found
-        span, arms = plan.high - plan.low, found.arms.copy()
-        arms[:, 2:] = plan.low + span * arms[:, 2:]
-        return found._replace(
-            arms=arms,
-            loss=span * found.loss,
-            losses=span * found.losses,
-            regret=span * found.regret,
-            regrets=span * found.regrets,
-            bound=found.bound and found.bound._replace(value=span * found.bound.value),
+        return plan.task.in_own_units(found)
+
+    def run(
+        self, events: Events, order: schedule.Schedule, keyed: KeyStates | None, **given: Any
+    ) -> Run:
+        """Serve and learn by a schedule. This is the only way in which the learner gets events."""
+        keys = keyed.keys if keyed else None
+        run = Run(
+            self.plan.learner, self.state, events, order, keys=keys, delays=self.delays, **given
         )
+        run.advance()
+        self.head.total_delay, self.head.longest_delay, _ = run.delays
+        if len(order.order):
+            self.keep(run.state)
+            self.counts.resolved += len(order.order)
+            if keyed:
+                keyed.save(run.key_rows)
+        return run
 
     def learn(self, places: Ints, outcomes: Floats, ledger: Ledger) -> None:
         """Learn these events in the order in which they were predicted."""
@@ -94,7 +146,6 @@ class Pool:
         step = self.at_once(limits.MESSAGE)
         for start in range(0, len(places), step):
             self._learn(places[start : start + step], outcomes[start : start + step])
-        self.counts.resolved += len(places)
         self.remember(places, ledger)
 
     def at_once(self, size: int) -> int:
@@ -104,51 +155,29 @@ class Pool:
 
     def _learn(self, places: Ints, outcomes: Floats) -> None:
         plan = self.plan
-        tickets = self.pages.tickets(places)
-        (events, served), importance = unpack(plan, tickets), review.importance_of(plan, tickets)
-        series = self.series(self.pages.texts(KEYS, places)) if self.counts.keys else None
-        self.state, key_rows = plan.learner.learn(
-            self.state,
-            events,
-            series.keys if series else None,
-            served,
-            plan.scaled(outcomes),
-            importance,
-        )
-        if series and key_rows is not None:
-            series.save(key_rows)
-        if plan.pool.classes:
-            review.judge(self.head, tickets, outcomes, importance)
+        tickets = self.pages.tickets(places, plan.lessons)
+        (events, served), importance = tickets.for_learner(), review.importance_of(plan, tickets)
+        keyed = self.key_states(self.pages.texts(KEYS, places)) if self.counts.keys else None
+        if served.parts.shape[1] and (lacking := np.isnan(served.parts[:, 0])).any():
+            # They were served under an earlier form of the rule, which kept other parts.
+            awake = lacking & tickets.awake().any(axis=1)
+            keys = keyed.keys._replace(of_event=keyed.keys.of_event[awake]) if keyed else None
+            order = schedule.serving(int(awake.sum()))
+            again = Run(plan.learner, self.state, Events(events.advice[awake]), order, keys=keys)
+            served.parts[awake] = again.advance().served.parts
+        given = {"served": served, "outcomes": plan.task.scaled(outcomes), "importance": importance}
+        self.run(events, schedule.learning(len(places)), keyed, **given)
+        plan.task.note_learned(self.head, tickets.rows, outcomes, importance)
         if plan.detectors:
-            detectors.learn(plan, self.records, tickets["inputs"], outcomes)
+            detectors.learn(plan, self.records, tickets.rows["inputs"], outcomes)
         if plan.learners:
-            self.hosted.teach(self.pages.features(places), outcomes, tickets["experts"])
+            self.hosted.teach(self.pages.features(places), outcomes, tickets.asked_for_advice)
 
     def remember(self, places: Ints, ledger: Ledger) -> None:
-        """These events have had their last word, as the ledger now shows."""
+        """Queue events that have ended, as the ledger now shows, to be forgotten in their turn."""
         self.remembered.append(places)
         self.pages.release(ledger, bool(self.head.feature_bytes))
 
-    def update(self, request: pb.UpdatePoolRequest) -> pb.Pool:
-        config = settings.amend(self.plan, request)
-        if config != self.plan.config:
-            shape, stored = self.plan.shape, config.SerializeToString()
-            self.records.put({"config": stored})
-            retired = set(self.plan.learners)
-            self._adopt(plan_of(stored))
-            self.records.put({f"e{number}": b"" for number in retired - set(self.plan.learners)})
-            if shape != self.plan.shape:
-                self.state = self.plan.learner.grow(self.state, self.plan.shape)
-        return config.pool
-
     def save(self) -> None:
-        head = self.head
-        if self.state is not self._loaded:
-            head.learner = _bytes(self.plan.learner.save(self.state))
-        stored = head.SerializeToString()
-        if stored != self._stored:
-            self.records.put({"state": stored})
-
-
-def _bytes(vector: Floats) -> bytes:
-    return vector.astype("<f8", copy=False).tobytes()
+        if (head := encode(self.head)) != self._head:
+            self.records.put({"head": head})

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from onlinesvc.core.learner import Ints
+from onlinesvc.core.types import Ints
+from onlinesvc.engine.head import Span
 from onlinesvc.engine.records import Records
-from onlinesvc.v1.stored_pb2 import Span
 
 _CHUNK = 256  # places in a record
 _BYTES = 8 * _CHUNK

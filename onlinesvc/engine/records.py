@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvc.core.learner import Ints
+from onlinesvc.core.types import Ints
 from onlinesvc.store.contract import Changes, Conflict, Snapshot, Taken
 
 Read = Callable[[Sequence[str], Sequence[str]], Snapshot]
 CACHE_BYTES = 48 << 20  # for one pool; past that, its cache is emptied between transactions
+CLOCK_JUMP = 60.0  # seconds; a store's clock that moves by more at once has been set
 _ENTRY = 120  # bytes that Python spends on a dictionary entry and its key
 
 
@@ -28,6 +29,7 @@ class Cache:
         self.places: dict[str, int] = {}
         self._record_bytes = 0
         self._clock_ahead = 0.0
+        self.jumped: float | None = None  # how far ahead the clock has been, only once so far
 
     @property
     def size(self) -> int:
@@ -39,8 +41,15 @@ class Cache:
         return time.monotonic() + self._clock_ahead
 
     def stamp(self, snapshot: Snapshot) -> None:
+        """A jump of the clock is believed when it is seen twice: it could expire every event."""
+        ahead, known = snapshot.now - time.monotonic(), (self._clock_ahead, self.jumped)
+        if self.version is None or any(
+            a is not None and abs(ahead - a) < CLOCK_JUMP for a in known
+        ):
+            self._clock_ahead, self.jumped = ahead, None
+        else:
+            self.jumped = ahead
         self.version = snapshot.version
-        self._clock_ahead = snapshot.now - time.monotonic()
 
     def keep(self, records: Mapping[str, bytes]) -> None:
         """Count only what is new, or a pool that rewrites its keys would keep losing its cache."""
@@ -80,8 +89,11 @@ class Records:
         self._hopeful = hopeful  # may take ids to be new, and leave it to the commit to check
         self._confirmed = False
         self.hoped = False
+        self.frees_room = False  # so that even a full store takes the commit
 
-    def now(self) -> float:
+    def now(self, afresh: bool = False) -> float:
+        if afresh or self._cache.jumped is not None:
+            self._fetch()
         return self._cache.now()
 
     def confirm(self) -> None:
@@ -165,4 +177,5 @@ class Records:
             ids=dict(compress(placed.items(), placed.values())),
             dropped_ids=list(compress(placed, map(not_, placed.values()))),
             due=due,
+            frees_room=self.frees_room,
         )

@@ -1,4 +1,4 @@
-"""Doubt: answering "unsure", and asking for labels where the experts disagree.
+"""Asking for labels where the experts disagree.
 
 Seung, Opper and Sompolinsky (1992), "Query by committee"; Cesa-Bianchi, Lugosi and Stoltz (2005),
 "Minimizing regret with label efficient prediction".
@@ -6,46 +6,33 @@ Seung, Opper and Sompolinsky (1992), "Query by committee"; Cesa-Bianchi, Lugosi 
 
 import numpy as np
 
-from onlinesvc.core.learner import Floats
-from onlinesvc.engine import scramble
+from onlinesvc.core.types import Bools, Floats
+from onlinesvc.engine import hashing
+from onlinesvc.engine.head import Head
 from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.tickets import Tickets, asleep
-from onlinesvc.v1.stored_pb2 import Head
+from onlinesvc.engine.tickets import Tickets
 
 _STEP = 64  # events between adjustments of the rate
 _HORIZON = 256  # events over which a surplus or a debt of labels is made up
 
 
-def mark_unsure(plan: Plan, head: Head, tickets: Tickets) -> None:
-    if plan.pool.confidence:
-        tickets["unsure"] |= tickets["prediction"].max(axis=1) < plan.pool.confidence
-    head.counts.unsure += int(np.count_nonzero(tickets["unsure"]))
-
-
-def judge(head: Head, tickets: Tickets, outcomes: Floats, importance: Floats | None) -> None:
-    """Count the answers that were right, among the events that got one."""
-    weights = ~tickets["unsure"] * (1.0 if importance is None else importance)
-    head.answered += weights.sum()
-    head.right += weights @ (tickets["prediction"].argmax(axis=1) == outcomes)
-
-
 def importance_of(plan: Plan, tickets: Tickets) -> Floats | None:
     """A label that was asked for stands for the like events that were not. Others count once."""
-    asked = tickets["asked"].astype(np.float64)
+    asked = tickets.rows["asked"].astype(np.float64)
     if plan.silence is not None or not asked.any():  # where silence is a label, all are learned
         return None
     return 1 / np.where(asked > 0, asked, 1)
 
 
-def ask(plan: Plan, head: Head, tickets: Tickets) -> None:
-    """Draw the events to ask about, and keep in each of their tickets the probability of that."""
-    budget, steering = plan.pool.label_budget, head.steering
-    spread = _disagreement(plan, tickets)
-    chances = np.empty(len(tickets))
-    for start in range(0, len(tickets), _STEP):
+def ask(plan: Plan, head: Head, tickets: Tickets, pending: Bools) -> None:
+    """Draw pending events to ask about, and keep in their tickets the probability of that."""
+    budget, steering = plan.settings.label_budget, head.steering
+    spread = _disagreement(plan, tickets)[pending]
+    chances = np.empty(len(spread))
+    for start in range(0, len(spread), _STEP):
         part = spread[start : start + _STEP]
         kept = (1 - 1 / _HORIZON) ** len(part)
-        steering.spread = kept * steering.spread + part.sum()
+        steering.spread = kept * steering.spread + float(part.sum())
         steering.events = kept * steering.events + len(part)
         # Credit builds up while chances are cut off at 1, and then raises the others.
         rate = budget * 2 ** (steering.credit / (budget * _HORIZON / 2))
@@ -53,17 +40,17 @@ def ask(plan: Plan, head: Head, tickets: Tickets) -> None:
         chances[start : start + _STEP] = chosen = wanted.clip(budget / 10, 1)
         credit = steering.credit + budget * len(part) - chosen.sum()
         steering.credit = float(np.clip(credit, -8 * budget * _HORIZON, 2 * budget * _HORIZON))
-    draws = scramble.draws(plan.config.entropy, "ask", head.counts.predicted, len(tickets))
-    tickets["asked"] = chances * (draws < chances)
-    head.counts.asked += int(np.count_nonzero(tickets["asked"]))
+    draws = hashing.draws(plan.config.entropy, "ask", head.counts.predicted, len(pending))
+    tickets.rows["asked"][pending] = chances * (draws[pending] < chances)
+    head.counts.asked += int(np.count_nonzero(tickets.rows["asked"]))
 
 
 def _disagreement(plan: Plan, tickets: Tickets) -> Floats:
     """The standard deviation of the advice, under weights that leave every expert some say."""
-    awake = ~asleep(tickets)
-    weights = 0.9 * tickets["weights"] + 0.1 * awake / awake.sum(axis=1, keepdims=True)
-    advice = np.nan_to_num(tickets["advice"]).reshape(*awake.shape, -1)
-    if plan.pool.loss == "zero-one":
+    awake = tickets.awake()
+    weights = 0.9 * tickets.rows["weights"] + 0.1 * awake / awake.sum(axis=1, keepdims=True)
+    advice = np.nan_to_num(tickets.rows["advice"]).reshape(*awake.shape, -1)
+    if plan.settings.loss == "zero-one":
         advice = (advice == advice.max(axis=2, keepdims=True)).astype(np.float64)
     gaps = (
         advice - np.einsum("en,eno->eo", weights / weights.sum(1, keepdims=True), advice)[:, None]

@@ -3,20 +3,25 @@
 import numpy as np
 
 from onlinesvc import limits
-from onlinesvc.core.learner import Ints
+from onlinesvc.core.types import Ints
 from onlinesvc.engine import history
+from onlinesvc.engine.head import Span
 from onlinesvc.engine.pages import SLOTS, Entries, Stage
-from onlinesvc.engine.pool import Pool
+from onlinesvc.engine.pool import SPACE, Pool
 from onlinesvc.store.contract import Changes
-from onlinesvc.v1.stored_pb2 import Span
+from onlinesvc.store.inbox import Inbox
 
 _PAGES = 512  # looked at in one step
 _FORGET = 50_000  # events in one step
 
 
-def expire(pool: Pool, until: float) -> None:
-    """End the waits that were over by `until`."""
-    span, wait, counts = pool.head.tickets, pool.plan.pool.wait, pool.counts
+def expire(pool: Pool, inbox: Inbox | None = None) -> None:
+    """End the waits that are over, by two readings of the clock."""
+    until, pool.records.frees_room = min(pool.now, pool.records.now(afresh=True)), True
+    # Outcomes still in the stream came in time, so expiry must not overtake them.
+    if inbox and (oldest := inbox.backlog(SPACE + pool.plan.name)[1]) is not None:
+        until = min(until, oldest)
+    span, wait, counts = pool.head.tickets, pool.plan.settings.wait, pool.counts
     if wait and span.first < span.next and span.time + wait <= until:
         places, found = _pass_over(pool, span, 1, until - wait)
         places = places[found["stage"] <= Stage.HELD]
@@ -35,14 +40,12 @@ def expire(pool: Pool, until: float) -> None:
                 ledger.mark(np.flatnonzero(held), Stage.RESOLVED)
                 pool.learn(places, np.where(held, ledger.entries["outcome"], silence), ledger)
     if counts.waiting and pool.head.waiting.time + limits.WAITING_SECONDS <= until:
-        _drop_waiting(pool, until - limits.WAITING_SECONDS, _PAGES)
+        _drop_waiting(pool, until - limits.WAITING_SECONDS)
 
 
 def close(pool: Pool) -> tuple[Changes | None, float | None]:
     """End a transaction. Returns what to commit, if anything, and when the pool is next due."""
     head, counts = pool.head, pool.counts
-    while counts.waiting > limits.WAITING:
-        _drop_waiting(pool, np.inf, 1 + (counts.waiting - limits.WAITING) // SLOTS)
     if surplus := _surplus(pool):
         oldest = pool.remembered.take(min(surplus, _FORGET))
         pool.pages.forget(oldest)
@@ -56,12 +59,11 @@ def close(pool: Pool) -> tuple[Changes | None, float | None]:
         head.waiting.first = head.waiting.next
     history.note(pool)
     pool.save()
-    due = _due(pool)
-    return pool.records.changes(due), due
+    return pool.records.changes(when := due(pool)), when
 
 
-def _due(pool: Pool) -> float | None:
-    head, wait = pool.head, pool.plan.pool.wait
+def due(pool: Pool) -> float | None:
+    head, wait = pool.head, pool.plan.settings.wait
     times = [pool.now] if _surplus(pool) else []
     if wait and head.tickets.first < head.tickets.next:
         times.append(head.tickets.time + wait)
@@ -72,7 +74,7 @@ def _due(pool: Pool) -> float | None:
 
 def _surplus(pool: Pool) -> int:
     """How many events to forget. A little slack lets that be done in bulk."""
-    keep = pool.plan.pool.memory
+    keep = pool.plan.memory
     surplus = len(pool.remembered) - keep
     return surplus if surplus > min(keep // 100, 4096) else 0
 
@@ -80,14 +82,14 @@ def _surplus(pool: Pool) -> int:
 def _trim_asked(pool: Pool) -> None:
     """Take answered events off the front of the review queue, and keep it within bounds."""
     queue = pool.asked
-    queue.take(max(0, len(queue) - pool.plan.pool.max_pending - pool.plan.pool.memory))
+    queue.take(max(0, len(queue) - pool.plan.max_pending - pool.plan.memory))
     if not pool.pages.pending(queue.peek(queue.span.first, 1))[0]:
         pending = pool.pages.pending(queue.peek(queue.span.first, _PAGES))
         queue.take(int(pending.argmax()) if pending.any() else len(pending))
 
 
-def _drop_waiting(pool: Pool, until: float, pages: int) -> None:
-    places, found = _pass_over(pool, pool.head.waiting, -1, until, pages)
+def _drop_waiting(pool: Pool, until: float) -> None:
+    places, found = _pass_over(pool, pool.head.waiting, -1, until)
     places = places[found["stage"] == Stage.WAITING]
     if len(places):
         pool.pages.forget(places)
@@ -95,15 +97,13 @@ def _drop_waiting(pool: Pool, until: float, pages: int) -> None:
         pool.counts.dropped += len(places)
 
 
-def _pass_over(
-    pool: Pool, span: Span, sign: int, until: float, pages: int = _PAGES
-) -> tuple[Ints, Entries]:
+def _pass_over(pool: Pool, span: Span, sign: int, until: float) -> tuple[Ints, Entries]:
     """Move the span's start past the pages written by `until`, and return their events."""
-    end = min(span.next, span.first + pages)
+    end = min(span.next, span.first + _PAGES)
     places, found = pool.pages.scan(range(sign * span.first, sign * end, sign))
     old = int(np.searchsorted(found["time"], until, "right"))
     if old < len(places):
-        span.first, span.time = abs(int(places[old]) // SLOTS), found["time"][old]
+        span.first, span.time = abs(int(places[old]) // SLOTS), float(found["time"][old])
     else:
         span.first = end
     return places[:old], found[:old]

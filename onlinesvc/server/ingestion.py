@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from onlinesvc import limits
-from onlinesvc.engine.feedback import feedback
+from onlinesvc.api.calls import give_feedback
 from onlinesvc.engine.pool import SPACE
 from onlinesvc.errors import Error
 from onlinesvc.server.metrics import Meter
@@ -89,7 +90,8 @@ async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]
     request.ids.extend(ids)
     request.labels.extend(outcomes)
     arrived = np.array([entry.time for entry in usable])
-    reply = await pools.write(name, lambda p: feedback(p, request, arrived), request.ByteSize())
+    work = partial(give_feedback, message=request, arrived=arrived)
+    reply = await pools.write(name, work, request.ByteSize())
     meter.reply(reply)
     statuses = np.asarray(reply.statuses)
     for row in np.flatnonzero(statuses == pb.CONFLICT).tolist():

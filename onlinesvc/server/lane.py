@@ -10,11 +10,10 @@ from itertools import groupby
 from typing import Any
 
 from onlinesvc import wire
-from onlinesvc.engine.feedback import feedback
+from onlinesvc.api.calls import give_feedback, predict
 from onlinesvc.engine.pool import NoPool, Pool
-from onlinesvc.engine.predict import predict
+from onlinesvc.engine.transactions import Transactions
 from onlinesvc.errors import Error, Overloaded, Unavailable
-from onlinesvc.server.transactions import Transactions
 from onlinesvc.v1 import service_pb2 as pb
 
 Work = Callable[[Pool], Any]
@@ -129,7 +128,7 @@ class Lane:
 
 def _serve(requests: Sequence[Any], pool: Pool) -> list[Any]:
     replies: list[Any] = [None] * len(requests)
-    for kind, step in ((pb.PredictRequest, predict), (pb.FeedbackRequest, feedback)):
+    for kind, step in ((pb.PredictRequest, predict), (pb.FeedbackRequest, give_feedback)):
         rows = [row for row, request in enumerate(requests) if isinstance(request, kind)]
         for run in _joinable(requests, rows):
             batch = [requests[row] for row in run]

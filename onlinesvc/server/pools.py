@@ -8,35 +8,28 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from onlinesvc import names
-from onlinesvc.engine import settings, upkeep
-from onlinesvc.engine.plan import plan_of
-from onlinesvc.engine.pool import SPACE, NoPool, Pool, creation
-from onlinesvc.engine.records import Cache
-from onlinesvc.engine.runner import Runner
+from onlinesvc.api.registry import Registry
+from onlinesvc.engine import upkeep
+from onlinesvc.engine.pool import SPACE, NoPool, Pool
+from onlinesvc.engine.transactions import trim_caches
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.server.lane import Batch, Budget, Job, Lane, Work
-from onlinesvc.server.library import Library
-from onlinesvc.server.transactions import Transactions
-from onlinesvc.store.contract import Conflict, Store
-from onlinesvc.v1 import service_pb2 as pb
+from onlinesvc.store.contract import Store
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _CALL_BYTES = 16 << 10  # what a waiting call holds besides its request
-_CACHE_BYTES = 96 << 20  # for all pools
 _EXPIRY_STEP = 0.02  # seconds; events that fall due this close together share a commit
 _WORKERS = 16
 
 
 class Pools:
     def __init__(self, store: Store) -> None:
-        self.store, self.inbox = store, store.inbox()
+        self.registry = Registry(store)
+        self.store, self.inbox = store, self.registry.inbox
         self.known: set[str] = set()  # as of the last survey, with this server's changes since
         self.stopping = asyncio.Event()  # streams then answer what they have read, and end
-        self.library = Library(store)
-        self._runner = Runner(self.library.fetch)
         self._budget = Budget()
         self._workers = ThreadPoolExecutor(_WORKERS, "commit")
         self._lanes: dict[str, Lane] = {}
@@ -62,8 +55,7 @@ class Pools:
 
     def _lane(self, name: str) -> Lane:
         if name not in self._lanes:
-            names.check("pool", [name])
-            transactions = Transactions(self.store, name, self._runner)
+            transactions = self.registry.transactions(name)
             stepped = partial(self._stepped, name)
             self._lanes[name] = Lane(transactions, self._workers, self._budget, stepped)
         return self._lanes[name]
@@ -76,33 +68,9 @@ class Pools:
         result: T = await self.submit(name, work, writes=False)
         return result
 
-    async def create(self, asked: pb.Pool) -> pb.Pool:
-        pool = await asyncio.to_thread(self._create, asked)
-        self.known.add(pool.name)
-        return pool
-
-    def _create(self, asked: pb.Pool) -> pb.Pool:
-        config, space = settings.configure(asked), SPACE + asked.name
-        while not (stored := self.store.read(space, ["config"]).records[0]):
-            try:
-                self.store.commit(space, None, creation(config))
-            except Conflict:
-                continue
-            return config.pool
-        existing = plan_of(stored).config
-        settings.check_same(existing, config.pool)
-        return existing.pool
-
-    async def delete(self, name: str) -> None:
-        names.check("pool", [name])
-        if not await asyncio.to_thread(self.store.delete, SPACE + name):
-            raise NoPool(name)
-        self.known.discard(name)
-
     async def list(self) -> dict[str, float | None]:
         """Each pool's name, and when it is due."""
-        spaces = await asyncio.to_thread(self.store.spaces)
-        pools = {s.removeprefix(SPACE): due for s, due in spaces.items() if s.startswith(SPACE)}
+        pools = await asyncio.to_thread(self.registry.due_times)
         self.known = set(pools)
         return pools
 
@@ -116,11 +84,8 @@ class Pools:
         self._trim()
 
     def _trim(self) -> None:
-        cached = sum(lane.transactions.cache.size for lane in self._lanes.values())
-        for name, lane in sorted(self._lanes.items(), key=lambda n: -n[1].transactions.cache.size):
-            if cached > _CACHE_BYTES:
-                cached -= lane.transactions.cache.size
-                lane.transactions.cache = Cache()  # a transaction under way keeps the old one
+        trim_caches([lane.transactions for lane in self._lanes.values()])
+        for name, lane in list(self._lanes.items()):
             if name not in self.known and not lane.draining:
                 del self._lanes[name]
         for name in self._alarms.keys() - self.known:
@@ -149,12 +114,9 @@ class Pools:
             self._expiring.add(name)
             expiry = asyncio.get_running_loop().create_future()
             expiry.add_done_callback(partial(self._expired, name))
-            self._lane(name).submit(Job(self._expire, 0, expiry), first=True)
-
-    def _expire(self, pool: Pool) -> None:
-        # Outcomes still in the stream came in time, so expiry must not overtake them.
-        oldest = self.inbox.backlog(SPACE + pool.plan.name)[1] if self.inbox else None
-        upkeep.expire(pool, pool.now if oldest is None else min(oldest, pool.now))
+            self._lane(name).submit(
+                Job(partial(upkeep.expire, inbox=self.inbox), 0, expiry), first=True
+            )
 
     def _expired(self, name: str, expiry: "asyncio.Future[None]") -> None:
         self._expiring.discard(name)

@@ -15,6 +15,7 @@ from grpc_reflection.v1alpha import reflection
 
 from onlinesvc import addresses, wire
 from onlinesvc.addresses import Address
+from onlinesvc.core.warm import warm
 from onlinesvc.errors import InvalidInput, Unavailable
 from onlinesvc.server import rpc
 from onlinesvc.server.access import Access, Gate, Role
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _GRACE_SECONDS = 8.0  # under the ten that Docker allows
 _OPTIONS = [
     *wire.SIZE_OPTIONS,
+    *wire.SERVER_KEEPALIVE,
     ("grpc.so_reuseport", 0),  # or a second server would share the port without a word
     # These bound what one connection can make gRPC buffer before a call is admitted or shed.
     ("grpc.max_concurrent_streams", 128),
@@ -72,6 +74,7 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
         store = await asyncio.to_thread(open_store, options.store)
         stack.callback(store.close)
         log.info("store opened", extra={"facts": store.describe()})
+        await asyncio.to_thread(warm)  # before any request can wait for it
         pools, meter = Pools(store), Meter()
         stack.push_async_callback(pools.close)
 

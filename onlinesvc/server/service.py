@@ -1,12 +1,14 @@
 """The RPCs, under their names in the proto. They raise our own errors, and know nothing of gRPC."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
-from onlinesvc.engine import lookup, observe, settings
-from onlinesvc.engine.pool import SPACE, NoPool
+from onlinesvc.api.calls import CALLS, Call
+from onlinesvc.api.library import check_size
+from onlinesvc.engine.pool import SPACE, Pool
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.streams import pipelined
 from onlinesvc.v1 import service_pb2 as pb
@@ -14,29 +16,42 @@ from onlinesvc.v1 import service_pb2 as pb
 
 class Service:
     def __init__(self, pools: Pools) -> None:
-        self.pools, self._library = pools, pools.library
+        self.pools, self._registry, self._library = pools, pools.registry, pools.registry.library
+        self._pushing = asyncio.Semaphore(2)  # each holds a whole model in memory
+        self._enlisting = ThreadPoolExecutor(1, "enlisting")  # and so does this
+
+    def __getattr__(self, method: str) -> Callable[[Any], Awaitable[Any]]:
+        """An RPC that is only a transaction."""
+        return partial(self._submit, CALLS[method])
+
+    def _submit(self, call: Call, request: Any) -> "asyncio.Future[Any]":
+        name, size = call.pool(request), request.ByteSize()
+        return self.pools.submit(name, lambda pool: call.serve(pool, request), size, call.writes)
+
+    async def _configure(self, experts: Any, work: Callable[[], pb.Pool]) -> pb.Pool:
+        workers = self._enlisting if any(expert.model for expert in experts) else None
+        return await asyncio.get_running_loop().run_in_executor(workers, work)
 
     async def CreatePool(self, request: pb.Pool) -> pb.Pool:
-        unpinned = list(request.experts)
-        if any(expert.model for expert in unpinned):
-            with suppress(NoPool):
-                config = await self.pools.read(request.name, lambda pool: pool.plan.config)
-                unpinned = settings.pin_as_before(request, config)
-        return await self._library.enlist(unpinned, request, partial(self.pools.create, request))
-
-    async def GetPool(self, request: pb.PoolName) -> pb.Pool:
-        return await self.pools.read(request.pool, lambda pool: pool.plan.pool)
+        pool = await self._configure(request.experts, partial(self._registry.create, request))
+        self.pools.known.add(pool.name)
+        return pool
 
     async def ListPools(self, _: pb.Empty) -> pb.PoolNames:
         return pb.PoolNames(pools=sorted(await self.pools.list()))
 
     async def UpdatePool(self, request: pb.UpdatePoolRequest) -> pb.Pool:
-        present = await self.GetPool(pb.PoolName(pool=request.pool))
-        update = partial(self.pools.write, request.pool, lambda pool: pool.update(request))
-        return await self._library.enlist(request.add_experts, present, update)
+        loop = asyncio.get_running_loop()
+
+        def commit(name: str, work: Callable[[Pool], Any]) -> Any:
+            return asyncio.run_coroutine_threadsafe(self.pools.write(name, work), loop).result()
+
+        update = partial(self._registry.update, request, commit)
+        return await self._configure(request.add_experts, update)
 
     async def DeletePool(self, request: pb.PoolName) -> pb.Empty:
-        await self.pools.delete(request.pool)
+        await asyncio.to_thread(self._registry.delete, request.pool)
+        self.pools.known.discard(request.pool)
         return pb.Empty()
 
     def Predict(self, request: pb.PredictRequest) -> "asyncio.Future[pb.PredictResponse]":
@@ -44,14 +59,6 @@ class Service:
 
     def Feedback(self, request: pb.FeedbackRequest) -> "asyncio.Future[pb.FeedbackResponse]":
         return self.pools.submit(request.pool, request, request.ByteSize())
-
-    async def Observe(self, request: pb.ObserveRequest) -> pb.ObserveResponse:
-        return await self.pools.write(
-            request.events.pool, lambda pool: observe.observe(pool, request), request.ByteSize()
-        )
-
-    async def GetPosition(self, request: pb.PositionRequest) -> pb.Position:
-        return await self.pools.read(request.pool, lambda p: observe.position(p, request.source))
 
     def StreamPredict(
         self, requests: AsyncIterator[pb.PredictRequest]
@@ -64,7 +71,7 @@ class Service:
         return pipelined(requests, self.Feedback, pb.FeedbackResponse, self.pools.stopping)
 
     async def GetStats(self, request: pb.StatsRequest) -> pb.Stats:
-        stats = await self.pools.read(request.pool, lambda pool: lookup.stats(pool, request.key))
+        stats: pb.Stats = await self._submit(CALLS["GetStats"], request)
         if inbox := self.pools.inbox:
             space = SPACE + request.pool
             stats.backlog, oldest = await asyncio.to_thread(inbox.backlog, space)
@@ -72,17 +79,14 @@ class Service:
                 stats.lag = (await asyncio.to_thread(self.pools.store.read, space)).now - oldest
         return stats
 
-    async def GetEvent(self, request: pb.EventRequest) -> pb.Event:
-        return await self.pools.read(request.pool, lambda pool: lookup.event(pool, request.id))
-
-    async def ListEvents(self, request: pb.ListEventsRequest) -> pb.EventPage:
-        return await self.pools.read(request.pool, lambda p: lookup.list_events(p, request.cursor))
-
-    async def Review(self, request: pb.ReviewRequest) -> pb.ReviewPage:
-        return await self.pools.read(request.pool, lambda pool: lookup.review(pool, request))
-
     async def PushModel(self, chunks: AsyncIterator[pb.ModelChunk]) -> pb.Model:
-        return await self._library.push(chunks)
+        async with self._pushing:
+            name, data = "", bytearray()
+            async for chunk in chunks:
+                name = name or chunk.name
+                data += chunk.data
+                check_size(data)
+            return await asyncio.to_thread(self._library.keep, name, bytes(data))
 
     async def ListModels(self, _: pb.Empty) -> pb.Models:
         return pb.Models(models=await asyncio.to_thread(self._library.models))
@@ -93,5 +97,5 @@ class Service:
             yield pb.ModelChunk(data=data)
 
     async def DeleteModel(self, request: pb.ModelName) -> pb.Empty:
-        await asyncio.to_thread(self._library.delete, request.model)
+        await asyncio.to_thread(self._registry.delete_model, request.model)
         return pb.Empty()

@@ -46,7 +46,7 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     LATE: _Status.ValueType  # 5
     """The event's wait was over. Counted, not learned."""
     INVALID: _Status.ValueType  # 6
-    """Malformed; see `causes`."""
+    """Malformed, or past the limit on waiting outcomes; see `causes`."""
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper): ...
 
@@ -62,7 +62,7 @@ WAITING: Status.ValueType  # 4
 LATE: Status.ValueType  # 5
 """The event's wait was over. Counted, not learned."""
 INVALID: Status.ValueType  # 6
-"""Malformed; see `causes`."""
+"""Malformed, or past the limit on waiting outcomes; see `causes`."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
 @_typing.final
@@ -457,7 +457,7 @@ class PredictRequest(_message.Message):
     @_builtins.property
     def number_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Features, for hosted experts and for review. Each kind is events x its names. NaN, "" and no
-        bytes are gaps.
+        bytes are gaps. The empty text is sent as one NUL.
         """
 
     @_builtins.property

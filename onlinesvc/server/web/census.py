@@ -13,11 +13,10 @@ from operator import attrgetter
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from onlinesvc.engine import lookup
+from onlinesvc.engine import statistics
 from onlinesvc.engine.pool import SPACE, NoPool, Pool
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.server.pools import Pools
-from onlinesvc.server.transactions import Transactions
 
 WORST = 10  # pools named by each gauge
 _ROUND_SECONDS = 0.05  # of CPU time, for one scrape
@@ -94,7 +93,8 @@ class Census:
         backlog, oldest = inbox.backlog(SPACE + name) if inbox else (0, None)
         version, now, *_ = store.read(SPACE + name)
         if row is None or row.version != version:
-            row = replace(Transactions(store, name).run(_describe, writes=False), version=version)
+            row = self._pools.registry.transactions(name).run(_describe, writes=False)
+            row = replace(row, version=version)
         lag = 0.0 if oldest is None else now - oldest
         return replace(row, stream_backlog=backlog, stream_lag_seconds=lag)
 
@@ -110,19 +110,19 @@ class Census:
 
 
 def _describe(pool: Pool) -> Row:
-    stats, plan = lookup.stats(pool), pool.plan
+    stats, plan = statistics.stats(pool), pool.plan
     shares = {a.name: a.share for a in stats.arms} or {e.name: e.weight for e in stats.experts}
     leader = max(shares, key=shares.__getitem__) if stats.counts.resolved else ""
     return Row(
         plan.name,
-        task=plan.task,
-        rule=plan.pool.rule,
+        task=plan.task.name,
+        rule=plan.settings.rule,
         leader=leader,
         share=shares.get(leader),
         loss=stats.loss,
         resolved=stats.counts.resolved,
         pending=stats.counts.pending,
-        pending_ratio=pool.delays.outstanding / plan.pool.max_pending,
+        pending_ratio=pool.delays.outstanding / plan.max_pending,
         asleep=sum(expert.asleep and not expert.retired for expert in stats.experts),
         expert_failures=sum(expert.failures for expert in stats.experts),
     )

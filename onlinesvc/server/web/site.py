@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, genera
 
 from onlinesvc.addresses import Address
 from onlinesvc.analysis import charts
-from onlinesvc.engine import history, lookup
+from onlinesvc.engine import history, lookup, statistics
 from onlinesvc.engine.pool import Pool
 from onlinesvc.errors import Error, InvalidInput, Unauthenticated, Unavailable
 from onlinesvc.server.metrics import Meter
@@ -124,7 +124,7 @@ class Site:
         name, key = request.query.get("pool", ""), request.query.get("key", "")
 
         def read(pool: Pool) -> Any:  # the pool's calls wait for this, so it only copies
-            return pool.plan, lookup.stats(pool, key), [] if key else history.points(pool)
+            return pool.plan, statistics.stats(pool, key), [] if key else history.points(pool)
 
         view = await asyncio.to_thread(views.pool_view, *await self._pools.read(name, read))
         return _json(view | {"census": await self._census.rows([name])})

@@ -2,27 +2,30 @@
 
 from collections.abc import Sequence
 from heapq import nlargest
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
 
 from onlinesvc.analysis import charts
 from onlinesvc.analysis.charts import Figure
+from onlinesvc.api.messages import write
+from onlinesvc.engine.history import Point
+from onlinesvc.engine.lookup import Event
 from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.statistics import Stats
 from onlinesvc.v1 import service_pb2 as pb
-from onlinesvc.v1.stored_pb2 import Point
 
 ROWS = 100  # in a table of experts, arms or classes
 _X = "events learned"
 
 
-def pool_view(plan: Plan, stats: pb.Stats, points: Sequence[Point]) -> dict[str, Any]:
-    pool = plan.pool
+def pool_view(plan: Plan, found: Stats, points: Sequence[Point]) -> dict[str, Any]:
+    pool, stats = write(pb.Pool(), plan.settings), write(pb.Stats(), found)
     experts = nlargest(ROWS, stats.experts, lambda expert: (expert.failures > 0, expert.weight))
     arms = nlargest(ROWS, stats.arms, lambda arm: arm.share)
     return {
-        "task": plan.task,
+        "task": plan.task.name,
         "settings": _scalars(pool) | {"params": dict(pool.params)},
         "stats": _scalars(stats),
         "counts": _scalars(stats.counts),
@@ -50,16 +53,14 @@ def _figures(pool: pb.Pool, points: Sequence[Point]) -> dict[str, Figure]:
     names = [member.name + " (retired)" * member.retired for member in members]
     weights = np.zeros((len(points), len(names)))  # members added later had none
     for row, point in zip(weights, points, strict=True):
-        row[: len(point.weights)] = np.asarray(point.weights)
+        point.write_weights(row)
     x, loss, regret = np.array([(point.resolved, point.loss, point.regret) for point in points]).T
     # Each point's mean loss since the one about a tenth of the events before it.
     earlier = np.maximum(np.searchsorted(x, 0.9 * x, "right") - 1, 0)[1:]
     recent = ((x * loss)[1:] - (x * loss)[earlier]) / np.maximum(x[1:] - x[earlier], 1)
     losses = {"latest tenth of events": np.append(loss[0], recent), "all events": loss}
-    limit: Literal["bound", "certificate"] = "certificate"
-    if points[-1].HasField("bound"):
-        limit = "bound"
-    limits = np.array([getattr(p, limit) if p.HasField(limit) else np.nan for p in points])
+    proven = points[-1].bound is not None
+    limits = np.array([point.bound if proven else point.certificate for point in points], float)
     guarantee = None if np.isnan(limits).all() else limits
     figures = {
         "weights": charts.weights_over_time(x, weights, names, x_title=_X),
@@ -74,16 +75,20 @@ def _figures(pool: pb.Pool, points: Sequence[Point]) -> dict[str, Figure]:
     return figures
 
 
-def event_view(plan: Plan, event: pb.Event) -> dict[str, Any]:
+def event_view(plan: Plan, found: Event) -> dict[str, Any]:
     """For classes and arms, the advice shown is each expert's probability of the one favoured."""
+    event = write(pb.Event(), found)
     served, weights = event.prediction, np.array(event.weights)
     advice = np.array(event.advice)
     classes = dict(zip(served.classes, served.probabilities, strict=False))
     answer = served.values[0] if served.values else served.labels[0]
     option = max(classes, key=classes.__getitem__, default=answer)  # the answer may be "unsure"
-    if options := plan.shape.options:
+    if plan.shape.options:
+        options = found.advice.shape[-1]  # as many as there were then
         # An arm that was retired and added again has two columns, and one of them is zero.
-        advice = advice.reshape(-1, options)[:, plan.option_names == option].sum(axis=1)
+        advice = advice.reshape(-1, options)[:, plan.task.option_names[:options] == option].sum(
+            axis=1
+        )
     experts = [
         {"name": event.experts[row], "advice": advice[row], "weight": weights[row]}
         for row in np.argsort(-abs(weights), stable=True)[:ROWS].tolist()
@@ -91,7 +96,7 @@ def event_view(plan: Plan, event: pb.Event) -> dict[str, Any]:
     outcome = event.WhichOneof("outcome")
     asleep = [name for name, slept in zip(served.experts, served.asleep, strict=True) if slept]
     return _scalars(event) | {
-        "task": plan.task,
+        "task": plan.task.name,
         "answer": answer,
         "option": option,
         "review": any(served.review),

@@ -1,13 +1,13 @@
-"""Running work against one pool until it commits. Blocks, so it runs on a worker thread."""
+"""Running work against one pool until it commits. It blocks."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
 from onlinesvc.engine import upkeep
-from onlinesvc.engine.pool import SPACE, NoPool, Pool
+from onlinesvc.engine.pool import SPACE, NoPool, OtherFormat, Pool
 from onlinesvc.engine.records import CACHE_BYTES, Cache, Records
 from onlinesvc.engine.runner import Runner
 from onlinesvc.errors import Error, Unavailable
@@ -16,13 +16,13 @@ from onlinesvc.store.contract import Conflict, Store, Taken
 T = TypeVar("T")
 _SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
 _ATTEMPTS = 20
+_ALL_CACHES_BYTES = 96 << 20
 
 
 class Transactions:
     """One at a time. A lone server needs one round trip, the commit; others take turns."""
 
     def __init__(self, store: Store, name: str, runner: Runner | None = None) -> None:
-        """Work that only reads needs no `runner`."""
         self._store, self._name, self._space = store, name, SPACE + name
         self._runner = runner
         self._read = partial(store.read, self._space)
@@ -47,6 +47,11 @@ class Transactions:
                 hopeful = False
             except Conflict:
                 self._met_another_server()
+            except OtherFormat:
+                from onlinesvc.engine.migrations import migrate
+
+                migrate(self._store, self._name, self._runner)
+                self.cache = Cache()
             except (NoPool, Unavailable):
                 self.cache = Cache()
                 raise
@@ -57,13 +62,12 @@ class Transactions:
         self._shared_until = time.monotonic() + _SHARED_SECONDS
 
     def _attempt(self, work: Callable[[Pool], T], writes: bool, hopeful: bool) -> T:
-        cache, changes = self.cache, None
+        cache = self.cache
         records = Records(self._read, cache, hopeful)
         try:
             pool = Pool(self._name, records, self._runner)
             result = work(pool)
-            if writes:
-                changes, due = upkeep.close(pool)
+            changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))
             if changes:
                 cache.apply(changes, self._store.commit(self._space, cache.version, changes))
         except Unavailable:
@@ -76,6 +80,15 @@ class Transactions:
             raise
         if not changes:
             records.confirm()
-        if writes:
-            self.due_at = None if due is None else time.monotonic() + due - cache.now()
+        self.due_at = None if due is None else time.monotonic() + due - cache.now()
         return result
+
+
+def trim_caches(pools: Collection[Transactions]) -> None:
+    """Empty the largest until the rest fit. A transaction under way keeps its old one."""
+    cached = sum(pool.cache.size for pool in pools)
+    for pool in sorted(pools, key=lambda pool: -pool.cache.size):
+        if cached <= _ALL_CACHES_BYTES:
+            break
+        cached -= pool.cache.size
+        pool.cache = Cache()

@@ -1,44 +1,32 @@
 """The models that pools share. Each version is a space of its own, named by its content."""
 
-import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 import experts
 from onlinesvc import limits, names
-from onlinesvc.engine import settings
-from onlinesvc.engine.plan import FORMAT, plan_of
-from onlinesvc.engine.pool import SPACE as POOLS
+from onlinesvc.engine.settings import Expert, Settings
+from onlinesvc.engine.tasks import task_of
 from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound, Refused, hint
 from onlinesvc.store.contract import MODELS, Changes, Conflict, Store
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.stored_pb2 import StoredModel
 
-T = TypeVar("T")
+FORMAT = 1  # of a model's space
+
+
+def check_size(data: bytes | bytearray) -> None:
+    if len(data) > limits.MODEL:
+        raise InvalidInput(f"the model is over the limit of {limits.MODEL >> 20} MB")
 
 
 class Library:
-    """Its plain methods block."""
-
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._pushing = asyncio.Semaphore(2)  # each holds a whole model in memory
-        self._clerk = ThreadPoolExecutor(1, "library")
 
-    async def push(self, chunks: AsyncIterator[pb.ModelChunk]) -> pb.Model:
-        async with self._pushing:
-            name, data = "", bytearray()
-            async for chunk in chunks:
-                name = name or chunk.name
-                data += chunk.data
-                if len(data) > limits.MODEL:
-                    raise InvalidInput(f"the model is over the limit of {limits.MODEL >> 20} MB")
-            return await asyncio.to_thread(self._keep, name, bytes(data))
-
-    def _keep(self, name: str, data: bytes) -> pb.Model:
+    def keep(self, name: str, data: bytes) -> pb.Model:
+        check_size(data)
         names.check("name", [name])
         if "@" in name:
             raise InvalidInput('name: "@" is kept for the hash that follows a name')
@@ -113,43 +101,28 @@ class Library:
         except NotFound as error:
             raise experts.ModelError(str(error)) from None
 
-    def delete(self, reference: str) -> None:
+    def only_version(self, reference: str) -> str:
         if "@" not in reference and len(versions := self.models(reference)) > 1:
             listed = ", ".join(version.reference for version in versions)
             raise InvalidInput(f"model: say which version to delete: {listed}")
-        reference = self.describe(reference).reference
-        with self._store.turn(MODELS + reference):
-            for space in filter(lambda space: space.startswith(POOLS), self._store.spaces()):
-                config = self._store.read(space, ["config"]).records[0]
-                if config and reference in plan_of(config).models:
-                    raise Refused(
-                        f"model {names.quoted(reference)} is in use in pool "
-                        f"{names.quoted(space.removeprefix(POOLS))}; retire that expert first"
-                    )
-            self._store.delete(MODELS + reference)
+        return self.describe(reference).reference
 
-    async def enlist(
-        self,
-        members: Sequence[pb.Expert],
-        pool: pb.Pool,
-        commit: Callable[[], Coroutine[Any, Any, T]],
-    ) -> T:
-        """Pin each hosted expert to a version that fits the pool, and commit while none can go."""
-        hosted, loop = [expert for expert in members if expert.model], asyncio.get_running_loop()
-        if not hosted:
-            return await commit()
-
-        def work() -> T:
-            for expert in hosted:
-                settings.host(expert, self.describe(expert.model), pool)
-                try:  # only the model knows how many classes it has by position
-                    experts.load(self.fetch(expert.model), pool.classes)
-                except experts.ModelError as error:
-                    raise InvalidInput(f"expert {names.quoted(expert.name)}: {error}") from None
-            with ExitStack() as turns:
-                for reference in sorted({expert.model for expert in hosted}):
-                    turns.enter_context(self._store.turn(MODELS + reference))
-                    self.describe(reference)
-                return asyncio.run_coroutine_threadsafe(commit(), loop).result()
-
-        return await loop.run_in_executor(self._clerk, work)
+    @contextmanager
+    def enlisting(self, members: Sequence[Expert], pool: Settings) -> Iterator[None]:
+        """Pin each hosted expert to a version that fits the pool. None can go until the end."""
+        hosted = [expert for expert in members if expert.model]
+        for expert in hosted:
+            model, where = self.describe(expert.model), f"expert {names.quoted(expert.name)}"
+            expert.model, expert.learns = model.reference, model.learns
+            expert.detector = model.output == "score"
+            if reason := task_of(pool).refuses_model(model.output, model.classes):
+                raise InvalidInput(f"{where}: model {names.quoted(model.reference)} {reason}")
+            try:  # only the model knows how many classes it has by position
+                experts.load(self.fetch(expert.model), pool.classes)
+            except experts.ModelError as error:
+                raise InvalidInput(f"{where}: {error}") from None
+        with ExitStack() as turns:
+            for reference in sorted({expert.model for expert in hosted}):
+                turns.enter_context(self._store.turn(MODELS + reference))
+                self.describe(reference)
+            yield

@@ -1,0 +1,77 @@
+"""The calls about a store's pools and models as a whole."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from onlinesvc import names
+from onlinesvc.api.library import Library
+from onlinesvc.api.messages import read, write
+from onlinesvc.engine import changing, configuring
+from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.pool import SPACE, NoPool, Pool, creation
+from onlinesvc.engine.runner import Runner
+from onlinesvc.engine.settings import Settings, Update
+from onlinesvc.engine.transactions import Transactions
+from onlinesvc.errors import Refused
+from onlinesvc.store.contract import MODELS, Conflict, Store
+from onlinesvc.v1 import service_pb2 as pb
+
+Commit = Callable[[str, Callable[[Pool], Any]], Any]  # runs work on the named pool
+
+
+class Registry:
+    def __init__(self, store: Store) -> None:
+        self.store, self.library, self.inbox = store, Library(store), store.inbox()
+        self.runner = Runner(self.library.fetch)
+
+    def transactions(self, name: str) -> Transactions:
+        names.check("pool", [name])
+        return Transactions(self.store, name, self.runner)
+
+    def plan(self, name: str) -> Plan:
+        return self.transactions(name).run(lambda pool: pool.plan, writes=False)
+
+    def due_times(self) -> dict[str, float | None]:
+        """Every pool's name, and when it is due."""
+        spaces = self.store.spaces().items()
+        return {space.removeprefix(SPACE): due for space, due in spaces if space.startswith(SPACE)}
+
+    def create(self, request: pb.Pool) -> pb.Pool:
+        asked = read(request, Settings)
+        unpinned = asked.experts
+        if any(expert.model for expert in unpinned):
+            with suppress(NoPool):
+                unpinned = configuring.pin_as_before(asked, self.plan(asked.name).config)
+        with self.library.enlisting(unpinned, asked):
+            config = configuring.configure(asked)
+            while True:
+                with suppress(NoPool):
+                    existing = self.plan(asked.name).config
+                    configuring.check_same(existing, config.settings)
+                    return write(pb.Pool(), existing.settings)
+                with suppress(Conflict):
+                    self.store.commit(SPACE + asked.name, None, creation(config))
+                    return write(pb.Pool(), config.settings)
+
+    def update(self, request: pb.UpdatePoolRequest, commit: Commit) -> pb.Pool:
+        changes = read(request, Update)
+        with self.library.enlisting(changes.add_experts, self.plan(request.pool).settings):
+            return write(pb.Pool(), commit(request.pool, lambda p: changing.update(p, changes)))
+
+    def delete(self, name: str) -> None:
+        names.check("pool", [name])
+        if not self.store.delete(SPACE + name):
+            raise NoPool(name)
+
+    def delete_model(self, reference: str) -> None:
+        reference = self.library.only_version(reference)
+        with self.store.turn(MODELS + reference):
+            for name in self.due_times():
+                with suppress(NoPool):
+                    if reference in self.plan(name).models:
+                        raise Refused(
+                            f"model {names.quoted(reference)} is in use in pool "
+                            f"{names.quoted(name)}; retire that expert first"
+                        )
+            self.store.delete(MODELS + reference)

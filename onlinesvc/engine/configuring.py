@@ -1,0 +1,165 @@
+"""Checking a pool's settings when it is created or changed."""
+
+import secrets
+from copy import deepcopy
+
+from msgspec import structs
+
+from onlinesvc import limits, names
+from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.settings import Arm, Config, Expert, Settings, Update
+from onlinesvc.engine.tasks import task_of
+from onlinesvc.errors import AlreadyExists, InvalidInput
+
+RESTING = 4  # retired experts that stay in the state, for the events that they left pending
+_CHANGEABLE = ("wait", "max_pending", "memory", "deadline", "confidence", "label_budget")
+_DEFAULTS = {"max_pending": 10_000_000, "memory": 1_000_000, "deadline": 1.0}
+
+
+def configure(asked: Settings) -> Config:
+    """A new pool's configuration, with every default written out."""
+    pool = deepcopy(asked)
+    names.check("name", [pool.name])
+    task = task_of(pool)
+    if any(expert.retired for expert in pool.experts) or any(arm.retired for arm in pool.arms):
+        raise InvalidInput("retired: a new pool has no retired experts or arms")
+    _check_prior(pool)
+    task.complete()
+    pool.rule = pool.rule or "auto"
+    pool.loss = task.learner.settings.loss
+    if pool.unanswered_ignore is False:
+        raise InvalidInput("unanswered_ignore: set it to true, or give a value or a label")
+    if pool.unanswered_value is None and pool.unanswered_label is None:
+        pool.unanswered_ignore = True
+    for setting, default in _DEFAULTS.items():
+        if getattr(pool, setting) is None:
+            setattr(pool, setting, default)
+    _check(pool)
+    config = Config(pool, pool, secrets.randbits(64) if pool.seed is None else pool.seed)
+    if (silence := Plan(config).silence) is not None:  # refuses one that is no outcome of this pool
+        pool.unanswered_value, pool.unanswered_label = task.one_shown(silence)
+    return config
+
+
+def check_same(existing: Config, asked: Settings) -> None:
+    """Creating a pool again is fine with its first settings, or its present ones."""
+    present = structs.replace(
+        existing.settings,
+        experts=[expert for expert in existing.settings.experts if not expert.retired],
+        arms=[arm for arm in existing.settings.arms if not arm.retired],
+    )
+    if asked in (existing.original, present):
+        return
+    differ = [
+        field.replace("_ignore", "").replace("_value", "").replace("_label", "")
+        for field in asked.__struct_fields__
+        if getattr(asked, field) != getattr(present, field)
+    ]
+    raise AlreadyExists(
+        f"pool {names.quoted(asked.name)} exists with other settings "
+        f"({', '.join(dict.fromkeys(differ))}): change it, delete it, or use another name"
+    )
+
+
+def pin_as_before(asked: Settings, existing: Config) -> list[Expert]:
+    """When a pool is created again, a model's name means the version that its expert was given.
+
+    Returns the experts that this does not settle.
+    """
+    rest = []
+    for expert in asked.experts:
+        for known in (*existing.original.experts, *existing.settings.experts):
+            versions = known.model, known.model.partition("@")[0]
+            if known.name == expert.name and expert.model in versions:
+                if expert.model:
+                    expert.model, expert.learns = known.model, known.learns
+                    expert.detector = known.detector
+                break
+        else:
+            rest.append(expert)
+    return rest
+
+
+def amend(plan: Plan, update: Update) -> Config:
+    pool, resting = deepcopy(plan.settings), list(plan.config.resting)
+    arms = {arm.name: number for number, arm in enumerate(pool.arms)}
+    for name in update.retire:
+        if name not in plan.experts and name not in arms:
+            kind = "arm" if arms else "expert"
+            raise InvalidInput(
+                f"retire: {names.unknown(kind, name, plan.experts | arms, pool.name)}"
+            )
+        if name in plan.experts and not pool.experts[plan.experts[name]].retired:
+            pool.experts[plan.experts[name]].retired = True
+            resting.append(plan.experts[name])
+        if name in arms:
+            pool.arms[arms[name]].retired = True
+    _add_experts(pool, update.add_experts)
+    if update.add_arms and not arms:
+        raise InvalidInput(f"add_arms: pool {names.quoted(pool.name)} is not a bandit")
+    present = {arm.name for arm in pool.arms if not arm.retired}
+    pool.arms += [Arm(name) for name in update.add_arms if name not in present]
+    for setting in _CHANGEABLE:
+        if (value := getattr(update, setting)) is not None:
+            setattr(pool, setting, value)
+    _check(pool)
+    return structs.replace(plan.config, settings=pool, resting=resting[-RESTING:])
+
+
+def _add_experts(pool: Settings, added: list[Expert]) -> None:
+    if added and not pool.experts:
+        raise InvalidInput("add_experts: only a bandit with the rule exp4 has experts")
+    present = {expert.name: expert for expert in pool.experts if not expert.retired}
+    for expert in added:
+        if expert.prior is not None or expert.retired:
+            raise InvalidInput("add_experts: an expert that joins later has no prior or retired")
+        if (there := present.get(expert.name)) is None:
+            pool.experts.append(expert)
+        elif (there.model, there.detector) != (expert.model, expert.detector):
+            raise AlreadyExists(
+                f"expert {names.quoted(expert.name)} exists, and is another model or kind. Add the "
+                "new one under a new name, so that it earns its weight beside the old"
+            )
+
+
+def _check_prior(pool: Settings) -> None:
+    if any(expert.prior is not None for expert in pool.experts):
+        for expert in pool.experts:
+            if not 1e-100 <= (expert.prior or 0) <= 1e100:
+                raise InvalidInput(
+                    f"prior: expert {names.quoted(expert.name)} needs a positive, finite one"
+                )
+
+
+def _check(pool: Settings) -> None:
+    experts, options = len(pool.experts), len(pool.classes) + len(pool.arms)
+    for what, count, limit in (
+        ("experts", experts, limits.EXPERTS),
+        ("classes or arms", options, limits.OPTIONS),
+        ("experts times classes or arms", experts * options, limits.ADVICE),
+    ):
+        if count > limit:
+            raise InvalidInput(f"{count:,} {what}, retired ones included; the limit is {limit:,}")
+    names.check("experts", [expert.name for expert in pool.experts if not expert.retired])
+    task_of(pool).check()
+    for expert in pool.experts:
+        if expert.detector and len(pool.classes) != 2:
+            raise InvalidInput(
+                f"expert {names.quoted(expert.name)} is a detector, which needs a pool of two "
+                "classes, with the one that it detects second"
+            )
+        if expert.learns and not expert.model:
+            raise InvalidInput(f"learns: expert {names.quoted(expert.name)} is not hosted")
+    if not 0 < (pool.deadline or 0) <= 3600:
+        raise InvalidInput("deadline: give a number of seconds above 0, and at most 3,600")
+    if not 0 <= pool.confidence <= 1 or (pool.confidence and not pool.classes):
+        raise InvalidInput("confidence: give a probability, in a pool of classes")
+    if not (pool.label_budget == 0 or 1e-6 <= pool.label_budget <= 1):
+        raise InvalidInput("label_budget: give a share from 0 to 1, in a pool that is no bandit")
+    if not 0 <= pool.wait <= 1e10:
+        raise InvalidInput(f"wait: give a number of seconds from 0 to 1e10, not {pool.wait}")
+    if not pool.unanswered_ignore and not pool.wait:
+        raise InvalidInput("wait: say after how many seconds silence means `unanswered`")
+    for setting in ("max_pending", "memory"):
+        if not getattr(pool, setting):
+            raise InvalidInput(f"{setting}: must be at least 1")

@@ -1,0 +1,167 @@
+"""Admitting events: serving new ones, learning those of a history, and recognising repeats."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc import names
+from onlinesvc.core import schedule
+from onlinesvc.core.types import Floats, Ints, Served
+from onlinesvc.engine import hashing, review
+from onlinesvc.engine.advising import Advised, advise
+from onlinesvc.engine.batch import Batch, read_batch
+from onlinesvc.engine.feedback import resolve
+from onlinesvc.engine.pages import Entries, Stage, entries
+from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.pool import Pool
+from onlinesvc.engine.requests import Answers, Request
+from onlinesvc.engine.tickets import Tickets, merge
+from onlinesvc.errors import AlreadyExists, Exhausted
+
+
+class Sorted(NamedTuple):
+    """A batch's rows, by what the pool already knows of their ids."""
+
+    new: Ints
+    early: Floats | None  # for each new row, an outcome that came before it, or NaN
+    repeated: Ints
+    places: Ints  # of the repeated rows
+    tickets: Tickets | None  # theirs
+
+
+class History(NamedTuple):
+    """Outcomes that come with their events. Each round is served, and then learned."""
+
+    outcomes: Floats  # NaN for an event that stays pending
+    rounds: Ints
+
+
+def predict(pool: Pool, request: Request) -> Answers:
+    plan = pool.plan
+    batch = read_batch(plan, request)
+    rows = sort_out(pool, batch)
+    pieces = [] if rows.tickets is None else [(rows.repeated, rows.tickets)]
+    if len(rows.new):
+        pieces.append((rows.new, admit(pool, batch.take(rows.new), rows.early)))
+    layout = pool.pages.covering([tickets.layout for _, tickets in pieces])
+    reply = answers(plan, merge(layout, len(batch.ids), pieces))
+    if len(rows.new) and pool.hosted.failed:
+        return reply._replace(failed=[plan.column_names[at] for at in pool.hosted.failed])
+    return reply
+
+
+def answers(plan: Plan, tickets: Tickets) -> Answers:
+    """A reply is made from the tickets alone, so a retry gets the same one."""
+    reply, asked = plan.task.answers(tickets.rows), tickets.rows["asked"]
+    if np.count_nonzero(asked):
+        reply = reply._replace(review=asked > 0)
+    if (asleep := tickets.asked_for_advice & ~tickets.awake()).any():
+        members = tickets.asked_for_advice.any(axis=0)
+        experts = plan.expert_names[tickets.layout.experts][members]
+        reply = reply._replace(experts=experts, asleep=asleep[:, members])
+    return reply
+
+
+def sort_out(pool: Pool, batch: Batch) -> Sorted:
+    places = pool.records.locate(batch.indexed, likely_new=True)
+    if not places.any():
+        return Sorted(np.arange(len(places)), None, places[:0], places[:0], None)
+    new, repeated = np.flatnonzero(places <= 0), np.flatnonzero(places > 0)
+    tickets = early = None
+    if len(repeated):
+        tickets = pool.pages.tickets(places[repeated])
+        for row in repeated[tickets.rows["fingerprint"] != batch.fingerprints[repeated]][:1]:
+            raise AlreadyExists(
+                f"event {names.quoted(batch.ids[row])}: the id is taken by an event with other "
+                "input. Ids are unique in a pool, across keys"
+            )
+    waiting = places[places < 0]
+    if len(waiting):
+        early = np.full(len(new), np.nan)
+        early[places[new] < 0] = pool.pages.ledger(waiting).entries["outcome"]
+        pool.pages.forget(waiting)
+        pool.counts.waiting -= len(waiting)
+    return Sorted(new, early, repeated, places[repeated], tickets)
+
+
+def admit(
+    pool: Pool, batch: Batch, early: Floats | None, history: History | None = None
+) -> Tickets:
+    """Serve new events, and store their tickets."""
+    plan, count = pool.plan, len(batch.ids)
+    ledger, order, lessons = entries(count, Stage.PENDING, pool.now), schedule.serving(count), []
+    if history and (known := ~np.isnan(history.outcomes)).any():
+        ledger["stage"][known], ledger["outcome"] = Stage.RESOLVED, history.outcomes
+        order = schedule.in_rounds(known, history.rounds, open_ended=True)
+        if plan.hosted or plan.detectors:
+            spans = (slice(*ends) for ends in pairwise(order.served.tolist()))
+            lessons = [(rows, history.outcomes[rows]) for rows in spans]
+    learned, staying = order.order, count - len(order.order)
+    _check_room(pool, staying)
+    if keyed := pool.key_states(batch.keys):
+        keyed.admit(pool.counts)
+    advised = advise(pool, batch, lessons)
+    draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
+    outcomes = history.outcomes if history else None
+    run = pool.run(advised.batch.events, order, keyed, draws=draws, outcomes=outcomes)
+    tickets = _issue(pool, advised, run.served)
+    if plan.settings.label_budget:
+        review.ask(plan, pool.head, tickets, ledger["stage"] == Stage.PENDING)
+    places = _file(pool, batch, tickets, ledger)
+    pool.counts.pending += staying
+    if plan.settings.label_budget:
+        pool.asked.append(places[tickets.rows["asked"] > 0])
+    if len(learned):
+        plan.task.note_learned(pool.head, tickets.rows[learned], ledger["outcome"][learned], None)
+        pool.remember(places[learned], pool.pages.ledger(places))
+    if early is not None:
+        answered = ~np.isnan(early) & (ledger["stage"] == Stage.PENDING)
+        if answered.any():
+            resolve(pool, places[answered], early[answered], pool.now)
+    return tickets
+
+
+def _check_room(pool: Pool, staying: int) -> None:
+    unlearned, limit = int(pool.delays.outstanding), pool.plan.max_pending
+    if staying and unlearned + staying > limit:
+        raise Exhausted(
+            f"pool {names.quoted(pool.plan.name)} has {unlearned:,} events pending, and "
+            f"max_pending is {limit:,}. Send their outcomes, raise max_pending, or set a wait so "
+            "that they expire"
+        )
+
+
+def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
+    plan, batch = pool.plan, advised.batch
+    tickets = Tickets.blank(plan.tickets, len(batch.ids))
+    rows, serving = tickets.rows, plan.serving if plan.config.resting else slice(None)
+    rows["fingerprint"] = batch.fingerprints
+    rows["prediction"], rows["parts"] = served.prediction, served.parts
+    rows["advice"], rows["weights"] = batch.events.advice[:, serving], served.weights[:, serving]
+    if batch.events.eligible is not None:
+        rows["eligible"] = np.packbits(batch.events.eligible, axis=1)
+    if advised.inputs is not None:
+        rows["inputs"] = advised.inputs[:, plan.serving[plan.detectors]]
+    if advised.clueless is not None:
+        rows["unsure"] = advised.clueless
+    plan.task.note_served(pool.head, rows)
+    return tickets
+
+
+def _file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
+    """Store new events, and return their places. Features are kept only if they will be used."""
+    span, features = pool.head.tickets, None
+    if batch.features.blocks and (pool.plan.learners or tickets.rows["asked"].any()):
+        features = batch.features
+        pool.head.feature_bytes = max(pool.head.feature_bytes, features.row_bytes(), 1)
+    if span.first == span.next:
+        span.time = pool.now
+    places, used = pool.pages.append(
+        span.next, batch.ids, ledger, tickets.rows, batch.keys, features
+    )
+    pool.records.place(batch.indexed, places)
+    span.next += used
+    pool.head.clock = pool.now
+    pool.counts.predicted += len(places)
+    return places

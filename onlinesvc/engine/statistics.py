@@ -1,0 +1,111 @@
+"""A pool's statistics. Fields are as in service.proto."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc import limits, names
+from onlinesvc.core.types import Floats, Guarantee, Summary
+from onlinesvc.engine.changing import dropped
+from onlinesvc.engine.head import Counts, Failures
+from onlinesvc.engine.pool import Pool
+from onlinesvc.errors import NotFound
+
+
+class ExpertStats(NamedTuple):
+    name: str
+    weight: float
+    count: int  # type: ignore[assignment]
+    loss: float
+    regret: float
+    retired: bool
+    asleep: bool
+    failures: int
+    last_failure: str
+
+
+class ArmStats(NamedTuple):
+    name: str
+    share: float
+    count: int  # type: ignore[assignment]
+    value: float
+    low: float
+    high: float
+    retired: bool
+
+
+class Stats(NamedTuple):
+    counts: Counts
+    loss: float
+    regret: float
+    bound: Guarantee | None
+    certificate: Guarantee | None
+    correction: float
+    experts: list[ExpertStats]
+    arms: list[ArmStats]
+    notes: list[str]
+    coverage: float
+    accuracy: float
+
+
+def stats(pool: Pool, key: str = "") -> Stats:
+    plan, head = pool.plan, pool.head
+    summary = pool.summary(_key_row(pool, key) if key else None)
+    notes = list(summary.notes)
+    if head.counts.asked and plan.silence is None:
+        notes.append("Losses are over the labelled events, which review makes the harder ones.")
+    if (used := pool.delays.outstanding / plan.max_pending) >= 0.8:
+        notes.append(
+            f"Pending events are at {used:.0%} of max_pending, past which predictions are refused. "
+            "Raise it, or set a wait."
+        )
+    return Stats(
+        head.counts,
+        summary.loss,
+        summary.regret,
+        summary.bound,
+        summary.certificate,
+        summary.correction,
+        _experts(pool, summary, bool(key)),
+        _arms(pool, summary),
+        notes,
+        plan.task.coverage(head),
+        head.right / head.answered if head.answered else np.nan,
+    )
+
+
+def _key_row(pool: Pool, key: str) -> Floats:
+    names.check("key", [key], limits.ID)
+    keyed = pool.key_states([key])
+    if keyed is None or keyed.unknown():
+        raise NotFound(f"key: {names.unknown('key', key, {}, pool.plan.name)}")
+    row: Floats = keyed.keys.rows[0]
+    return row
+
+
+def _experts(pool: Pool, summary: Summary, of_key: bool) -> list[ExpertStats]:
+    plan, learned = pool.plan, bool(summary.counts.any())
+    columns = np.column_stack((summary.weights, summary.counts, summary.losses, summary.regrets))
+    figures = {} if of_key else {number: [0.0, *rest] for number, rest in dropped(pool).items()}
+    figures |= zip(plan.columns, columns.tolist(), strict=False)
+    found = []
+    for name, number in plan.experts.items():
+        weight, count, loss, regret = figures.get(number, (0.0, 0, np.nan, 0.0))
+        retired, asleep = plan.settings.experts[number].retired, learned and not count
+        failures = pool.head.failures.get(number) or Failures()
+        figured = weight, round(count), loss, regret
+        found.append(ExpertStats(name, *figured, retired, asleep, failures.count, failures.last))
+    return found
+
+
+def _arms(pool: Pool, summary: Summary) -> list[ArmStats]:
+    if summary.arms is None:
+        return []
+    # A name that was retired and added again means the newer one.
+    arms = {
+        arm.name: ArmStats(arm.name, share, round(count), value, low, high, arm.retired)
+        for arm, (share, count, value, low, high) in zip(
+            pool.plan.settings.arms, summary.arms.tolist(), strict=True
+        )
+    }
+    return list(arms.values())
