@@ -16,7 +16,7 @@ def _plain(value: Any) -> Any:
 
 
 def encode(value: object) -> bytes:
-    return msgpack.encode(value, enc_hook=_plain, order="deterministic")
+    return msgpack.encode(value, enc_hook=_plain)
 
 
 def decode(data: bytes, kind: type[T]) -> T:

@@ -20,7 +20,7 @@ _ROUNDS = (
 _LAST = np.uint64(31)
 
 
-def _mix(words: Words) -> Words:
+def mix(words: Words) -> Words:
     """The output function of SplitMix64 (Steele, Lea and Flood, 2014), in place."""
     for shift, factor in _ROUNDS:
         words ^= words >> shift
@@ -39,7 +39,7 @@ def draws(entropy: int, purpose: str, first: int, count: int) -> Floats:
     """Uniform numbers for a pool's events from number `first` on, however they are batched."""
     words = np.arange(first, first + count, dtype=np.uint64) * _GOLDEN
     words += _salts(purpose, (str(entropy),))
-    uniform: Floats = (_mix(words) >> np.uint64(11)) * 2.0**-53
+    uniform: Floats = (mix(words) >> np.uint64(11)) * 2.0**-53
     return uniform
 
 
@@ -60,6 +60,6 @@ def fingerprints(
         present = np.abs(values) > 0 if options else values == values
     salts = _salts(field, tuple(columns))
     words ^= salts[:, None] + _salts("option", tuple(options)) if options else salts
-    words = _mix(words) * present
+    words = mix(words) * present
     summed: Words = words.reshape(len(words), -1).sum(axis=1)
     return summed

@@ -7,17 +7,18 @@ import numpy as np
 from msgspec import Struct
 
 from onlinesvc import limits, names
-from onlinesvc.core.types import Floats, Ints
+from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.engine.batch import Batch, naming, pick, read_batch
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.feedback import check_outcomes, resolve
+from onlinesvc.engine.hashing import mix
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Outcomes, Request, Status
 from onlinesvc.engine.serving import History, Sorted, admit, sort_out
 from onlinesvc.errors import AlreadyExists, InvalidEvent, InvalidInput, Refused
 
 SOURCE = "source:"
-_SAMPLE = 64  # one row in so many leaves a hash that outlasts `memory`
+_SAMPLE = 64  # two rows in so many leave a hash that outlasts `memory`
 
 
 class Load(NamedTuple):
@@ -98,27 +99,31 @@ def _advance(pool: Pool, load: Load, count: int) -> int:
 
 
 def _refuse_forgotten(pool: Pool, batch: Batch, rows: Sorted) -> None:
-    """Rows beyond `memory` look new. So a sample, and each request's ends, leave hashes."""
-    ids = pick(batch.indexed, rows.new)
+    """Rows beyond `memory` look new, so some rows leave their hash for good.
+
+    Those picked by hash are met in any order, and those picked by count near a load's ends.
+    """
+    ids, at = pick(batch.indexed, rows.new), np.arange(len(rows.new))
     checksums = np.fromiter(map(crc32, map(str.encode, ids)), np.uint64, len(ids))
-    hashes = batch.fingerprints[rows.new] + checksums * np.uint64(0x9E3779B97F4A7C15)
-    lasting = (hashes >> np.uint64(32)) % np.uint64(_SAMPLE) == 0
-    ends = np.union1d(np.flatnonzero(lasting), [0, len(ids) - 1])
-    records = [f"observed:{one:x}" for one in hashes[ends].tolist()]
-    if pool.remembered.span.first:
-        seen = rows.new[ends[np.array(pool.records.get(records), bool)]]
+    hashes = mix(batch.fingerprints[rows.new] + checksums)
+    picked, inward = hashes % np.uint64(_SAMPLE) == 0, np.minimum(at, at[::-1])
+
+    def records(these: Bools) -> list[str]:
+        return [f"observed:{one:x}" for one in hashes[these].tolist()]
+
+    if forgotten := pool.remembered.span.first:
+        looked = picked | (inward < _SAMPLE)
+        seen = rows.new[looked][np.array(list(map(bool, pool.records.get(records(looked)))))]
         # New rows that lead up to the oldest remembered event are taken to be forgotten too.
-        oldest = rows.repeated[
-            np.isin(rows.places, pool.remembered.peek(pool.remembered.span.first, 1))
-        ]
+        oldest = rows.repeated[np.isin(rows.places, pool.remembered.peek(forgotten, 1))]
         for row in (*seen[:1], *np.intersect1d(oldest - 1, rows.new)):
             raise Refused(
                 f"event {names.quoted(batch.ids[row])}: this load reaches back past the pool's "
                 f"memory of {pool.plan.memory:,} events, into rows that it has learned. Send only "
                 "the new rows, or give each load a source and an offset from the start"
             )
-    if len(ids) > 1 or lasting[0] or not pool.head.observed:
-        pool.records.put(dict.fromkeys(records, b"\1"))
+    picked |= ((pool.head.observed + at) % _SAMPLE == 0) | ((inward == 0) & (len(ids) > 1))
+    pool.records.put(dict.fromkeys(records(picked), b"\1"))
     pool.head.observed += len(ids)
 
 

@@ -91,10 +91,14 @@ class Records:
         self.hoped = False
         self.frees_room = False  # so that even a full store takes the commit
 
-    def now(self, afresh: bool = False) -> float:
-        if afresh or self._cache.jumped is not None:
+    def now(self) -> float:
+        if self._cache.jumped is not None:
             self._fetch()
         return self._cache.now()
+
+    def read_clock(self) -> float:
+        """A second opinion on `now`, for steps that cannot be undone."""
+        return self._fetch().now
 
     def confirm(self) -> None:
         """Make sure that the store has vouched for the version during this transaction."""

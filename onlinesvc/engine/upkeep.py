@@ -17,7 +17,7 @@ _FORGET = 50_000  # events in one step
 
 def expire(pool: Pool, inbox: Inbox | None = None) -> None:
     """End the waits that are over, by two readings of the clock."""
-    until, pool.records.frees_room = min(pool.now, pool.records.now(afresh=True)), True
+    until, pool.records.frees_room = min(pool.now, pool.records.read_clock()), True
     # Outcomes still in the stream came in time, so expiry must not overtake them.
     if inbox and (oldest := inbox.backlog(SPACE + pool.plan.name)[1]) is not None:
         until = min(until, oldest)

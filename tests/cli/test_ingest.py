@@ -115,3 +115,12 @@ def test_ids_of_several_columns_are_tuples(client, ingest):
     pool.predict_many(index, [[0]] * 4)
     saved = pd.Series(1.0, index, name="outcome").to_csv(index_label=["shop", "day"])
     assert counts(ingest(saved, "--id", "shop", "--id", "day", "--json")) == {"applied": 4}
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+def test_times_as_ids_join_their_own_file(client, ingest, zone):
+    pool = client.create_pool("p", experts=["a"])
+    days = pd.date_range("2024-03-30", periods=3, tz=zone)
+    pool.predict_many(days, [[0]] * 3)
+    outcomes = pd.Series(1.0, days.tz_convert("UTC") if zone else days, name="outcome")
+    assert counts(ingest(outcomes.to_csv(index_label="id"), "--json")) == {"applied": 3}

@@ -127,7 +127,8 @@ def test_each_key_finds_its_own_best_arm(svc, name):
     assert all(pool.stats(key).weights[key] > 0.9 for key in "ab")
 
 
-def test_an_export_with_default_rewards_can_be_evaluated(svc, name, tmp_path):
+def test_an_export_with_default_rewards_can_be_evaluated(address, name, tmp_path):
+    svc = onlinesvc.connect(address)
     pool = svc.create_pool(name, arms=["a", "b"], unanswered=0, wait=3600, seed=3)
     clicked = [choice.id for choice in pool.choose_many(400) if choice.arm == "a"]
     pool.feedback_many(clicked, [1] * len(clicked))
@@ -136,7 +137,8 @@ def test_an_export_with_default_rewards_can_be_evaluated(svc, name, tmp_path):
     wait_until(lambda: pool.stats().resolved == 400, "the waits to end")
     assert pool.stats().expired == 400 - len(clicked)
     log, run = str(tmp_path / "log.csv"), CliRunner().invoke
-    assert run(main, ["pools", "export", name, log, "--server", svc.address]).exit_code == 0
+    assert run(main, ["pools", "export", name, log, "--server", address]).exit_code == 0
+    svc.close()
     assert (
         (tmp_path / "log.csv")
         .read_text()

@@ -157,14 +157,16 @@ def test_only_the_newest_resolved_events_are_remembered_and_pending_ones_stay(sv
     assert statuses == [Status.WAITING, Status.DUPLICATE, Status.APPLIED]
 
 
-def test_waiting_outcomes_are_dropped_past_their_cap_and_their_time(hedge, monkeypatch):
+def test_waiting_outcomes_are_refused_past_their_cap_and_dropped_past_their_time(
+    hedge, monkeypatch
+):
     monkeypatch.setattr(limits, "WAITING", 128)
-    hedge.feedback_many(range(192), np.zeros(192))
-    stats = hedge.stats()
-    assert stats.waiting <= 128
-    assert stats.waiting + stats.dropped == 192
+    receipts = hedge.feedback_many(range(192), np.zeros(192))
+    assert receipts.statuses == [Status.WAITING] * 128 + [Status.INVALID] * 64
+    assert "128 such outcomes are waiting already" in receipts[191].cause
+    assert (hedge.stats().waiting, hedge.stats().dropped) == (128, 64)
+    hedge.predict(0, [0, 1])
     monkeypatch.setattr(limits, "WAITING_SECONDS", 0.01)
-    hedge.predict(191, [0, 1])
     wait_until(lambda: not hedge.stats().waiting, "the outcomes to be dropped")
     assert (hedge.stats().dropped, hedge.stats().resolved) == (191, 1)
 
@@ -210,13 +212,3 @@ def test_classes_are_advised_by_probabilities_votes_or_names(svc, name):
         pool.feedback(1, "leaves")
 
 
-@pytest.mark.parametrize("pinned", [0, 1])
-def test_an_export_passes_over_what_is_forgotten(svc, name, pinned):
-    pool = svc.create_pool(name, experts=range(1000), memory=10, rule="hedge")
-    pool.predict_many(range(1500), {"0": np.ones(1500)})
-    pool.feedback_many(range(pinned, 1500), np.ones(1500 - pinned))
-    request, calls = pb.ListEventsRequest(pool=name), 1
-    with grpc.insecure_channel(svc.address) as channel:
-        while cursor := OnlineServiceStub(channel).ListEvents(request).next:
-            request.cursor, calls = cursor, calls + 1
-    assert (calls, len(pool.export()["id"])) == (1 + pinned, 10 + pinned)

@@ -14,13 +14,15 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from onlinesvc.engine import lookup, upkeep
-from onlinesvc.engine.feedback import feedback
+from onlinesvc.api.calls import give_feedback as feedback
+from onlinesvc.api.calls import predict
+from onlinesvc.api.messages import read
+from onlinesvc.engine import changing, lookup, statistics, upkeep
+from onlinesvc.engine.configuring import configure
 from onlinesvc.engine.pool import creation
-from onlinesvc.engine.predict import predict
-from onlinesvc.engine.settings import configure
+from onlinesvc.engine.settings import Settings, Update
+from onlinesvc.engine.transactions import Transactions
 from onlinesvc.errors import AlreadyExists, Exhausted
-from onlinesvc.server.transactions import Transactions
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -138,7 +140,7 @@ class Machine(RuleBasedStateMachine):
         pool = pb.Pool(name=self.name, rule="hedge", params={"eta": ETA}, unanswered_value=silence)
         pool.MergeFrom(pb.Pool(wait=WAIT, memory=4, max_pending=8))
         pool.experts.extend([pb.Expert(name="0"), pb.Expert(name="1")])
-        self.store.commit(f"pool:{self.name}", None, creation(configure(pool)))
+        self.store.commit(f"pool:{self.name}", None, creation(configure(read(pool, Settings))))
 
     def teardown(self):
         self.store.store.delete(f"pool:{self.name}")
@@ -177,7 +179,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(server=SERVERS)
     def expire(self, server):
-        self.servers[server].run(lambda pool: upkeep.expire(pool, pool.now))
+        self.servers[server].run(upkeep.expire)
         self.model.expire()
 
     @rule(server=SERVERS)
@@ -194,13 +196,13 @@ class Machine(RuleBasedStateMachine):
             model.head_start.append(np.log(np.exp(ETA * np.array(model.regrets)).mean()) / ETA)
             model.regrets.append(0.0)
             model.serving.append(True)
-        self.servers[server].run(lambda pool: pool.update(request))
+        self.servers[server].run(lambda pool: changing.update(pool, read(request, Update)))
         model.forget()
 
     @invariant()
     def agrees(self):
         stats, log = Transactions(self.store, self.name).run(
-            lambda pool: (lookup.stats(pool), lookup.list_events(pool, 0)), writes=False
+            lambda pool: (statistics.stats(pool), lookup.list_events(pool, 0)), writes=False
         )
         model, stages = self.model, Counter(e["stage"] for e in self.model.events.values())
         for count in ("predicted", "resolved", "expired"):

@@ -5,24 +5,27 @@ import lzma
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import onlinesvc
 from experts.loading import KINDS
 from onlinesvc import limits
-from onlinesvc.engine.plan import FORMAT
 from onlinesvc.store.archive import Archive
 from onlinesvc.store.urls import open_store
 from tests.format.script import carry_on
 from tests.redis_servers import RedisServer
 from tests.servers import ThreadServer
 
+# Pools under `auto` for numbers, and under self-tuned Hedge, which tunes at each event.
+CHANGED_SINCE_V1 = {"numbers-auto", "absolute", "percentage", "pinball:0.9", "held"}
+CHANGED_SINCE_V1 |= {"numbers-hedge", "classes-hedge"}
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+
+@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("v*")), ids=lambda f: f.name)
 @pytest.mark.parametrize("file", ["pools.db", "dump.rdb", "backup"])
-def test_stored_pools_carry_on_as_they_did(version, file, tmp_path, monkeypatch):
+def test_stored_pools_carry_on_as_they_did(folder, file, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "WAITING_SECONDS", 1e10)  # the waiting outcomes are old by now
-    folder = Path(__file__).parent / f"v{version}"
     (tmp_path / file).write_bytes(lzma.decompress((folder / f"{file}.xz").read_bytes()))
     url = f"sqlite:///{tmp_path}/pools.db"
     with ExitStack() as stack:
@@ -35,4 +38,12 @@ def test_stored_pools_carry_on_as_they_did(version, file, tmp_path, monkeypatch)
         kinds, answers = {model.kind for model in svc.list_models()}, carry_on(svc)
     assert kinds == {"lightgbm", "xgboost", "sklearn", "boosted", "river", "faces"} <= KINDS.keys()
     expected = json.loads((folder / "answers.json").read_text())
-    assert answers == {name: pytest.approx(found, abs=1e-6) for name, found in expected.items()}
+    assert answers.keys() == expected.keys()
+    for name, found in expected.items():
+        if folder.name == "v1" and name in CHANGED_SINCE_V1:
+            # Retries, receipts and counts are exact. New predictions stay near the old rule's.
+            exact = [*range(7), 11, 12]
+            assert np.take(answers[name], exact) == pytest.approx(np.take(found, exact), abs=1e-12)
+            assert answers[name][7:11] == pytest.approx(found[7:11], abs=0.1), name
+        else:
+            assert answers[name] == pytest.approx(found, abs=1e-6), name

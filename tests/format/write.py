@@ -18,7 +18,7 @@ import experts
 import onlinesvc
 from experts.boosting import AlternatingTree
 from onlinesvc.core.catalog import rule_names
-from onlinesvc.engine.plan import FORMAT
+from onlinesvc.engine.pool import FORMAT
 from onlinesvc.store import archive
 from onlinesvc.store.urls import open_store
 from tests.format.script import ARMS, CLASSES, carry_on, events, serve

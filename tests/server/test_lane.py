@@ -39,7 +39,7 @@ def in_a_loop(test):
 
 
 async def create(pools, name, **settings):
-    await pools.create(pb.Pool(name=name, experts=[pb.Expert(name="a")], **settings))
+    pools.registry.create(pb.Pool(name=name, experts=[pb.Expert(name="a")], **settings))
 
 
 def predict(pools, name, id_, advice=1.0, size=0, expert="a"):
@@ -105,7 +105,7 @@ def test_bad_requests_fail_alone_and_the_rest_get_their_own_answers(shared_store
             else:
                 assert isinstance(result, AlreadyExists if kind == "taken" else InvalidInput)
         assert await pools.read("mixed", lambda p: p.counts.predicted) == 1 + kinds.count("good")
-        await pools.delete("mixed")
+        pools.registry.delete("mixed")
 
     with closing(open_store(shared_store)) as store:
         in_a_loop(test)(Pools(store))
@@ -158,7 +158,7 @@ async def test_unknown_and_deleted_pools_leave_nothing_behind(pools):
     assert not pools._lanes
     await create(pools, "p", wait=1e6)
     await predict(pools, "p", "e")
-    await pools.delete("p")
+    pools.registry.delete("p")
     await pools.survey()
     assert not (pools._lanes)
     assert not (pools._alarms)

@@ -3,9 +3,9 @@
 Littlestone and Warmuth (1994), "The weighted majority algorithm". Halving is its limit at 0.
 
 >>> import onlinesvc
->>> votes = {"a": ["up", "up"], "b": ["down", "down"], "outcome": ["up", "up"]}
->>> onlinesvc.replay(votes, rule="weighted-majority").summary.weights
-array([0.8, 0.2])
+>>> votes = {"a": ["up", "up", "up"], "b": ["down"] * 3, "outcome": ["up", "up", "down"]}
+>>> onlinesvc.replay(votes, rule="weighted-majority").summary.weights.round(3)
+array([0.667, 0.333])
 >>> onlinesvc.replay(votes, rule="halving").summary.weights
 array([1., 0.])
 """

@@ -6,7 +6,7 @@ the largest squared regret stands in for the paper's 1, which frees the rule fro
 >>> import onlinesvc
 >>> history = {"a": [10, 10, 10], "b": [20, 20, 20], "outcome": [12, 12, 12]}
 >>> onlinesvc.replay(history, rule="ml-poly").predictions.round(2)
-array([15.  , 10.  , 11.76])
+array([15.  , 10.  , 11.69])
 """
 
 from typing import NamedTuple

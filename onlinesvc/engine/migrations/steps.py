@@ -8,7 +8,7 @@ the pool is not served.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -47,6 +47,12 @@ class Progress(Struct):
 
 
 def migrate(store: Store, name: str, runner: Runner | None) -> None:
+    """It may return early, if another server has taken over."""
+    with suppress(Conflict), store.turn(SPACE + name, renew=True):
+        _migrate(store, name, runner)
+
+
+def _migrate(store: Store, name: str, runner: Runner | None) -> None:
     space = SPACE + name
     commit = partial(_commit, store, space)
     commit(partial(_begin, name))
@@ -68,18 +74,10 @@ def migrate(store: Store, name: str, runner: Runner | None) -> None:
 
 def _commit(store: Store, space: str, work: Callable[[Records], float | None]) -> bool:
     """Returns whether the migration is still under way. `work` returns when the pool is due."""
-    contended = False
-    while True:
-        cache = Cache()
-        records = Records(partial(store.read, space), cache)
-        try:
-            with store.turn(space, renew=True) if contended else nullcontext():
-                due = work(records)
-                if changes := records.changes(due):
-                    store.commit(space, cache.version, changes)
-                return bool(records.one(_PROGRESS))
-        except Conflict:
-            contended = True
+    records = Records(partial(store.read, space), cache := Cache())
+    if changes := records.changes(work(records)):
+        store.commit(space, cache.version, changes)
+    return bool(records.one(_PROGRESS))
 
 
 def _begin(name: str, records: Records) -> None:

@@ -30,8 +30,8 @@ def test_a_batch_touches_only_the_state_of_its_own_keys(svc, shared_store, name)
     pool = svc.create_pool(name, experts=["a", "b"])
     teach(pool, 3)
     store = open_store(shared_store)
-    before = store.read(f"pool:{name}", ["k:north", "k:south"]).records
+    before = store.read(f"pool:{name}", ["key:north", "key:south"]).records
     pool.observe(["x"], [[5, 6]], [5], keys=["north"])
-    after = store.read(f"pool:{name}", ["k:north", "k:south"]).records
+    after = store.read(f"pool:{name}", ["key:north", "key:south"]).records
     store.close()
     assert [old == new for old, new in zip(before, after, strict=True)] == [False, True]
