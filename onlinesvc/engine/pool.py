@@ -70,7 +70,10 @@ class Pool:
         self.remembered = Queue(records, "r", self.head.remembered)
         self.asked = Queue(records, "q", self.head.asked)
         self.now = records.now()
-        if self.now < (earliest := self.head.clock - CLOCK_JUMP) and records.read_clock() < earliest:
+        if (
+            self.now < (earliest := self.head.clock - CLOCK_JUMP)
+            and records.read_clock() < earliest
+        ):
             self._turn_back()
         self.now = max(self.now, self.head.clock)
 

@@ -3,14 +3,11 @@
 import itertools
 import math
 
-import grpc
 import numpy as np
 import pytest
 
 import onlinesvc
 from onlinesvc import Status, limits
-from onlinesvc.v1 import service_pb2 as pb
-from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
 from tests.redis_servers import wait_until
 
 
@@ -210,5 +207,3 @@ def test_classes_are_advised_by_probabilities_votes_or_names(svc, name):
     assert pool.stats().weights["a"] == pytest.approx(1)
     with pytest.raises(onlinesvc.InvalidInput, match='did you mean "leave"'):
         pool.feedback(1, "leaves")
-
-

@@ -107,6 +107,15 @@ def test_xgboosts_number_for_a_gap_is_stated_for_a_file_and_kept_from_an_object(
             assert_allclose(pool.predict_many(None, features=X).values, model.predict(X))
 
 
+def test_the_empty_text_reaches_a_model_apart_from_a_gap(address):
+    frame = pd.DataFrame({"plan": pd.Categorical(["", None, "gold"] * 100)})
+    model = LGBMRegressor(**SMALL, verbose=-1).fit(frame, [20, 1, 5] * 100)
+    with onlinesvc.connect(address) as svc:
+        pool = svc.create_pool("p", experts={"m": svc.push_model(model)})
+        assert_allclose(pool.predict_many(None, features=frame).values, model.predict(frame))
+        assert_allclose(pool.predict("e", features={"plan": ""}).value, model.predict(frame)[0])
+
+
 def test_a_dump_for_people_to_read_is_refused_by_its_name(tmp_path):
     lightgbm = LGBMRegressor(**SMALL, verbose=-1).fit(X, ENCODED).booster_
     for indent in (None, 2):
