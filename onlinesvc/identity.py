@@ -41,8 +41,6 @@ def text(value: object) -> str:
         if abs(value) > _EXACT:
             raise InvalidInput(f"{value} is a float too large to be exact; give it as text")
         return str(int(value))
-    if type(value) is tuple:
-        return _spelling(str(value))
     return value.decode() if isinstance(value, bytes) else str(value)
 
 

@@ -121,7 +121,7 @@ def test_an_item_of_a_tuple_counts_as_it_would_alone(items):
 @given(WORDS, st.integers(0, 99), DAYS)
 def test_a_row_of_an_index_is_the_tuple_of_its_values(word, number, day):
     index = pd.MultiIndex.from_arrays([[word], [float(number)], pd.to_datetime([day])])
-    assert texts(index) == [text(index[0])] == [text((word, number, day))]
+    assert canonical(texts(index)) == [spelling(index[0])] == [spelling((word, number, day))]
 
 
 def text_in_0_1_0(value):
@@ -140,7 +140,7 @@ def text_in_0_1_0(value):
 def test_what_0_1_0_stored_is_found_again(value):
     stored = text_in_0_1_0(value)
     assert canonical([stored]) == canonical([text(value)])
-    assert spelled_as([stored], [text(value)]) == [stored]
+    assert text(value) == stored  # or creating a pool again would give it other classes or arms
 
 
 PIECES = [*"0179.:-+eTZ(),' \\\n\0", "2024-01-02", "00:00", ":00", ".000", "true", ", ", " days "]
