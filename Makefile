@@ -6,6 +6,7 @@ export PATH := $(PATH):/usr/sbin
 .PHONY: install run test check bench stubs constraints
 
 install: .venv/installed
+	@$(BIN)/onlinesvc compile
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "onlinesvc needs Python 3.11 or later: make PYTHON=...")'
@@ -21,9 +22,10 @@ install: .venv/installed
 run: install
 	$(BIN)/onlinesvc serve --demo
 
-test: check
+test: check install
 	@scripts/need redis-server haproxy openssl openmp ps chromium chromedriver
 	$(BIN)/pytest -q -n auto
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto -m "not long" tests/core
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -31,7 +33,7 @@ check: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev .venv/installed-bench
+bench: install .venv/installed-dev .venv/installed-bench
 	@scripts/need redis-server openmp ps chromium chromedriver
 	$(BIN)/python -m benchmarks $(ONLY)
 

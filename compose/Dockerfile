@@ -7,7 +7,8 @@ WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/onlinesvc \
     && pip --python /opt/onlinesvc/bin/python install --no-cache-dir \
-        -c constraints.txt ".${EXTRAS:+[$EXTRAS]}"
+        -c constraints.txt ".${EXTRAS:+[$EXTRAS]}" \
+    && /opt/onlinesvc/bin/onlinesvc compile
 
 FROM base
 ARG EXTRAS=""
@@ -19,7 +20,9 @@ RUN case "$EXTRAS" in *lightgbm*) \
     esac \
     && install -d -o 10001 -g 10001 /data
 COPY --from=build /opt/onlinesvc /opt/onlinesvc
+# On another kind of processor than the image was built on, the rules compile again, into this cache.
 ENV PATH="/opt/onlinesvc/bin:$PATH" \
+    XDG_CACHE_HOME=/data/.cache \
     ONLINESVC_LISTEN=0.0.0.0:50051 \
     ONLINESVC_HTTP=0.0.0.0:8051
 USER 10001:10001

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from onlinesvc.cli.backup import backup, restore
+from onlinesvc.cli.compile import compile_rules
 from onlinesvc.cli.demo import demo
 from onlinesvc.cli.evaluate import evaluate
 from onlinesvc.cli.ingest import ingest
@@ -34,3 +35,4 @@ def main() -> None:
 
 for command in (serve, demo, pools, models, replay, ingest, evaluate, train, backup, restore):
     main.add_command(command)
+main.add_command(compile_rules)

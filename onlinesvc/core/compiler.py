@@ -117,7 +117,7 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         if found := self._load(context):
             rtsys.initialize(context)
             return CompileResult._rebuild(context, *found)
-        log.info("compiling %s, once for this installation", self._name)
+        log.warning("Compiling %s, once for this installation; it takes some seconds", self._name)
         return None
 
     def _load(self, context: Any) -> Any:

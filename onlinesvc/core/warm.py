@@ -25,6 +25,7 @@ def warm() -> None:
 
 
 if __name__ == "__main__":
+    logging.disable()  # whoever started this has said so
     for one in compiled_parts():
         if one.name in sys.argv[1:]:
             one.prepare()

@@ -76,6 +76,9 @@ def test_the_stack_keeps_serving_while_a_server_is_stopped_killed_or_frozen(tmp_
         stack.up("proxy")
         client = stack.enter_context(onlinesvc.connect(stack.grpc, timeout=60))
         pool = client.create_pool("load", experts=["a", "b"])
+        for server in SERVERS:
+            pages = f"http://{stack.address(server, 8051)}"
+            wait_until(lambda pages=pages: scrape(pages)["pools",], "both to have seen the pool")
         running = thread.submit(traffic, pool)
         try:
             for number in (signal.SIGTERM, signal.SIGKILL):

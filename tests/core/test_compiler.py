@@ -14,11 +14,11 @@ import pytest
 import onlinesvc
 from onlinesvc.core import elementary
 
+pytestmark = pytest.mark.long
 PROGRAM = """
-import logging, numpy
+import numpy
 from onlinesvc.core.losses import loss_values
 from onlinesvc.core.types import Settings
-logging.basicConfig(level="INFO")
 print(loss_values(Settings("classification"), numpy.array([[0.5, 0.5]]), numpy.zeros(1))[0])
 """
 
@@ -37,7 +37,7 @@ def run(folder, program=PROGRAM):
     command = [sys.executable, "-c", program]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return float(done.stdout), "compiling" in done.stderr
+    return float(done.stdout), "Compiling" in done.stderr
 
 
 def test_code_is_compiled_once_and_again_after_an_edit_to_another_file(installed):

@@ -9,7 +9,7 @@ import pytest
 
 import onlinesvc
 from onlinesvc import Status
-from onlinesvc.server.transactions import Transactions
+from onlinesvc.engine.transactions import Transactions
 from onlinesvc.store import turns
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1 import service_pb2 as pb

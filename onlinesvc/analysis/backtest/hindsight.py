@@ -4,7 +4,6 @@ Where experts are absent, a mix shares their weight among the rest in proportion
 """
 
 import numpy as np
-from scipy.optimize import minimize, nnls
 
 from onlinesvc.core.losses import BRIER, SQUARE, losses_and_gradients, make_loss, smooth
 from onlinesvc.core.types import Floats, Settings
@@ -71,16 +70,16 @@ class Mixer:
         sizes = np.sqrt(gram.diagonal())
         if not sizes.all():
             return (sizes == 0) / (sizes == 0).sum()  # type: ignore[no-any-return]
-        values, vectors = np.linalg.eigh(gram / np.outer(sizes, sizes))
-        root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
         # The loss is homogeneous, so a soft demand on the sum changes only the solution's scale.
         scales = sizes.min() / sizes
-        wanted = np.append(np.zeros(experts), 1)
-        weights = nnls(np.vstack([root, scales]), wanted, maxiter=50 * experts)[0] * scales
+        form = gram / np.outer(sizes, sizes) + np.outer(scales, scales) + 1e-13 * np.eye(experts)
+        weights = _nonnegative_minimum(form, scales) * scales
         return weights / weights.sum()  # type: ignore[no-any-return]
 
     def _search(self, start: Floats, units: Floats) -> Floats:
         """L-BFGS on the roots of the weights. Zero-one loss has no slope: Brier stands in."""
+        from scipy.optimize import minimize  # it takes as long to import as a small replay to run
+
         loss = smooth(self._loss)
         scale = losses_and_gradients(loss, self._mix(start)[0], self._outcomes)[0].sum() or 1.0
 
@@ -104,3 +103,25 @@ class Mixer:
             options={"maxfun": calls, "ftol": 1e-10, "gtol": 1e-9, "maxcor": 30},
         )
         return units * (found.x**2 + 1e-30)  # type: ignore[no-any-return]
+
+
+def _nonnegative_minimum(form: Floats, pull: Floats) -> Floats:
+    """The x >= 0 with the least x'Ax/2 - b'x, by Lawson and Hanson's active sets.
+
+    The set may double at each step, so that many experts take few steps.
+    """
+    x = np.zeros(len(pull))
+    for _ in range(10 * len(pull)):
+        descent = np.where(x > 0, 0, (pull - form @ x) / pull)
+        steepest = np.argsort(-descent)[: 1 + np.count_nonzero(x)]
+        free = np.union1d(np.flatnonzero(x), steepest[descent[steepest] > 1e-10])
+        before = x.copy()
+        while ((aim := np.linalg.solve(form[np.ix_(free, free)], pull[free])) < 0).any():
+            reach = np.divide(x[free], x[free] - aim, out=np.ones_like(aim), where=aim < 0)
+            x[free] += reach.min() * (aim - x[free])
+            x[free[reach == reach.min()]] = 0
+            free = free[reach > reach.min()]
+        x[free] = aim
+        if (x == before).all():
+            break
+    return x

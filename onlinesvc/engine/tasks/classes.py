@@ -33,8 +33,10 @@ class Classes(Options):
         if output == "number":
             return f"gives {output!r}, and the pool has classes"
         if output != "score" and np.isnan(self.numbered(classes)).any():
+            bare = list(classes) == [str(label) for label in range(len(classes))]
             return (
                 f"has the classes {list(classes[:20])}, and the pool {self.settings.classes[:20]}"
+                + ". Say what they stand for: push it with classes=[...] or --classes" * bare
             )
         return ""
 

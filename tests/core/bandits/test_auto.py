@@ -22,7 +22,10 @@ def test_it_follows_a_change(before, after, size):
     assert "Rewards changed" in game.summary().notes[-1]
 
 
-@pytest.mark.parametrize(("arms", "rate", "size"), [(2, 0.5, 200), (100, 0.03, 10_000)])
+@pytest.mark.parametrize(
+    ("arms", "rate", "size"),
+    [(2, 0.5, 200), pytest.param(100, 0.03, 10_000, marks=pytest.mark.long)],
+)
 def test_steady_rewards_are_not_taken_for_a_change(arms, rate, size):
     game = Game("auto", arms)
     game.play(np.full(arms, rate), 200, size)
