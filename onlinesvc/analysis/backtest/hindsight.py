@@ -108,20 +108,21 @@ class Mixer:
 def _nonnegative_minimum(form: Floats, pull: Floats) -> Floats:
     """The x >= 0 with the least x'Ax/2 - b'x, by Lawson and Hanson's active sets.
 
-    The set may double at each step, so that many experts take few steps.
+    More join at once for as long as few have to leave, so that many experts take few steps.
     """
-    x = np.zeros(len(pull))
+    x, joining = np.zeros(len(pull)), 1
     for _ in range(10 * len(pull)):
         descent = np.where(x > 0, 0, (pull - form @ x) / pull)
-        steepest = np.argsort(-descent)[: 1 + np.count_nonzero(x)]
+        steepest = np.argsort(-descent)[:joining]
         free = np.union1d(np.flatnonzero(x), steepest[descent[steepest] > 1e-10])
-        before = x.copy()
+        before, tried = x.copy(), len(free)
         while ((aim := np.linalg.solve(form[np.ix_(free, free)], pull[free])) < 0).any():
             reach = np.divide(x[free], x[free] - aim, out=np.ones_like(aim), where=aim < 0)
             x[free] += reach.min() * (aim - x[free])
             x[free[reach == reach.min()]] = 0
             free = free[reach > reach.min()]
         x[free] = aim
+        joining = 2 * joining if tried - len(free) <= joining // 4 else max(joining // 2, 1)
         if (x == before).all():
             break
     return x
