@@ -8,7 +8,7 @@ from onlinesvc.core.losses import Loss
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import dot
 
-SCRATCH = 4  # rows of `Event.scratch`
+SCRATCH = 5  # rows of `Event.scratch`
 
 
 class Event(NamedTuple):

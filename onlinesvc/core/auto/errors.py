@@ -1,0 +1,52 @@
+"""A series' recent errors: how large they are, and which way they lean."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc.core.auto.means import VALUE, WEIGHT, average
+from onlinesvc.core.compiler import jitable
+from onlinesvc.core.forms import scalar
+from onlinesvc.core.types import Floats
+from onlinesvc.core.vectors import clip
+
+SIZE_SPAN = 8  # events: few, since the size of errors follows seasons and waves
+BIAS_SPAN = 24.0  # events: its noise then adds 2% to the squared error
+GROWTH = 5.0  # the most scales that one error counts for: only errors that recur are believed
+BLOCK = 6  # events: so many small errors in a row are hardly ever chance
+
+
+class Errors(NamedTuple):
+    events: Floats
+    size: Floats  # fading mean absolute error
+    peaks: Floats  # (2,): the largest error in this block of events, and in the one before
+    bias: Floats  # a mean of residuals
+    last: Floats  # the latest residual
+
+
+def start() -> Errors:
+    return Errors(scalar(), scalar(), np.zeros(2), np.zeros(2), scalar())
+
+
+@jitable
+def measure(errors: Errors, error: float, scale: float) -> None:
+    """Learn an absolute error. What a burst of bad data left behind goes once it is over."""
+    errors.events[0] += 1
+    events, size = errors.events[0], errors.size
+    size[0] += (min(error, GROWTH * scale) - size[0]) / min(events, SIZE_SPAN)
+    if events == 1:  # nothing came before to cap it, so the next error must
+        return
+    if int(events) % BLOCK == 0:
+        errors.peaks[1], errors.peaks[0] = errors.peaks[0], 0.0
+    errors.peaks[0] = max(errors.peaks[0], error)
+    peak = max(errors.peaks[0], errors.peaks[1])
+    if size[0] > 2 * peak:
+        errors.bias[WEIGHT] *= (2 * peak / size[0]) ** 3
+        errors.bias[VALUE] = clip(errors.bias[VALUE], peak)
+        size[0], errors.last[0] = 2 * peak, clip(errors.last[0], peak)
+
+
+@jitable
+def follow(errors: Errors, residual: float, weight: float) -> None:
+    average(errors.bias, residual, weight, BIAS_SPAN)
+    errors.last[0] += weight * (residual - errors.last[0])

@@ -1,0 +1,51 @@
+"""The weighted median, by bisection: a few passes that do not branch, and nothing is sorted."""
+
+import math
+
+from onlinesvc.core.compiler import jitable, reduction
+from onlinesvc.core.elementary import larger
+from onlinesvc.core.types import Floats
+
+EVEN = 1e-9  # two halves whose weights differ by less than this share are equal
+
+
+@jitable
+def middle(values: Floats, weights: Floats) -> tuple[float, float]:
+    """The value with less than half of the weight on either side, twice; or the two middle ones.
+
+    >>> import numpy as np
+    >>> [float(value) for value in middle(np.array([9.0, 1, 4, 2]), np.ones(4))]
+    [2.0, 4.0]
+    """
+    low, high, mass = _extent(values, weights)
+    while low < high:
+        cut = (low + high) / 2
+        under, over, below = _split(values, weights, cut if cut < high else low)
+        if abs(2 * below - mass) <= EVEN * mass:
+            return under, over
+        low, high = (low, under) if 2 * below > mass else (over, high)
+    return low, high
+
+
+@reduction
+def _extent(values: Floats, weights: Floats) -> tuple[float, float, float]:
+    """The smallest and the largest value with any weight, and the total weight."""
+    depth, high, mass = -math.inf, -math.inf, 0.0
+    for i in range(len(values)):
+        value, weight = values[i], weights[i]
+        depth = larger(-value if weight > 0 else -math.inf, depth)
+        high = larger(value if weight > 0 else -math.inf, high)
+        mass += weight
+    return -depth, high, mass
+
+
+@reduction
+def _split(values: Floats, weights: Floats, cut: float) -> tuple[float, float, float]:
+    """The largest value up to the cut, the smallest above it, and the weight up to it."""
+    under, over, below = -math.inf, -math.inf, 0.0
+    for i in range(len(values)):
+        value, weight = values[i], weights[i]
+        under = larger(value if (weight > 0) & (value <= cut) else -math.inf, under)
+        over = larger(-value if (weight > 0) & (value > cut) else -math.inf, over)
+        below += weight if value <= cut else 0.0
+    return under, -over, below

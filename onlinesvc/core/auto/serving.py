@@ -1,0 +1,144 @@
+"""How `auto` predicts a number."""
+
+import math
+
+from onlinesvc.core.auto import outliers
+from onlinesvc.core.auto.experts import CLIP, poly_weights, score_factors
+from onlinesvc.core.auto.means import VALUE
+from onlinesvc.core.auto.median import middle
+from onlinesvc.core.auto.state import (
+    BIAS,
+    CENTRE,
+    CLOCK,
+    DRIFT,
+    EXACT,
+    FITTED,
+    LAST,
+    LEADERS,
+    MEAN,
+    OWN,
+    POOLED,
+    SCALE,
+    SHIFT,
+    Pool,
+    Series,
+)
+from onlinesvc.core.compiler import jitable, reduction
+from onlinesvc.core.losses import PERCENTAGE
+from onlinesvc.core.method import Answer, Event
+from onlinesvc.core.types import Floats
+from onlinesvc.core.vectors import add, assign, clip, dot, normalise
+
+# A series starts to go its own way once that saves this share of the loss, which luck seldom does,
+# and has gone all the way at the second.
+PARTING, APART = 0.15, 0.5
+PATIENCE = 8.0  # added to its summed loss, so that a few events prove nothing
+
+
+@jitable
+def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) -> None:
+    series, parts, weights = key if keyed else pool.series, answer.parts, answer.weights
+    advice = event.advice[0]
+    centre, scale, unit = _blends(pool, series, event)
+    for blend in range(LEADERS + 1):
+        parts[blend] = dot(normalise(event.scratch[blend]), advice)
+    parts[SCALE], parts[CLOCK] = scale, pool.events[0]
+    parts[DRIFT], parts[BIAS], parts[LAST] = _residuals(pool, series, unit / max(scale, EXACT))
+
+    _combine(pool.ridge.coefficients, event.scratch, weights)
+    fitted, alone = _corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
+    parts[SHIFT] = scale * fitted
+    parts[FITTED] = dot(weights, advice) + parts[SHIFT]
+    share = _independence(series)
+    if share:
+        add(weights, weights, -share)
+        add(weights, event.scratch[OWN], share)
+    if pool.events[0] == 0:
+        assign(weights, event.awake_prior)
+        normalise(weights)
+    elif scale > EXACT:
+        outliers.follow(pool.credit, event, centre, scale, weights)
+
+    blended = dot(weights, advice)
+    floor = -math.inf if series.negative[0] else min(blended, 0.0)
+    answer.prediction[0] = max(blended + scale * (fitted + share * (alone - fitted)), floor)
+
+
+def correction(pool: Pool, key: Series | None) -> float:
+    """When all experts agree. Under percentage loss, as a share of their advice."""
+    series = pool.series if key is None else key
+    scale = series.errors.size[0]
+    fitted, alone = _corrections(pool, *_residuals(pool, series, 1 / max(scale, EXACT)))
+    return float(scale * (fitted + _independence(series) * (alone - fitted)))
+
+
+@reduction
+def _blends(pool: Pool, series: Series, event: Event) -> tuple[float, float, float]:
+    """Write each blend's weights in its row of the scratch, not normalised.
+
+    Return the centre, the scale, and the unit of the series' errors.
+    """
+    advice, rows = event.advice[0], event.scratch
+    prior, central, factors, distances = rows[MEAN], rows[CENTRE], rows[LEADERS], rows[OWN]
+    score_factors(pool.scores, series.scores, factors)
+    for i in range(len(advice)):
+        central[i] = event.awake_prior[i] * factors[i]
+    low, high = middle(advice, central)
+    centre = (low + high) / 2
+    for i in range(len(advice)):
+        distances[i] = abs(advice[i] - centre)
+    near, far = middle(distances, central)
+    # Experts who disagree warn of a large error before any outcome does.
+    unit, spread = abs(centre) if event.loss.kind == PERCENTAGE else 1.0, (near + far) / 2
+    scale = math.sqrt((unit * series.errors.size[0]) ** 2 + spread * spread / 2)
+
+    fence, lower, upper = max(outliers.FENCE * scale, high - low), 0.0, 0.0
+    for i in range(len(advice)):
+        given, weight = event.awake_prior[i], central[i]
+        prior[i] = given if distances[i] <= fence else 0.0
+        lower += weight if advice[i] == low else 0.0
+        upper += weight if advice[i] == high else 0.0
+    for i in range(len(advice)):
+        central[i] *= (upper if advice[i] == low else 0.0) + (lower if advice[i] == high else 0.0)
+        factors[i] = prior[i] * factors[i] ** 8
+    poly_weights(pool.regrets, prior, rows[POOLED])
+    poly_weights(series.regrets, prior, rows[OWN])
+    return centre, scale, unit
+
+
+@jitable
+def _combine(coefficients: Floats, blends: Floats, weights: Floats) -> None:
+    """The regression's blend, with no weight below 0: it never leaves the range of the advice."""
+    centre, pooled, own, leaders = (
+        coefficients[0],
+        coefficients[1],
+        coefficients[2],
+        coefficients[3],
+    )
+    for i in range(len(weights)):
+        mean = blends[MEAN, i]
+        weight = mean + centre * (blends[CENTRE, i] - mean) + pooled * (blends[POOLED, i] - mean)
+        weight += own * (blends[OWN, i] - blends[POOLED, i]) + leaders * (blends[LEADERS, i] - mean)
+        weights[i] = weight if weight > 0 else 0.0
+    normalise(weights)
+
+
+@jitable
+def _residuals(pool: Pool, series: Series, factor: float) -> tuple[float, float, float]:
+    bias, last = series.errors.bias[VALUE], series.errors.last[0]
+    return pool.drift[VALUE], clip(bias * factor, CLIP), clip(last * factor, CLIP)
+
+
+@jitable
+def _corrections(pool: Pool, drift: float, bias: float, last: float) -> tuple[float, float]:
+    """In scales: the regression's, and that of a series on its own."""
+    found, coverage = pool.ridge.coefficients, pool.coverage[0]
+    fitted = found[4] * drift + found[5] * bias + found[6] * last + found[7]
+    return fitted + coverage, bias + coverage
+
+
+@jitable
+def _independence(series: Series) -> float:
+    """The share of a series' own blend and bias: what suits most series may not suit this one."""
+    saved = (series.losses[0] - series.losses[1]) / (series.losses[0] + PATIENCE)
+    return float(max(0.0, min((saved - PARTING) / (APART - PARTING), 1.0)))

@@ -1,0 +1,62 @@
+"""What `auto` for numbers remembers: of a pool, of a series, and of a prediction."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc.core.auto import errors, experts, ridge
+from onlinesvc.core.forms import scalar
+from onlinesvc.core.losses import Loss
+from onlinesvc.core.types import Floats
+
+# The parts of a prediction. First, five blends of the advice:
+MEAN = 0  # by the prior
+CENTRE = 1  # the median, weighted by the scores
+POOLED = 2  # by the pool's ML-Poly
+OWN = 3  # by the series' ML-Poly
+LEADERS = 4  # by the scores, sharply
+# Then three means of what POOLED missed, in scales:
+DRIFT = 5  # in all series, lately
+BIAS = 6  # in this series
+LAST = 7  # in its latest outcome
+SCALE = 8  # how large an error to expect
+FITTED = 9  # the regression's prediction
+SHIFT = 10  # the correction within that
+CLOCK = 11  # how many events the pool had learned
+PARTS = 12
+
+# The regression's coefficients before any evidence. Its features are CENTRE - MEAN, POOLED - MEAN,
+# OWN - POOLED, LEADERS - MEAN, DRIFT, BIAS, LAST and a constant; its target is the outcome - MEAN.
+GUESSES = 0.1, 0.4, 0.3, 0.1, 0.0, 0.0, 0.1, 0.0
+EXACT = 1e-100  # a scale that counts as none
+
+
+class Series(NamedTuple):
+    errors: errors.Errors  # under percentage loss, as shares of the centre
+    regrets: experts.Regrets
+    scores: experts.Scores
+    losses: Floats  # (2,): fading sums, of FITTED and of OWN plus BIAS
+    negative: Floats  # 1 once an outcome has been below zero
+
+
+class Pool(NamedTuple):
+    series: Series  # of the events with no key
+    regrets: experts.Regrets
+    scores: experts.Scores
+    credit: Floats  # (experts,): see `outliers`
+    ridge: ridge.Ridge
+    coverage: Floats  # scales that are added under pinball loss
+    events: Floats
+    # Means, of:
+    wait: Floats  # the events learned between serving one and learning it
+    log_scale: Floats
+    drift: Floats
+    noise: Floats  # the regression's squared error, in scales
+
+
+def start(prior: Floats, loss: Loss) -> tuple[Pool, Series]:
+    regrets, scores = experts.start(len(prior))
+    series = Series(errors.start(), regrets, scores, np.zeros(2), scalar())
+    credit, means = np.zeros_like(prior), np.zeros((4, 2))
+    pool = Pool(series, regrets, scores, credit, ridge.start(GUESSES), scalar(), scalar(), *means)
+    return pool, series
