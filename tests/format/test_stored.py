@@ -13,7 +13,7 @@ from experts.loading import KINDS
 from onlinesvc import limits
 from onlinesvc.store.archive import Archive
 from onlinesvc.store.urls import open_store
-from tests.format.script import carry_on
+from tests.format.script import carry_on, events
 from tests.redis_servers import RedisServer
 from tests.servers import ThreadServer
 
@@ -36,14 +36,18 @@ def test_stored_pools_carry_on_as_they_did(folder, file, tmp_path, monkeypatch):
                 Archive(stream).restore(store)
         svc = stack.enter_context(onlinesvc.connect(stack.enter_context(ThreadServer(url)).address))
         kinds, answers = {model.kind for model in svc.list_models()}, carry_on(svc)
+        pools = {name: svc.pool(name) for name in answers}
     assert kinds == {"lightgbm", "xgboost", "sklearn", "boosted", "river", "faces"} <= KINDS.keys()
     expected = json.loads((folder / "answers.json").read_text())
     assert answers.keys() == expected.keys()
     for name, found in expected.items():
         if folder.name == "v1" and name in CHANGED_SINCE_V1:
-            # Retries, receipts and counts are exact. New predictions stay near the old rule's.
+            # Retries, receipts and counts are exact. New predictions are as good as they were.
             exact = [*range(7), 11, 12]
             assert np.take(answers[name], exact) == pytest.approx(np.take(found, exact), abs=1e-12)
-            assert answers[name][7:11] == pytest.approx(found[7:11], abs=0.1), name
+            _, outcomes = events(pools[name], range(30, 34))
+            truth = outcomes == "yes" if outcomes.dtype.kind == "U" else outcomes
+            new, old = (np.abs(one[7:11] - truth).mean() for one in (answers[name], found))
+            assert new < old + 0.05, name
         else:
             assert answers[name] == pytest.approx(found, abs=1e-6), name

@@ -9,10 +9,11 @@ import pytest
 
 import onlinesvc
 from onlinesvc import Status
+from onlinesvc.engine import changing
+from onlinesvc.engine.settings import Update
 from onlinesvc.engine.transactions import Transactions
 from onlinesvc.store import turns
 from onlinesvc.store.urls import open_store
-from onlinesvc.v1 import service_pb2 as pb
 from tests.redis_servers import wait_until
 from tests.servers import ProcessServer, ThreadServer
 
@@ -69,7 +70,7 @@ def test_work_that_outlasts_a_turn_gets_on_beside_a_fast_server(
 
     def slowly(pool):
         time.sleep(0.5)
-        pool.update(pb.UpdatePoolRequest(memory=12_345))
+        changing.update(pool, Update(memory=12_345))
 
     with ThreadPoolExecutor() as threads, closing(open_store(shared_store)) as store:
         hurried = threads.submit(hurry)

@@ -279,7 +279,7 @@ def test_a_key_of_several_columns_is_the_tuple_that_a_client_would_give():
     frame = pd.DataFrame({"shop": ["x", "x", "z"], "item": [1, 2, 1], "a": 0.5, "y": 1.0})
     for key in (["shop", "item"], frame[["shop", "item"]]):
         names = read_history(frame, key=key).key_names
-        assert names == identity.texts([("x", 1), ("x", 2), ("z", 1)])
+        assert identity.canonical(names) == identity.texts([("x", 1), ("x", 2), ("z", 1)])
 
 
 def test_an_index_of_ids_is_matched_with_a_column_of_them():
