@@ -16,6 +16,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onlinesvc.errors import InvalidInput
 
@@ -98,6 +99,25 @@ def spelled_as(known: Collection[str], texts: list[str]) -> list[str]:
     pairs = zip(strangers, canonical(strangers), strict=True)
     changed = {old: own[spelling] for old, spelling in pairs if spelling in own}
     return list(map(changed.get, texts, texts))
+
+
+def time_ranks(times: list[str]) -> NDArray[np.int64]:
+    """Numbers that rise with the times. Integers go by value, and the rest by their spelling."""
+    distinct = list(set(times))
+    spelled = dict(zip(distinct, canonical(distinct), strict=True))
+    ranks = {time: rank for rank, time in enumerate(sorted(set(spelled.values()), key=_natural))}
+    by_text = {time: ranks[spelling] for time, spelling in spelled.items()}
+    return np.fromiter(map(by_text.__getitem__, times), np.int64, len(times))
+
+
+def calendar_order(times: list[str], keys: list[str]) -> NDArray[np.int64]:
+    """The order in which actuals that come together are learned: by time, then by key."""
+    by_key = np.array(sorted(range(len(keys)), key=canonical(keys).__getitem__), np.int64)
+    return by_key[np.argsort(time_ranks(times)[by_key], kind="stable")]
+
+
+def _natural(time: str) -> tuple[float, str]:
+    return (int(time), "") if re.fullmatch(r"-?\d{1,30}", time, re.ASCII) else (math.inf, time)
 
 
 def _spelling(given: str) -> str:

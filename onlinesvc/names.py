@@ -49,3 +49,7 @@ def check(
 
 def unknown(kind: str, name: str, known: Mapping[str, int], pool: str) -> str:
     return f"no {kind} {quoted(name)} in pool {quoted(pool)}{hint(name[: limits.NAME], known)}"
+
+
+def target(key: str, time: str) -> str:
+    return f"the actual{f' of {quoted(key)}' if key else ''} at {quoted(time)}"

@@ -73,13 +73,16 @@ def plain(message: Message) -> dict[str, Any]:
     return {field.name: convert(value) for field, value in message.ListFields()}
 
 
+def events(request: pb.PredictRequest | pb.FeedbackRequest) -> int:
+    return len(request.ids or request.at)
+
+
 def layout(request: Batch) -> Hashable:
     """Requests with equal layouts can be joined."""
-    events = len(request.ids)
-    if not events:
+    if not (count := events(request)):
         return object()
     return tuple(
-        (field.number, tuple(value) if field.name in _HEADINGS else len(value) / events)
+        (field.number, tuple(value) if field.name in _HEADINGS else len(value) / count)
         for field, value in request.ListFields()
     )
 

@@ -8,7 +8,9 @@ import numpy as np
 from onlinesvc.api.messages import outcomes, request, write
 from onlinesvc.core.types import Floats
 from onlinesvc.engine import feedback, lookup, observe, serving, statistics
+from onlinesvc.engine.actuals import actuals
 from onlinesvc.engine.pool import Pool
+from onlinesvc.errors import InvalidInput
 from onlinesvc.v1 import service_pb2 as pb
 
 
@@ -25,7 +27,12 @@ def predict(pool: Pool, message: pb.PredictRequest) -> pb.PredictResponse:
 def give_feedback(
     pool: Pool, message: pb.FeedbackRequest, arrived: Floats | None = None
 ) -> pb.FeedbackResponse:
-    receipts = feedback.feedback(pool, message.ids[:], outcomes(message), arrived)
+    if message.ids and (message.at or message.keys):
+        raise InvalidInput("give the ids of the events, or their times and keys, not both")
+    if message.at:
+        receipts = actuals(pool, message.at[:], message.keys[:], outcomes(message), arrived)
+    else:
+        receipts = feedback.feedback(pool, message.ids[:], outcomes(message), arrived)
     return write(pb.FeedbackResponse(), receipts)
 
 
@@ -47,6 +54,6 @@ CALLS = {
     "GetPosition": _reading(pb.Position, lambda pool, it: observe.position(pool, it.source)),
     "GetStats": _reading(pb.Stats, lambda pool, it: statistics.stats(pool, it.key)),
     "GetEvent": _reading(pb.Event, lambda pool, it: lookup.event(pool, it.id)),
-    "ListEvents": _reading(pb.EventPage, lambda pool, it: lookup.list_events(pool, it.cursor)),
+    "ListEvents": _reading(pb.EventPage, lambda p, it: lookup.list_events(p, it.cursor, it.advice)),
     "Review": _reading(pb.ReviewPage, lambda pool, it: lookup.review(pool, it.cursor, it.limit)),
 }

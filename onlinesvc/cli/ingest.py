@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -25,17 +25,24 @@ _PATIENCE = 120.0  # seconds for a server to come back
 @click.option(
     "--id",
     "id_columns",
-    default=["id"],
-    show_default=True,
     multiple=True,
     metavar="COL",
-    help="Repeat it for ids that are tuples.",
+    help="The events' ids: id by default. Repeat it for ids that are tuples.",
 )
-@click.option("--outcome", default="outcome", show_default=True, metavar="COL")
+@click.option("--at", metavar="COL", help="In place of ids: the time that each is the actual of.")
+@click.option("--key", "keys", multiple=True, metavar="COL", help="With --at: the series.")
+@click.option("--outcome", metavar="COL", help="outcome by default, or y beside Nixtla's ds.")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @with_client
 def ingest(
-    client: "Client", file: str, name: str, id_columns: Sequence[str], outcome: str, as_json: bool
+    client: "Client",
+    file: str,
+    name: str,
+    id_columns: Sequence[str],
+    at: str | None,
+    keys: Sequence[str],
+    outcome: str | None,
+    as_json: bool,
 ) -> None:
     """Send the outcomes in FILE (CSV or JSON Lines; - is standard input) to a pool.
 
@@ -59,7 +66,9 @@ def ingest(
 
     with console.status("Sending") as progress:
         for table in read_pieces(file, on_fault=refused):
-            counts.update(_send(pool, table, id_columns, outcome, refused))
+            counts.update(
+                _send(pool, table, _columns(table, id_columns, at, keys, outcome), refused)
+            )
             for note in table.notes:
                 if note not in told and len(told) < _SHOWN:
                     told.add(note)
@@ -72,26 +81,51 @@ def ingest(
     if counts["waiting"]:
         click.echo(
             f"{counts['waiting']:,} of the outcomes found no prediction here. They are kept for a "
-            "day in case it comes. Check the pool and the ids; an event resolved longer ago than "
-            "the pool's memory also counts here.",
+            "day in case it comes. Check the pool and the ids or times; an event resolved longer "
+            "ago than the pool's memory also counts here.",
             err=True,
         )
     if counts["invalid"]:
         raise SystemExit(1)
 
 
+class Columns(NamedTuple):
+    ids: Sequence[str]
+    at: str | None
+    keys: Sequence[str]
+    outcome: str
+
+
+def _columns(
+    table: "Table", ids: Sequence[str], at: str | None, keys: Sequence[str], outcome: str | None
+) -> Columns:
+    """Nixtla's columns need no options, in a table that has no ids."""
+    if ids and (at or keys):
+        raise click.UsageError("give --id, or --at with any --key, not both")
+    if not (ids or at or table.match("id")) and table.match("ds"):
+        at = "ds"
+    if keys and not at:
+        raise click.UsageError("--key needs --at")
+    if at and not keys and table.match("unique_id"):
+        keys = ["unique_id"]
+    nixtla = at and table.match("y") and not table.match("outcome")
+    return Columns(ids or ["id"], at, keys, outcome or ("y" if nixtla else "outcome"))
+
+
 def _send(
     pool: "Pool",
     table: "Table",
-    id_columns: Sequence[str],
-    outcome: str,
+    columns: Columns,
     refused: Callable[[str, str], None],
 ) -> Counter[str]:
     import numpy as np
 
     from onlinesvc import identity
 
-    ids = np.array(table.labels(id_columns), object)
+    def labels(names: Sequence[str]) -> Any:
+        return np.array(table.labels(names), object)[rows] if names else None
+
+    outcome = columns.outcome
     if pool.classes:
         outcomes = np.array(identity.spelled_as(pool.classes, table.labels([outcome])), object)
         given = np.array(table.texts(outcome), bool)
@@ -101,7 +135,11 @@ def _send(
     else:
         outcomes, faults = table.readable_numbers(outcome)
         rows = np.flatnonzero(~np.isnan(outcomes))
-    receipts = pool.feedback_many(ids[rows], outcomes[rows], timeout=_PATIENCE)
+    if columns.at:
+        at, keys = labels([columns.at]), labels(columns.keys)
+        receipts = pool.actuals(at=at, outcomes=outcomes[rows], keys=keys, timeout=_PATIENCE)
+    else:
+        receipts = pool.feedback_many(labels(columns.ids), outcomes[rows], timeout=_PATIENCE)
     counts = Counter({status.name.lower(): count for status, count in receipts.counts.items()})
     if blank := len(table) - len(rows) - len(faults):
         counts["blank"] = blank

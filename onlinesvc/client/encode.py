@@ -1,7 +1,7 @@
 """Putting events and outcomes into the proto's fields."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from datetime import date
 from typing import Any
@@ -33,7 +33,13 @@ from onlinesvc.v1 import service_pb2 as pb
 
 
 def event(
-    roster: Roster, id_: Id | None, advice: Any, features: Any, key: Id | None, eligible: Any
+    roster: Roster,
+    id_: Id | None,
+    advice: Any,
+    features: Any,
+    key: Id | None,
+    eligible: Any,
+    at: Any = None,
 ) -> pb.PredictRequest:
     ids = new_ids(1) if id_ is None else [id_]
     if eligible is None and (advice is None or not roster.options):
@@ -41,6 +47,8 @@ def event(
             request = pb.PredictRequest(pool=roster.settings.name, ids=map(text, ids))
             if key is not None:
                 request.keys.append(text(key))
+            if at is not None:
+                request.at.append(text(at))
             if advice is not None:
                 request.experts.extend(advice.keys())
                 request.advice.extend(advice.values())
@@ -50,19 +58,30 @@ def event(
             return request
     if not (eligible is None or isinstance(eligible, str)):
         eligible = [labelled(eligible) or list(eligible)]
-    advice, features, keys = (None if one is None else [one] for one in (advice, features, key))
-    rows = events(roster, ids, advice, features, keys, eligible)
+    advice, features, keys, at = (
+        None if it is None else [it] for it in (advice, features, key, at)
+    )
+    rows = events(roster, ids, advice, features, keys, eligible, at)
     return rows.write(pb.PredictRequest(pool=roster.settings.name), slice(None))
 
 
-def events(roster: Roster, ids: Any, advice: Any, features: Any, keys: Any, eligible: Any) -> Rows:
+def events(
+    roster: Roster, ids: Any, advice: Any, features: Any, keys: Any, eligible: Any, at: Any = None
+) -> Rows:
     if roster.settings.arms and isinstance(ids, int):
         ids = new_ids(ids)
-    return _events(roster, Aligner(ids), advice, features, keys, eligible)
+    return _events(roster, Aligner(ids), advice, features, keys, eligible, at)
 
 
 def history(
-    roster: Roster, ids: Any, advice: Any, features: Any, keys: Any, given: Any, rounds: Any
+    roster: Roster,
+    ids: Any,
+    advice: Any,
+    features: Any,
+    keys: Any,
+    given: Any,
+    rounds: Any,
+    at: Any,
 ) -> tuple[Rows, Rows]:
     """The events, and their outcomes and rounds."""
     align = Aligner(ids)
@@ -70,7 +89,7 @@ def history(
         given = align.column("outcomes", given)
         with reading("outcomes"):
             align.ids = new_ids(len(given))
-    rows = _events(roster, align, advice, features, keys, None)
+    rows = _events(roster, align, advice, features, keys, None, at)
     answers = _outcomes(roster, Rows(rows.ids), align.column("outcomes", given))
     if rounds is not None:
         labels = np.array(canonical(texts("rounds", align.column("rounds", rounds))), object)
@@ -85,8 +104,26 @@ def outcomes(roster: Roster, ids: Any, given: Any) -> Rows:
     return _outcomes(roster, Rows(align.ids), align.column("outcomes", given))
 
 
+def actuals(roster: Roster, at: Any, given: Any, keys: Any) -> Rows:
+    """Each row's id is only for its receipt."""
+    if at is None or given is None:
+        raise InvalidInput("actuals: give a frame, or `at` and `outcomes`")
+    align = Aligner(None)
+    lone = isinstance(given, str) or not isinstance(given, Iterable)
+    given = [given] if lone else align.column("outcomes", given)
+    with reading("outcomes"):
+        count = len(given)
+    times, keys = _for_each(align, "at", at, count), _for_each(align, "keys", keys, count)
+    for what, column in (("at", times), ("keys", keys)):
+        if len(column) != count:
+            raise InvalidInput(f"{what}: {len(column)} rows for {count} outcomes")
+    rows = Rows([f"{key}/{time}" if key else time for key, time in zip(keys, times, strict=True)])
+    rows.columns |= {"at": times, "keys": keys}
+    return _outcomes(roster, rows, given)
+
+
 def _events(
-    roster: Roster, align: Aligner, advice: Any, features: Any, keys: Any, eligible: Any
+    roster: Roster, align: Aligner, advice: Any, features: Any, keys: Any, eligible: Any, at: Any
 ) -> Rows:
     advice, features = align.table("advice", advice), align.table("features", features)
     keys = align.column("keys", keys)
@@ -105,7 +142,16 @@ def _events(
         if given is not None and rows.ids:
             with reading(what):
                 add(rows, roster, given)
+    if at is not None:
+        rows.add("at", _for_each(align, "at", at, len(rows.ids)))
     return rows
+
+
+def _for_each(align: Aligner, what: str, given: Any, count: int) -> list[str]:
+    """A column, or one value for all rows."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [text(given)] * count
+    return texts(what, align.column(what, given))
 
 
 def _is_list(value: Any) -> bool:

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from onlinesvc import limits, names
-from onlinesvc.client import encode
+from onlinesvc.client import encode, frames
+from onlinesvc.client.export import read_export
 from onlinesvc.client.link import Link
 from onlinesvc.client.modes import Awaiting, Blocking, operation
-from onlinesvc.client.reports import Event, Model, Stats, read_event, read_log, read_stats
+from onlinesvc.client.reports import Event, Model, Stats, read_event, read_stats
 from onlinesvc.client.results import (
     Choice,
     Choices,
@@ -25,11 +28,12 @@ from onlinesvc.client.rows import Rows, message
 from onlinesvc.client.values import Id, Outcome, levels_of, text
 from onlinesvc.client.writer import AsyncWriter, BaseWriter, Writer
 from onlinesvc.errors import InvalidInput, Refused
-from onlinesvc.identity import canonical
+from onlinesvc.identity import calendar_order, canonical
 from onlinesvc.v1 import service_pb2 as pb
 
 T = TypeVar("T")
 W = TypeVar("W", bound=BaseWriter)
+_ACTUALS = 4_000  # in a request: each may resolve dozens of forecasts
 Seconds = float | timedelta
 
 
@@ -70,29 +74,50 @@ class BasePool(Generic[W]):
         *,
         features: Mapping[str, Any] | None = None,
         key: Id | None = None,
+        at: Any = None,
         timeout: float | None = None,
     ) -> Prediction:
         """Blend one event's advice. With no id, one is made; it is in the result."""
         self._expect(bandit=False)
-        request = await self._encoded(encode.event, id, advice, features, key, None)
+        request = await self._encoded(encode.event, id, advice, features, key, None, at)
         result: Prediction = await self._link.gathered("Predict", request, Predictions, timeout)
         return result
 
-    @operation
-    async def predict_many(
+    async def _predict_many(
         self,
         ids: Any,
         advice: Any = None,
         *,
         features: Any = None,
         keys: Any = None,
+        at: Any = None,
         timeout: float | None = None,
     ) -> Predictions:
-        """Advice and features are each an array, a data frame, or a dict of columns."""
+        """Advice and features are each an array, a data frame, or a dict of columns.
+
+        `at` is the time that each forecast is for, by which `actuals` finds it.
+        """
         self._expect(bandit=False)
         await self._ask_features(features, timeout)
-        rows = await self._encoded(encode.events, ids, advice, features, keys, None)
+        rows = await self._encoded(encode.events, ids, advice, features, keys, None, at)
         return Predictions(rows.ids, await self._serve(rows, timeout))
+
+    predict_many = operation(_predict_many)
+
+    @operation
+    async def blend(self, frame: T, name: str = "blend", *, timeout: float | None = None) -> T:
+        """Predict the rows of a frame in Nixtla's layout, and return it with one more column.
+
+        The same frame again gets the same answers.
+        """
+        ids, advice, features, keys, at = await self._encoded(frames.forecasts, frame, name)
+        served = await self._predict_many(
+            ids, advice or None, features=features, keys=keys, at=at, timeout=timeout
+        )
+        blended: T = frames.with_columns(
+            frame, {name: served.labels if self.classes else served.values}
+        )
+        return blended
 
     @operation
     async def choose(
@@ -149,6 +174,32 @@ class BasePool(Generic[W]):
 
     feedback_many = operation(_feedback_many)
 
+    @operation
+    async def actuals(
+        self,
+        frame: Any = None,
+        *,
+        at: Any = None,
+        outcomes: Any = None,
+        keys: Any = None,
+        timeout: float | None = 300.0,
+    ) -> Receipts:
+        """Report outcomes by series and time. Each resolves all its forecasts, even later ones.
+
+        Give `at`, `outcomes` and any `keys`, or a frame with `ds`, `y` and any `unique_id`.
+        """
+        if frame is not None:
+            at, outcomes, keys = frames.actuals(frame)
+        rows = encode.actuals(self._roster, at, outcomes, keys)
+        order = calendar_order(rows.columns["at"], rows.columns["keys"])
+        ordered, replies = rows.take(order), []
+        for cut in ordered.cuts(_ACTUALS):
+            request = ordered.write(pb.FeedbackRequest(pool=self.name), cut, ids=False)
+            replies.append(await self._link.call("Feedback", request, timeout))
+        sent, back = list(Receipts(ordered.ids, replies)), np.argsort(order).tolist()
+        statuses, causes = [sent[at].status for at in back], [sent[at].cause for at in back]
+        return Receipts(rows.ids, [pb.FeedbackResponse(statuses=statuses, causes=causes)])
+
     def writer(self, capacity: int = 100_000, timeout: float = 60.0) -> W:
         """A buffer that sends feedback in the background. Closing the client flushes it."""
         writer: W = self._writer(self._link.mode, self._feedback_many, capacity, timeout)
@@ -164,6 +215,7 @@ class BasePool(Generic[W]):
         *,
         features: Any = None,
         keys: Any = None,
+        at: Any = None,
         rounds: Any = None,
         source: str = "",
         offset: int = 0,
@@ -175,7 +227,7 @@ class BasePool(Generic[W]):
         With a `source`, the pool remembers how many of its rows it has had, and skips those.
         """
         await self._ask_features(features, timeout)
-        given = (ids, advice, features, keys, outcomes, rounds)
+        given = (ids, advice, features, keys, outcomes, rounds, at)
         rows, answers = await self._encoded(encode.history, *given)
         learned = skipped = 0
         for cut in self._cuts(rows, answers.columns.get("rounds")):
@@ -251,11 +303,13 @@ class BasePool(Generic[W]):
     @operation
     async def export(self) -> dict[str, Any]:
         """The pending and remembered events, oldest first, as a dict of columns."""
-        pages = [await self._link.call("ListEvents", pb.ListEventsRequest(pool=self.name))]
-        while pages[-1].next:
-            request = pb.ListEventsRequest(pool=self.name, cursor=pages[-1].next)
+        request, pages = pb.ListEventsRequest(pool=self.name, advice=True), list[pb.EventPage]()
+        while not pages or request.cursor:
             pages.append(await self._link.call("ListEvents", request))
-        return read_log(self.settings, [page for page in pages if page.ids])
+            request.cursor = pages[-1].next
+        # Read last, so that it has every arm of the pages.
+        self._adopt(await self._link.call("GetPool", pb.PoolName(pool=self.name)))
+        return read_export(self.settings, [page for page in pages if page.ids])
 
     @operation
     async def review(self, limit: int = 100) -> list[Event]:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-import numpy as np
-
 from onlinesvc import wire
 from onlinesvc.client.results import Choice, Choices, Prediction, Predictions
 from onlinesvc.v1 import service_pb2 as pb
@@ -81,6 +79,7 @@ class Event:
     weights: dict[str, float]  # as they were then
     outcome: float | str | None
     features: dict[str, float | str | bytes]  # while a learner or the review queue needs them
+    at: str  # the time that it is for
 
 
 @dataclass(frozen=True)
@@ -145,26 +144,3 @@ def read_event(event: pb.Event) -> Event:
             )
         },
     )
-
-
-def read_log(pool: pb.Pool, pages: list[pb.EventPage]) -> dict[str, Any]:
-    def joined(field: str) -> list[Any]:
-        return [value for page in pages for value in getattr(page, field)[:]]
-
-    ids, replies = joined("ids"), [page.predictions for page in pages]
-    times = (np.array(joined("times")) * 1e6).astype("datetime64[us]")
-    columns = {"id": ids, "time": times, "key": joined("keys")}
-    values = np.array(joined("values"))
-    if pool.arms:
-        choices = Choices(ids, replies)
-        return columns | {
-            "arm": choices.arms,
-            "probability": choices.probabilities,
-            "reward": values,
-        }
-    served = Predictions(ids, replies)
-    if not pool.classes:
-        return columns | {"prediction": served.values, "outcome": values}
-    chances = served.probabilities.reshape(len(ids), len(pool.classes)).T
-    named = {f"prediction:{name}": p for name, p in zip(pool.classes, chances, strict=True)}
-    return columns | named | {"outcome": joined("labels")}

@@ -46,9 +46,19 @@ class Rows:
                     wire.fill(request, name, values[rows])
         return request
 
+    def take(self, order: NDArray[np.int64]) -> "Rows":
+        def taken(values: Any) -> Any:
+            return (
+                [values[row] for row in order.tolist()]
+                if isinstance(values, list)
+                else values[order]
+            )
+
+        return Rows(taken(self.ids), self.headings, {n: taken(c) for n, c in self.columns.items()})
+
     def cuts(self, most: int = limits.EVENTS, rounds: NDArray[Any] | None = None) -> list[slice]:
         """Runs of rows that each fit in one request. A round is never cut."""
-        size = 8 * limits.ID  # bytes in an id and a key of the longest
+        size = 8 * limits.ID  # bytes in an id and a key of the longest; times are short
         for name, values in self.columns.items():
             if isinstance(values, np.ndarray) and values.size:
                 widest = max(map(len, values.flat)) if values.dtype == object else 0

@@ -20,6 +20,7 @@ class Batch(NamedTuple):
     ids: list[str]  # as they were sent
     indexed: list[str]  # as the index spells them
     keys: list[str]  # empty if no event has one
+    times: list[str]  # likewise
     events: Events
     features: Features
     fingerprints: Words
@@ -32,6 +33,7 @@ class Batch(NamedTuple):
             pick(self.ids, rows),
             pick(self.indexed, rows),
             self.keys and pick(self.keys, rows),
+            self.times and pick(self.times, rows),
             Events(advice[rows], None if eligible is None else eligible[rows]),
             self.features.take(rows),
             self.fingerprints[rows],
@@ -70,18 +72,19 @@ def read_batch(plan: Plan, request: Request) -> Batch:
         names.check("ids", indexed, 2 * limits.ID)
     reader = Reader(request, plan.name)
     with naming(ids, request.experts):
-        keys, events = _keys(reader), Events(_advice(plan, reader), plan.task.eligible(reader))
-        return Batch(ids, indexed, keys, events, _features(reader), reader.fingerprints)
+        keys, times = _texts(reader, "keys", "key"), _texts(reader, "at", "time")
+        events = Events(_advice(plan, reader), plan.task.eligible(reader))
+        return Batch(ids, indexed, keys, times, events, _features(reader), reader.fingerprints)
 
 
-def _keys(reader: Reader) -> list[str]:
-    keys = list(reader.request.keys)
-    if not keys:
+def _texts(reader: Reader, field: str, kind: str) -> list[str]:
+    texts = list(getattr(reader.request, field))
+    if not texts:
         return []
-    reader.table("keys", object, ["key"])
-    for row, fault in names.faults(keys, limits.ID, allow_empty=True).items():
-        raise InvalidEvent(row, f"the key {fault}")
-    return keys if any(keys) else []
+    reader.table(field, object, [kind])
+    for row, fault in names.faults(texts, limits.ID, allow_empty=True).items():
+        raise InvalidEvent(row, f"the {kind} {fault}")
+    return texts if any(texts) else []
 
 
 def _advice(plan: Plan, reader: Reader) -> Floats:

@@ -1,11 +1,13 @@
 """Joining outcomes to tickets, exactly once."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.engine.batch import check_size, pick
-from onlinesvc.engine.pages import Stage, entries
+from onlinesvc.engine.pages import IDS, KEYS, TIMES, Stage, entries
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Outcomes, Receipts, Status
 from onlinesvc.errors import InvalidInput
@@ -24,11 +26,11 @@ _RECEIPTS = np.array(
 )
 
 
-def check_outcomes(events: int, given: Outcomes) -> None:
+def check_outcomes(events: int, given: Outcomes, what: str = "ids") -> None:
     values, labels = map(len, given)
     if (values and labels) or values + labels != events:
         raise InvalidInput(
-            f"outcomes: {events} ids need as many entries in one of values and labels, "
+            f"outcomes: {events} {what} need as many entries in one of values and labels, "
             f"not {values} and {labels}"
         )
 
@@ -47,19 +49,23 @@ def feedback(
         statuses = _join(pool, indexed, outcomes, pool.now if arrived is None else arrived)
     else:
         statuses = np.full(len(ids), Status.INVALID)
-        for rows in _passes(indexed, causes):
+        for rows in passes(indexed, causes):
             times = pool.now if arrived is None else arrived[rows]
             statuses[rows] = _join(pool, pick(indexed, rows), outcomes[rows], times)
+    return receipts(statuses, causes, lambda row: f"event {names.quoted(ids[row])}")
+
+
+def receipts(statuses: Ints, causes: dict[int, str], named: Callable[[int], str]) -> Receipts:
     if not (invalid := np.flatnonzero(statuses == Status.INVALID).tolist()):
         return Receipts(statuses)
-    full = f"no such event is known, and {limits.WAITING:,} such outcomes are waiting already"
-    explained = [""] * len(ids)
+    full = f"it has no prediction, and {limits.WAITING:,} such outcomes are waiting already"
+    explained = [""] * len(statuses)
     for row in invalid:
-        explained[row] = f"event {names.quoted(ids[row])}: {causes.get(row, full)}"
+        explained[row] = f"{named(row)}: {causes.get(row, full)}"
     return Receipts(statuses, explained)
 
 
-def _passes(ids: list[str], invalid: dict[int, str]) -> list[Ints]:
+def passes(ids: list[str], invalid: dict[int, str]) -> list[Ints]:
     """The first valid row of each id, then the repeats, which find those in place."""
     valid = [row for row in range(len(ids)) if row not in invalid]
     first = sorted({ids[row]: row for row in reversed(valid)}.values())
@@ -76,24 +82,40 @@ def _join(pool: Pool, ids: list[str], outcomes: Floats, arrived: Floats | float)
     if len(known):
         times = np.broadcast_to(arrived, len(ids))[known]
         statuses[known] = resolve(pool, places[known], outcomes[known], times)
-    unknown, refused = np.split(unknown, [max(limits.WAITING - pool.counts.waiting, 0)])
-    statuses[refused] = Status.INVALID
-    pool.counts.dropped += len(refused)
-    if not len(unknown):
-        return statuses
-    span, waiting = pool.head.waiting, pick(ids, unknown)
-    if span.first == span.next:
-        span.time = pool.now
-    ledger = entries(len(unknown), Stage.WAITING, pool.now, outcomes[unknown])
-    places, used = pool.pages.append(-span.next, waiting, ledger)
-    pool.records.place(waiting, places)
-    span.next += used
-    pool.head.clock = pool.now
-    pool.counts.waiting += len(unknown)
+    waiting = pick(ids, unknown)
+    places = hold(pool, outcomes[unknown], waiting)
+    pool.records.place(waiting[: len(places)], places)
+    statuses[unknown[len(places) :]] = Status.INVALID
     return statuses
 
 
-def resolve(pool: Pool, places: Ints, outcomes: Floats, arrived: Floats | float) -> Ints:
+def hold(
+    pool: Pool,
+    outcomes: Floats,
+    ids: Sequence[str] = (),
+    times: Sequence[str] = (),
+    keys: Sequence[str] = (),
+) -> Ints:
+    """Let outcomes wait for their predictions. Returns the places of those that found room."""
+    count, span = (
+        min(len(outcomes), max(limits.WAITING - pool.counts.waiting, 0)),
+        pool.head.waiting,
+    )
+    pool.counts.dropped += len(outcomes) - count
+    if span.first == span.next:
+        span.time = pool.now
+    texts = {IDS: ids[:count], TIMES: times[:count], KEYS: keys[:count]}
+    ledger = entries(count, Stage.WAITING, pool.now, outcomes[:count])
+    places, used = pool.pages.append(-span.next, ledger, texts)
+    span.next += used
+    pool.head.clock, pool.head.timed = pool.now, pool.head.timed or bool(times)
+    pool.counts.waiting += count
+    return places
+
+
+def resolve(
+    pool: Pool, places: Ints, outcomes: Floats, arrived: Floats | float, in_order: bool = False
+) -> Ints:
     """Give each known event's outcome its receipt, and take in the ones that are first."""
     ledger = pool.pages.ledger(places)
     stored, counts, wait = ledger.entries, pool.counts, pool.plan.settings.wait
@@ -109,7 +131,7 @@ def resolve(pool: Pool, places: Ints, outcomes: Floats, arrived: Floats | float)
         counts.pending -= applied
         if pool.plan.silence is None:
             ledger.mark(rows, Stage.RESOLVED, outcomes[rows])
-            pool.learn(places[rows], outcomes[rows], ledger)
+            pool.learn(places[rows], outcomes[rows], ledger, in_order)
         else:
             ledger.mark(rows, Stage.HELD, outcomes[rows])
             counts.held += applied

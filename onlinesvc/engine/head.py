@@ -59,5 +59,6 @@ class Head(Struct):
     answered: float = 0.0
     right: float = 0.0
     feature_bytes: int = 0  # the most that a batch has kept for each of its events
+    timed: bool = False  # some event has said what time it is for
     observed: int = 0  # rows of history
     layouts: dict[str, int] = {}  # for each kind of record, the one that was stored last

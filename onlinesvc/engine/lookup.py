@@ -8,10 +8,11 @@ import numpy as np
 from onlinesvc import limits, names
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.engine.features import Features
-from onlinesvc.engine.pages import IDS, KEYS, SLOTS, Stage
+from onlinesvc.engine.pages import IDS, KEYS, SLOTS, TIMES, Stage
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Texts
 from onlinesvc.engine.serving import answers
+from onlinesvc.engine.settings import Expert
 from onlinesvc.engine.tickets import Tickets
 from onlinesvc.errors import InvalidInput, NotFound
 
@@ -32,6 +33,7 @@ class Event(NamedTuple):
     value: float | None
     label: str | None
     features: Features | None
+    at: str
 
 
 class ReviewPage(NamedTuple):
@@ -47,6 +49,13 @@ class EventPage(NamedTuple):
     predictions: Answers | None = None
     values: Sequence[float] | Floats = ()
     labels: Texts = ()
+    at: Texts = ()
+    learned_before: Floats | None = None
+    learned_as: Floats | None = None
+    learned_times: Floats | None = None
+    experts: Sequence[Expert] = ()
+    advice: Floats | None = None
+    weights: Floats | None = None
 
 
 def event(pool: Pool, id_: str) -> Event:
@@ -62,7 +71,7 @@ def events(pool: Pool, places: Ints) -> list[Event]:
     plan, pages = pool.plan, pool.pages
     tickets, ledger = pages.tickets(places), pages.ledger(places).entries
     ids, keys, awake = pages.texts(IDS, places), pages.texts(KEYS, places), tickets.awake()
-    experts = plan.expert_names[tickets.layout.experts]
+    experts, times = plan.expert_names[tickets.layout.experts], pages.texts(TIMES, places)
     asked = np.broadcast_to(tickets.asked_for_advice, awake.shape)
     features = {
         row: run.take(slice(at, at + 1))
@@ -81,8 +90,9 @@ def events(pool: Pool, places: Ints) -> list[Event]:
             tickets.rows["weights"][row, awake[row]],
             *plan.task.one_shown(outcome),
             features.get(row),
+            times[row],
         )
-        for row, (stage, time, outcome) in enumerate(ledger.tolist())
+        for row, (stage, time, outcome, *_) in enumerate(ledger.tolist())
     ]
 
 
@@ -118,7 +128,7 @@ def _size(event: Event) -> int:
     return event.advice.nbytes + features + sum(map(len, texts)) + 16 * len(texts)
 
 
-def list_events(pool: Pool, cursor: int) -> EventPage:
+def list_events(pool: Pool, cursor: int, advice: bool = False) -> EventPage:
     plan, pages, last = pool.plan, pool.pages, pool.head.tickets.next
     first = pages.first_kept(range(min(max(cursor, pool.head.oldest_page), last), last)[:_SKIPPED])
     count = min(_PAGES, max(1, limits.events_per_request(*plan.shape) // SLOTS))
@@ -130,11 +140,21 @@ def list_events(pool: Pool, cursor: int) -> EventPage:
         return EventPage(cursor)
     # Held outcomes stay hidden: they are the successes, which come before the silences.
     outcomes = np.where(ledger["stage"] >= Stage.RESOLVED, ledger["outcome"], np.nan)
-    return EventPage(
+    tickets = pages.tickets(places)
+    page = EventPage(
         cursor,
         pages.texts(IDS, places),
         ledger["time"],
         pages.texts(KEYS, places),
-        answers(plan, pages.tickets(places)),
+        answers(plan, tickets),
         *plan.task.shown(outcomes),
+        pages.texts(TIMES, places),
+        tickets.rows["learned_before"],
+        ledger["learned_as"],
+        ledger["learned_time"],
     )
+    if not advice:
+        return page
+    experts = [plan.settings.experts[number] for number in tickets.layout.experts]
+    given, weights = tickets.rows["advice"], tickets.rows["weights"]
+    return page._replace(experts=experts, advice=given, weights=weights)

@@ -6,7 +6,7 @@ a few kilobytes and rewrites only the page's small ledger.
 """
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from itertools import accumulate, chain, groupby
 from typing import Any
@@ -16,16 +16,19 @@ from numpy.typing import NDArray
 
 from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.engine.features import Features
+from onlinesvc.engine.head import Head
 from onlinesvc.engine.layouts import Layouts, TicketLayout
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
+from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Rows, Tickets, merge
 
 SLOTS = 64
 _PAGE_BYTES = 14_000
-LEDGER, TICKETS, IDS, KEYS, FEATURES = "l", "t", "i", "k", "features:"
-_COLUMNS = (LEDGER, TICKETS, IDS, KEYS)
-_ENTRY = np.dtype([("stage", "u1"), ("time", "<f8"), ("outcome", "<f8")])
+LEDGER, TICKETS, IDS, KEYS, TIMES, FEATURES = "L", "t", "i", "k", "a", "features:"
+# `learned_as` counts the pool's learned events from 1. What is not known yet is NaN.
+_FLOATS = ("time", "outcome", "learned_as", "learned_time")
+_ENTRY = np.dtype([("stage", "u1"), *((name, "<f8") for name in _FLOATS)])
 # Before a page's tickets: a bit for each slot that still has its row, and their layout.
 HEADER = struct.Struct("<QQ")
 
@@ -66,9 +69,21 @@ class Ledger:
         self._all["stage"][at] = stage
         if outcomes is not None:
             self._all["outcome"][at] = outcomes
+        self._write(self._page_of[rows])
+
+    def number(self, places: Ints, learned_before: int, time: float) -> None:
+        """Note that some of its places are learned now, in this order."""
+        page_of = np.searchsorted(self.pages, places // SLOTS)
+        at = self._starts[page_of] + places % SLOTS
+        self._all["learned_as"][at] = np.arange(learned_before + 1, learned_before + 1 + len(at))
+        self._all["learned_time"][at] = time
+        self._write(page_of)
+
+    def _write(self, pages: Ints) -> None:
         data, ends, names = memoryview(self._bytes), self._ends, self._names
-        touched = set(self._page_of[rows].tolist())
-        self._records.put({names[p]: bytes(data[ends[p] : ends[p + 1]]) for p in touched})
+        self._records.put(
+            {names[p]: bytes(data[ends[p] : ends[p + 1]]) for p in set(pages.tolist())}
+        )
 
     def pages_without(self, test: Callable[[NDArray[np.uint8]], NDArray[np.bool_]]) -> set[int]:
         """The pages in which no event's stage passes the test."""
@@ -77,16 +92,20 @@ class Ledger:
 
 
 class Pages:
-    def __init__(self, plan: Plan, records: Records, layouts: Layouts) -> None:
-        self._plan, self._records, self._layouts = plan, records, layouts
+    def __init__(self, plan: Plan, records: Records, head: Head) -> None:
+        self._plan, self._records, self._head = plan, records, head
+        self._layouts = Layouts(records, head)
+
+    @property
+    def _texts(self) -> tuple[str, ...]:
+        return (IDS, KEYS, TIMES) if self._head.timed else (IDS, KEYS)
 
     def append(
         self,
         first: int,
-        ids: Sequence[str],
         entries: Entries,
+        texts: Mapping[str, Sequence[str]],
         tickets: Rows | None = None,
-        keys: Sequence[str] = (),
         features: Features | None = None,
     ) -> tuple[Ints, int]:
         """Write new pages from number `first`, away from zero. Returns places, and pages used."""
@@ -98,20 +117,20 @@ class Pages:
         if tickets is not None:
             header = HEADER.pack(2**SLOTS - 1, self._layouts.declare("ticket", self._plan.tickets))
         written = {}
-        starts = range(0, len(ids), size)
+        starts = range(0, len(entries), size)
         for number, start in enumerate(starts):
             page, rows = first + step * number, slice(start, start + size)
             written[f"{LEDGER}{page}"] = entries[rows].tobytes()
-            written[f"{IDS}{page}"] = _pack(ids[rows])
             if tickets is not None:
                 written[f"{TICKETS}{page}"] = header + tickets[rows].tobytes()
-            if keys:
-                written[f"{KEYS}{page}"] = _pack(keys[rows])
+            for column, cells in texts.items():
+                if cells:
+                    written[f"{column}{page}"] = _pack(cells[rows])
             if features and (
                 self._plan.learners or tickets is None or tickets["asked"][rows].any()
             ):
                 written[f"{FEATURES}{page}"] = features.take(rows).dump()
-        offsets, slots = np.divmod(np.arange(len(ids)), size)
+        offsets, slots = np.divmod(np.arange(len(entries)), size)
         places = (first + step * offsets) * SLOTS + slots
         self._records.put(written)
         return places, len(starts)
@@ -157,12 +176,12 @@ class Pages:
         return merge(wanted or self.covering([t.layout for _, t in pieces]), len(places), pieces)
 
     def covering(self, layouts: Sequence[TicketLayout]) -> TicketLayout:
-        if len(layouts) == 1:
-            return layouts[0]
+        if all(layout is self._plan.tickets for layout in layouts):
+            return self._plan.tickets
         return self._plan.ticket_layout(sorted(set().union(*(one.experts for one in layouts))))
 
     def texts(self, column: str, places: Ints) -> list[str]:
-        """Ids or keys."""
+        """Ids, keys or times."""
         pages, page_of = _pages_of(places)
         stored = [_unpack(data) for data in self._records.get(_names(column, pages))]
         starts = np.array([0, *accumulate(map(len, stored))])
@@ -170,12 +189,16 @@ class Pages:
         return list(map(flat.__getitem__, (starts[page_of] + places % SLOTS).tolist()))
 
     def features(self, places: Ints) -> list[tuple[Ints, Features]]:
-        """Runs of rows whose features have one layout, for places in rising order."""
+        """Runs of rows whose features have one layout."""
         pages, page_of = _pages_of(places)
+        stored = [
+            data and Features.load(data) for data in self._records.get(_names(FEATURES, pages))
+        ]
         by_page = np.split(np.arange(len(places)), np.flatnonzero(np.diff(page_of)) + 1)
-        stored = zip(by_page, self._records.get(_names(FEATURES, pages)), strict=True)
         found = [
-            (rows, Features.load(data).take(places[rows] % SLOTS)) for rows, data in stored if data
+            (rows, kept.take(places[rows] % SLOTS))
+            for rows in by_page
+            if isinstance(kept := stored[page_of[rows[0]]], Features)
         ]
         runs = (list(run) for _, run in groupby(found, lambda part: part[1].layout()))
         return [
@@ -186,7 +209,9 @@ class Pages:
     def release(self, ledger: Ledger, features: bool) -> None:
         """Let go of its pages that have nothing left to learn, and drop their `features`."""
         done = ledger.pages_without(lambda stage: stage <= Stage.HELD)
-        self._records.done_with([f"{column}{page}" for page in done for column in _COLUMNS[1:]])
+        self._records.done_with(
+            [f"{column}{page}" for page in done for column in (TICKETS, *self._texts)]
+        )
         if features:
             self._records.put({f"{FEATURES}{page}": b"" for page in done})
 
@@ -209,17 +234,21 @@ class Pages:
     def forget(self, places: Ints, indexed: bool = True) -> None:
         """Remove events. A page goes with its last event, and shrinks if only pending ones stay."""
         if indexed:
-            self._records.unplace(self._plan.indexed(self.texts(IDS, places)))
+            self._records.unplace(self._plan.indexed(list(filter(None, self.texts(IDS, places)))))
+        if self._head.timed and any(times := self.texts(TIMES, places)):
+            targets = record_names(self._plan, times, self.texts(KEYS, places))
+            Targets(self._records, targets).remove(places)
         ledger = self.ledger(places)
         ledger.mark(slice(None), Stage.FORGOTTEN)
         empty = ledger.pages_without(lambda stage: stage != Stage.FORGOTTEN)
-        self._records.put({f"{column}{page}": b"" for page in empty for column in _COLUMNS})
+        columns = (LEDGER, TICKETS, *self._texts)
+        self._records.put({f"{column}{page}": b"" for page in empty for column in columns})
         pinned = ledger.pages_without(lambda s: (s >= Stage.WAITING) & (s < Stage.FORGOTTEN))
         self._shrink(sorted(pinned - empty))
 
     def _shrink(self, pages: list[int]) -> None:
-        columns = (self._records.get(_names(column, pages)) for column in _COLUMNS)
-        for page, ledger, tickets, ids, keys in zip(pages, *columns, strict=True):
+        columns = (self._records.get(_names(c, pages)) for c in (LEDGER, TICKETS, *self._texts))
+        for page, ledger, tickets, *cells in zip(pages, *columns, strict=True):
             stay = np.frombuffer(ledger, _ENTRY)["stage"] != Stage.FORGOTTEN
             kept, number = HEADER.unpack_from(tickets)
             layout = self._layouts.find(number, self._plan.tickets)
@@ -227,7 +256,7 @@ class Pages:
             present = [slot for slot in range(len(stay)) if kept >> slot & 1]
             header = HEADER.pack(sum(1 << slot for slot in present if stay[slot]), number)
             self._records.put({f"{TICKETS}{page}": header + rows[stay[present]].tobytes()})
-            for column, texts in ((IDS, ids), (KEYS, keys)):
+            for column, texts in zip(self._texts, cells, strict=True):
                 if texts:
                     left = [t * s for t, s in zip(_unpack(texts), stay.tolist(), strict=True)]
                     self._records.put({f"{column}{page}": _pack(left)})
@@ -236,6 +265,7 @@ class Pages:
 def entries(count: int, stage: Stage, time: float, outcomes: Floats | float = np.nan) -> Entries:
     made = np.empty(count, _ENTRY)
     made["stage"], made["time"], made["outcome"] = stage, time, outcomes
+    made["learned_as"] = made["learned_time"] = np.nan
     return made
 
 

@@ -62,6 +62,7 @@ class Plan:
         arms = 0 if self.task.everything() is None else self.shape.options
         fields: list[tuple[str, str, tuple[int, ...]]] = [
             ("fingerprint", "<u8", ()),  # of the input, to recognise a retry
+            ("learned_before", "<f8", ()),  # how many events the pool had learned
             ("prediction", "<f8", (self.learner.prediction_width,)),
             ("parts", "<f8", (self.learner.parts_width,)),
             ("advice", "<f8", self.advice_shape(len(experts))),

@@ -79,7 +79,7 @@ class Pool:
 
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
-        self.pages = Pages(plan, self.records, self.layouts)
+        self.pages = Pages(plan, self.records, self.head)
         self.hosted = Hosted(plan, self.records, self.head, self._runner)
         vars(self).pop("state", None)
 
@@ -141,11 +141,12 @@ class Pool:
                 keyed.save(run.key_rows)
         return run
 
-    def learn(self, places: Ints, outcomes: Floats, ledger: Ledger) -> None:
-        """Learn these events in the order in which they were predicted."""
-        if len(places) > 1:
+    def learn(self, places: Ints, outcomes: Floats, ledger: Ledger, in_order: bool = False) -> None:
+        """Learn these events in the order of their places, unless they are `in_order`."""
+        if len(places) > 1 and not in_order:
             order = np.argsort(places, kind="stable")
             places, outcomes = places[order], outcomes[order]
+        ledger.number(places, self.counts.resolved, self.now)
         step = self.at_once(limits.MESSAGE)
         for start in range(0, len(places), step):
             self._learn(places[start : start + step], outcomes[start : start + step])

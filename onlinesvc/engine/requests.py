@@ -16,6 +16,7 @@ class Request(NamedTuple):
 
     ids: list[str]
     keys: Sequence[str] = ()
+    at: Sequence[str] = ()
     experts: Sequence[str] = ()
     advice: Sequence[float] = ()
     options: Sequence[str] = ()

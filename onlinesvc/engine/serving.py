@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc import names
+from onlinesvc import identity, names
 from onlinesvc.core import schedule
 from onlinesvc.core.types import Floats, Ints, Served
 from onlinesvc.engine import hashing, review
 from onlinesvc.engine.advising import Advised, advise
-from onlinesvc.engine.batch import Batch, read_batch
+from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
-from onlinesvc.engine.pages import Entries, Stage, entries
+from onlinesvc.engine.pages import IDS, KEYS, TIMES, Entries, Stage, entries
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Request
+from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Tickets, merge
 from onlinesvc.errors import AlreadyExists, Exhausted
 
@@ -97,7 +98,9 @@ def admit(
         if plan.hosted or plan.detectors:
             spans = (slice(*ends) for ends in pairwise(order.served.tolist()))
             lessons = [(rows, history.outcomes[rows]) for rows in spans]
-    learned, staying = order.order, count - len(order.order)
+    learned, staying, resolved = order.order, count - len(order.order), pool.counts.resolved
+    ledger["learned_as"][learned] = resolved + 1 + np.arange(len(learned))
+    ledger["learned_time"][learned] = pool.now
     _check_room(pool, staying)
     if keyed := pool.key_states(batch.keys):
         keyed.admit(pool.counts)
@@ -106,20 +109,36 @@ def admit(
     outcomes = history.outcomes if history else None
     run = pool.run(advised.batch.events, order, keyed, draws=draws, outcomes=outcomes)
     tickets = _issue(pool, advised, run.served)
+    tickets.rows["learned_before"] = resolved + order.learned[:-1].repeat(np.diff(order.served))
     if plan.settings.label_budget:
         review.ask(plan, pool.head, tickets, ledger["stage"] == Stage.PENDING)
     places = _file(pool, batch, tickets, ledger)
     pool.counts.pending += staying
     if plan.settings.label_budget:
-        pool.asked.append(places[tickets.rows["asked"] > 0])
+        pool.asked.append(np.sort(places[tickets.rows["asked"] > 0]))
     if len(learned):
         plan.task.note_learned(pool.head, tickets.rows[learned], ledger["outcome"][learned], None)
         pool.remember(places[learned], pool.pages.ledger(places))
+    if batch.times:
+        early = _enter(pool, batch, places, early)
     if early is not None:
         answered = ~np.isnan(early) & (ledger["stage"] == Stage.PENDING)
         if answered.any():
             resolve(pool, places[answered], early[answered], pool.now)
     return tickets
+
+
+def _enter(pool: Pool, batch: Batch, places: Ints, early: Floats | None) -> Floats:
+    """List new events under their targets. Returns the outcomes that have come before them."""
+    targets = Targets(pool.records, record_names(pool.plan, batch.times, batch.keys))
+    actuals, waiting = targets.actuals(), np.zeros(0, np.int64)
+    if pool.counts.waiting:
+        waiting = np.unique((listed := targets.places()[0])[listed < 0])
+    targets.add(places)
+    if len(waiting):
+        pool.pages.forget(waiting)
+        pool.counts.waiting -= len(waiting)
+    return actuals if early is None else np.where(np.isnan(early), actuals, early)
 
 
 def _check_room(pool: Pool, staying: int) -> None:
@@ -157,9 +176,14 @@ def _file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
         pool.head.feature_bytes = max(pool.head.feature_bytes, features.row_bytes(), 1)
     if span.first == span.next:
         span.time = pool.now
-    places, used = pool.pages.append(
-        span.next, batch.ids, ledger, tickets.rows, batch.keys, features
-    )
+    texts, rows = {IDS: batch.ids, KEYS: batch.keys, TIMES: batch.times}, tickets.rows
+    if batch.times:  # a page is then for one time, and an actual reads no forecast for another
+        pool.head.timed, order = True, np.argsort(identity.time_ranks(batch.times), kind="stable")
+        texts = {column: cells and pick(cells, order) for column, cells in texts.items()}
+        ledger, rows, features = ledger[order], rows[order], features and features.take(order)
+    places, used = pool.pages.append(span.next, ledger, texts, rows, features)
+    if batch.times:
+        places[order] = places.copy()
     pool.records.place(batch.indexed, places)
     span.next += used
     pool.head.clock = pool.now

@@ -43,7 +43,7 @@ def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets
     if len(pieces) == 1 and pieces[0][1].layout is layout:
         return pieces[0][1]
     rows, asked = np.zeros(count, layout.dtype), np.zeros((count, len(layout.experts)), bool)
-    rows["advice"] = rows["inputs"] = rows["parts"] = np.nan
+    rows["advice"] = rows["inputs"] = rows["parts"] = rows["learned_before"] = np.nan
     for at, (old, was, serving) in pieces:
         there, here = _common(was.experts, layout.experts)
         cells = np.ix_(at, here)

@@ -20,7 +20,8 @@ from onlinesvc.v1 import service_pb2 as pb
 log = logging.getLogger(__name__)
 _FIRST_BATCH, _BATCH = 200, 5_000  # entries
 _BATCH_BYTES = 4 << 20  # entries may have other fields, of any size
-_LONGEST = 2 * limits.ID  # characters in an id and an outcome
+_BY_ID, _BY_TIME = (b"id", b"outcome"), (b"at", b"key", b"outcome")
+_FIELDS = {b"id": "ids", b"at": "at", b"key": "keys", b"outcome": "labels"}  # in a request
 _PAUSE = 0.1  # seconds between looks
 _PAUSE_AFTER_FAILURE = 1.0
 _AT_ONCE = 16  # pools
@@ -69,29 +70,41 @@ async def _drain(
 
 async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]) -> dict[str, str]:
     """Commit the outcomes. Returns the cause for each entry that cannot be used."""
-    request, dead, usable = pb.FeedbackRequest(pool=name), {}, []
-    ids, outcomes = [], []
+    dead: dict[str, str] = {}
+    forms: dict[tuple[bytes, ...], list[tuple[Entry, list[str]]]] = {_BY_ID: [], _BY_TIME: []}
     for entry in entries:
+        form: tuple[bytes, ...] = (
+            _BY_TIME if b"at" in entry.fields and b"id" not in entry.fields else _BY_ID
+        )
+        fields = {b"key": b""} | entry.fields if form is _BY_TIME else entry.fields
         try:
-            id_, outcome = entry.fields[b"id"].decode(), entry.fields[b"outcome"].decode()
+            texts = [fields[field].decode() for field in form]
         except KeyError as error:
             dead[entry.id] = f'the entry has no field "{error.args[0].decode()}"'
         except UnicodeDecodeError:
-            dead[entry.id] = "id and outcome must be UTF-8 text"
+            dead[entry.id] = "its fields must be UTF-8 text"
         else:
-            if len(id_) + len(outcome) > _LONGEST:  # a request that no queue takes would never go
-                dead[entry.id] = f"id and outcome may each have at most {limits.ID} characters"
-                continue
-            ids.append(id_)
-            outcomes.append(outcome)
-            usable.append(entry)
-    if not usable:
-        return dead
-    request.ids.extend(ids)
-    request.labels.extend(outcomes)
+            if max(map(len, texts)) > limits.ID:  # a request that no queue takes would never go
+                dead[entry.id] = f"its fields may each have at most {limits.ID} characters"
+            else:
+                forms[form].append((entry, texts))
+    for form, read in forms.items():
+        if read:
+            usable, rows = zip(*read, strict=True)
+            columns = dict(
+                zip(map(_FIELDS.__getitem__, form), zip(*rows, strict=True), strict=True)
+            )
+            dead |= await _commit(pools, meter, pb.FeedbackRequest(pool=name, **columns), usable)
+    return dead
+
+
+async def _commit(
+    pools: Pools, meter: Meter, request: pb.FeedbackRequest, usable: Sequence[Entry]
+) -> dict[str, str]:
+    dead = {}
     arrived = np.array([entry.time for entry in usable])
     work = partial(give_feedback, message=request, arrived=arrived)
-    reply = await pools.write(name, work, request.ByteSize())
+    reply = await pools.write(request.pool, work, request.ByteSize())
     meter.reply(reply)
     statuses = np.asarray(reply.statuses)
     for row in np.flatnonzero(statuses == pb.CONFLICT).tolist():

@@ -103,7 +103,7 @@ class Lane:
         for job in self._queue.values():
             if job.future.cancelled():
                 continue
-            events += _GROUP_EVENTS if callable(job.task) else max(1, len(job.task.ids))
+            events += _GROUP_EVENTS if callable(job.task) else max(1, wire.events(job.task))
             if jobs and events > _GROUP_EVENTS:
                 break
             jobs.append(job)
@@ -133,7 +133,7 @@ def _serve(requests: Sequence[Any], pool: Pool) -> list[Any]:
         for run in _joinable(requests, rows):
             batch = [requests[row] for row in run]
             reply = step(pool, wire.join(batch))
-            pieces = wire.split(reply, [len(request.ids) for request in batch])
+            pieces = wire.split(reply, list(map(wire.events, batch)))
             for row, piece in zip(run, pieces, strict=True):
                 replies[row] = piece
     return replies

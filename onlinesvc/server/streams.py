@@ -43,7 +43,7 @@ async def pipelined(
             except Error as error:
                 future = asyncio.get_running_loop().create_future()
                 future.set_exception(error)
-            events = max(1, len(request.ids))
+            events = max(1, wire.events(request))
             expected = int(events * reply_bytes.get(request.pool, WINDOW_BYTES))
             size = max(request.ByteSize(), expected, WINDOW_BYTES // WINDOW_REQUESTS)
             window.put_nowait(_Slot(future, request.pool, events, size))

@@ -402,6 +402,7 @@ class PredictRequest(_message.Message):
     POOL_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
     EXPERTS_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
@@ -423,6 +424,12 @@ class PredictRequest(_message.Message):
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """None, or one for each event: the series that it belongs to. "" is no series."""
+
+    @_builtins.property
+    def at(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """None, or one for each event: the time that it is for, such as "2027-03-01" or "17". Feedback
+        can then name a series and a time in place of an id. "" is no time.
+        """
 
     @_builtins.property
     def experts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -478,6 +485,7 @@ class PredictRequest(_message.Message):
         pool: _builtins.str = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
         keys: _abc.Iterable[_builtins.str] | None = ...,
+        at: _abc.Iterable[_builtins.str] | None = ...,
         experts: _abc.Iterable[_builtins.str] | None = ...,
         advice: _abc.Iterable[_builtins.float] | None = ...,
         options: _abc.Iterable[_builtins.str] | None = ...,
@@ -494,7 +502,7 @@ class PredictRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "ids", b"ids", "keys", b"keys", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "ids", b"ids", "keys", b"keys", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -601,7 +609,7 @@ Global___Failure: _TypeAlias = Failure  # noqa: Y015
 
 @_typing.final
 class FeedbackRequest(_message.Message):
-    """Set `values` or `labels`, with one entry for each id."""
+    """Set `ids` or `at`, and `values` or `labels`, with one entry for each outcome."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -609,6 +617,8 @@ class FeedbackRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -620,6 +630,14 @@ class FeedbackRequest(_message.Message):
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names. Other pools read these as numbers."""
 
+    @_builtins.property
+    def at(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Actuals: each resolves every prediction with this time and key, including later ones."""
+
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `at`: none, or one for each."""
+
     def __init__(
         self,
         *,
@@ -627,10 +645,12 @@ class FeedbackRequest(_message.Message):
         ids: _abc.Iterable[_builtins.str] | None = ...,
         values: _abc.Iterable[_builtins.float] | None = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
+        at: _abc.Iterable[_builtins.str] | None = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "labels", b"labels", "pool", b"pool", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "ids", b"ids", "keys", b"keys", "labels", b"labels", "pool", b"pool", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1089,6 +1109,7 @@ class Event(_message.Message):
     VALUE_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     time: _builtins.float
     """Of the prediction, in seconds since the epoch."""
@@ -1097,6 +1118,7 @@ class Event(_message.Message):
     """"pending", "held", "resolved", "defaulted" (learned from silence) or "expired"."""
     value: _builtins.float
     label: _builtins.str
+    at: _builtins.str
     @_builtins.property
     def prediction(self) -> Global___PredictResponse: ...
     @_builtins.property
@@ -1125,10 +1147,11 @@ class Event(_message.Message):
         value: _builtins.float = ...,
         label: _builtins.str = ...,
         features: Global___PredictRequest | None = ...,
+        at: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "experts", b"experts", "features", b"features", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "features", b"features", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["value", "label"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
@@ -1142,18 +1165,22 @@ class ListEventsRequest(_message.Message):
 
     POOL_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     cursor: _builtins.int
     """0 at first, then the last page's `next`."""
+    advice: _builtins.bool
+    """Also give the advice and the weights. A page may then be as large as a request."""
     def __init__(
         self,
         *,
         pool: _builtins.str = ...,
         cursor: _builtins.int = ...,
+        advice: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "pool", b"pool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "cursor", b"cursor", "pool", b"pool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1170,6 +1197,13 @@ class EventPage(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     NEXT_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    LEARNED_BEFORE_FIELD_NUMBER: _builtins.int
+    LEARNED_AS_FIELD_NUMBER: _builtins.int
+    LEARNED_TIMES_FIELD_NUMBER: _builtins.int
+    EXPERTS_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
     next: _builtins.int
     """0 after the last page. A page before that may be empty."""
     @_builtins.property
@@ -1186,6 +1220,26 @@ class EventPage(_message.Message):
 
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def at(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def learned_before(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """How many events the pool had learned when each was predicted; which one it was itself, from 1;
+        and when. NaN if it is unlearned, or if release 0.1.0 served or learned it.
+        """
+
+    @_builtins.property
+    def learned_as(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def learned_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def experts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expert]:
+        """If asked for: the experts of these events, their advice as in PredictRequest, and their weights."""
+
+    @_builtins.property
+    def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
         self,
         *,
@@ -1196,10 +1250,17 @@ class EventPage(_message.Message):
         values: _abc.Iterable[_builtins.float] | None = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
         next: _builtins.int = ...,
+        at: _abc.Iterable[_builtins.str] | None = ...,
+        learned_before: _abc.Iterable[_builtins.float] | None = ...,
+        learned_as: _abc.Iterable[_builtins.float] | None = ...,
+        learned_times: _abc.Iterable[_builtins.float] | None = ...,
+        experts: _abc.Iterable[Global___Expert] | None = ...,
+        advice: _abc.Iterable[_builtins.float] | None = ...,
+        weights: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["predictions", b"predictions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "keys", b"keys", "labels", b"labels", "next", b"next", "predictions", b"predictions", "times", b"times", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "ids", b"ids", "keys", b"keys", "labels", b"labels", "learned_as", b"learned_as", "learned_before", b"learned_before", "learned_times", b"learned_times", "next", b"next", "predictions", b"predictions", "times", b"times", "values", b"values", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

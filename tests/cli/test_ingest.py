@@ -124,3 +124,20 @@ def test_times_as_ids_join_their_own_file(client, ingest, zone):
     pool.predict_many(days, [[0]] * 3)
     outcomes = pd.Series(1.0, days.tz_convert("UTC") if zone else days, name="outcome")
     assert counts(ingest(outcomes.to_csv(index_label="id"), "--json")) == {"applied": 3}
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("unique_id,ds,y", []),
+        ("shop,day,sold", ["--key", "shop", "--at", "day", "--outcome", "sold"]),
+    ],
+)
+def test_actuals_are_ingested_by_series_and_time(address, tmp_path, header, options):
+    (tmp_path / "y.csv").write_text(f"{header}\n7,2027-03-01,5\n8,2027-03-01,6\n7,2027-03-02,\n")
+    with onlinesvc.connect(address) as svc:
+        pool = svc.create_pool("p", experts=["a"])
+        pool.predict_many(None, [[1]] * 3, keys=[7, 7, 8], at=pd.Timestamp("2027-03-01"))
+        command = ["ingest", str(tmp_path / "y.csv"), "--pool", "p", "--server", address, *options]
+        assert CliRunner().invoke(main, command).stdout.startswith("2 applied")
+        assert pool.export()["outcome"].tolist() == [5, 5, 6]

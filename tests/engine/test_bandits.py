@@ -143,7 +143,7 @@ def test_an_export_with_default_rewards_can_be_evaluated(address, name, tmp_path
         (tmp_path / "log.csv")
         .read_text()
         .replace('"', "")
-        .startswith("id,time,key,arm,probability,reward\n")
+        .startswith("id,time,key,arm,probability,reward,")
     )
     found = json.loads(run(main, ["evaluate", log, "--json"]).stdout)
     assert {one["policy"]: one["snips"] for one in found["policies"]} == {

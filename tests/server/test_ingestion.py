@@ -40,6 +40,15 @@ def test_plain_entries_are_learned_and_removed(redis, client, name):
     assert redis.call("XLEN", stream_of(name)) == 0
 
 
+def test_an_entry_may_name_a_series_and_a_time_in_place_of_an_id(redis, client, name):
+    pool = client.create_pool(name, experts=["a"])
+    pool.predict_many(list("efg"), [[0]] * 3, keys=["north", "north", ""], at="2027-03-01")
+    redis.call("XADD", stream_of(name), "*", "at", "2027-03-01T00:00", "key", "north", "outcome", 4)
+    redis.call("XADD", stream_of(name), "*", "at", "2027-03-01", "outcome", 5)
+    assert drained(pool).resolved == 3
+    assert pool.export()["outcome"].tolist() == [4, 4, 5]
+
+
 def test_bad_entries_become_dead_letters_with_a_cause_and_stop_nothing(redis, client, name):
     pool = client.create_pool(name, experts=["a"])
     pool.predict_many(["e", "f"], [[0], [0]])

@@ -31,12 +31,22 @@ from onlinesvc.v1 import stored_pb2
 
 _PROGRESS = "migration"
 _STEP = 5_000  # records or ids in a commit
+
+
+def _ledger(stored: bytes) -> bytes:
+    old = np.frombuffer(stored, [("stage", "u1"), ("time", "<f8"), ("outcome", "<f8")])
+    new = pages.entries(len(old), pages.Stage.PENDING, 0, old["outcome"])
+    new["stage"], new["time"] = old["stage"], old["time"]
+    return new.tobytes()
+
+
 _RENAMED: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
     "s:": (observe.SOURCE, lambda old: encode(format1.position(old))),
     "h": (history.PREFIX, lambda old: encode(format1.point(old))),
+    "l": (pages.LEDGER, _ledger),
     "f": (pages.FEATURES, lambda old: format1.features(old).dump()),
 }
-_OLD = re.compile(r"(s:|k:|[hf](?=\d+$))(.*)", re.DOTALL)
+_OLD = re.compile(r"(s:|k:|[hfl](?=-?\d+$))(.*)", re.DOTALL)
 
 
 class Progress(Struct):

@@ -1,0 +1,86 @@
+"""A pool's events as columns: all that is needed to audit each prediction, or to replay them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onlinesvc.client.results import Choices, Predictions
+from onlinesvc.v1 import service_pb2 as pb
+
+
+def read_export(pool: pb.Pool, pages: list[pb.EventPage]) -> dict[str, Any]:
+    def texts(field: str) -> list[str]:
+        return [value for page in pages for value in getattr(page, field)[:]]
+
+    def numbers(field: str) -> NDArray[np.float64]:
+        return np.concatenate([np.empty(0), *(np.asarray(getattr(p, field)) for p in pages)])
+
+    ids, replies = texts("ids"), [page.predictions for page in pages]
+    columns: dict[str, Any] = {"id": ids, "time": _moments(numbers("times")), "key": texts("keys")}
+    options = [*pool.classes, *(arm.name for arm in pool.arms)]
+    advice, weights, models = _by_expert(pages, len(ids), len(options) or 1)
+    if pool.arms:
+        choices = Choices(ids, replies)
+        columns |= {"arm": choices.arms, "probability": choices.probabilities}
+        columns["reward"] = numbers("values")
+    elif pool.classes:
+        chances = Predictions(ids, replies).probabilities.reshape(len(ids), len(options)).T
+        columns |= {f"prediction:{name}": p for name, p in zip(options, chances, strict=True)}
+        columns["outcome"] = texts("labels")
+    else:
+        values = Predictions(ids, replies).values
+        columns |= {"prediction": values, "outcome": numbers("values")}
+        columns["correction"] = _corrections(values, advice, weights)
+    if any(times := texts("at")):
+        columns["at"] = times
+    columns["learned_before"], columns["learned_as"] = (
+        numbers("learned_before"),
+        numbers("learned_as"),
+    )
+    columns["learned_time"] = _moments(numbers("learned_times"))
+    for expert, given in advice.items():
+        for option, column in zip(options or [""], given.T, strict=True):
+            name = f"advice:{expert}" + (option and f":{option}")
+            columns[name] = np.fmax(columns.get(name, np.nan), column)  # an arm may come twice
+    columns |= {f"weight:{expert}": column for expert, column in weights.items()}
+    return columns | {f"model:{expert}": column.tolist() for expert, column in models.items()}
+
+
+def _moments(seconds: NDArray[np.float64]) -> NDArray[np.datetime64]:
+    return (seconds * 1e6).astype("datetime64[us]")
+
+
+def _by_expert(pages: list[pb.EventPage], events: int, options: int) -> tuple[dict[str, Any], ...]:
+    """Advice, weights and models by name. A name that was retired and added again is one column."""
+    advice: dict[str, Any] = {}
+    weights: dict[str, Any] = {}
+    models: dict[str, Any] = {}
+    start = 0
+    for page in pages:
+        count = len(page.ids)
+        given = np.asarray(page.advice).reshape(count, len(page.experts), -1 if page.experts else 0)
+        weighted = np.asarray(page.weights, np.float64).reshape(count, len(page.experts))
+        for at, expert in enumerate(page.experts):
+            if expert.name not in advice:
+                advice[expert.name] = np.full((events, options), np.nan)
+                weights[expert.name] = np.zeros(events)
+            awake = np.flatnonzero(~np.isnan(given[:, at, 0]))
+            advice[expert.name][start + awake] = 0
+            advice[expert.name][start + awake, : given.shape[2]] = given[awake, at]
+            weights[expert.name][start + awake] = weighted[awake, at]
+            if expert.model:
+                if expert.name not in models:
+                    models[expert.name] = np.full(events, "", object)
+                models[expert.name][start + awake] = expert.model
+        start += count
+    return advice, weights, models
+
+
+def _corrections(values: Any, advice: dict[str, Any], weights: dict[str, Any]) -> Any:
+    """Weights are kept to 7 digits, and what that could explain is no correction."""
+    weighted, size = np.zeros((2, len(values)))
+    for name, column in advice.items():
+        term = np.nan_to_num(column[:, 0]) * weights[name]
+        weighted, size = weighted + term, size + np.abs(term)
+    return np.where(np.abs(values - weighted) > 1e-7 * size, values - weighted, 0.0)
