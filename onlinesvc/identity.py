@@ -63,7 +63,7 @@ def _items(values: Any) -> list[Any]:
     if isinstance(dtype, np.dtype) and dtype.kind in "iuM":
         values = np.asanyarray(values)
     if not isinstance(values, np.ndarray):
-        return list(values)
+        return list(values.to_numpy(object) if getattr(dtype, "kind", "") == "O" else values)
     if dtype != "M8[ns]":
         return list(values.tolist())
     coarse = values.astype("M8[us]")

@@ -48,7 +48,7 @@ class Registry:
             while True:
                 with suppress(NoPool):
                     existing = self.plan(asked.name).config
-                    configuring.check_same(existing, config.settings)
+                    configuring.check_same(existing, config.settings, asked.max_pending is None)
                     return write(pb.Pool(), existing.settings)
                 with suppress(Conflict):
                     self.store.commit(SPACE + asked.name, None, creation(config))

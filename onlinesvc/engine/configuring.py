@@ -13,7 +13,7 @@ from onlinesvc.errors import AlreadyExists, InvalidInput
 
 RESTING = 4  # retired experts that stay in the state, for the events that they left pending
 _CHANGEABLE = ("wait", "max_pending", "memory", "deadline", "confidence", "label_budget")
-_DEFAULTS = {"max_pending": 10_000_000, "memory": 1_000_000, "deadline": 1.0}
+_DEFAULTS = {"max_pending": 20_000_000, "memory": 1_000_000, "deadline": 1.0}
 
 
 def configure(asked: Settings) -> Config:
@@ -41,13 +41,17 @@ def configure(asked: Settings) -> Config:
     return config
 
 
-def check_same(existing: Config, asked: Settings) -> None:
+def check_same(existing: Config, asked: Settings, any_max_pending: bool) -> None:
     """Creating a pool again is fine with its first settings, or its present ones."""
+    if any_max_pending:  # its default is not the same in every release
+        asked = structs.replace(asked, max_pending=existing.original.max_pending)
     present = structs.replace(
         existing.settings,
         experts=[expert for expert in existing.settings.experts if not expert.retired],
         arms=[arm for arm in existing.settings.arms if not arm.retired],
     )
+    if any_max_pending:
+        present.max_pending = asked.max_pending
     if asked in (existing.original, present):
         return
     differ = [

@@ -176,7 +176,7 @@ class Pool(_message.Message):
     unanswered_value: _builtins.float
     unanswered_label: _builtins.str
     max_pending: _builtins.int
-    """Past this many unlearned events, predictions are refused. 10,000,000 if unset."""
+    """Past this many unlearned events, predictions are refused. 20,000,000 if unset."""
     memory: _builtins.int
     """How many resolved events are remembered, to recognise duplicates. 1,000,000 if unset."""
     seed: _builtins.int

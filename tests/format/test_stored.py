@@ -36,6 +36,8 @@ def test_stored_pools_carry_on_as_they_did(folder, file, tmp_path, monkeypatch):
                 Archive(stream).restore(store)
         svc = stack.enter_context(onlinesvc.connect(stack.enter_context(ThreadServer(url)).address))
         kinds, answers = {model.kind for model in svc.list_models()}, carry_on(svc)
+        # A program's start-up call still finds its pool, though a default has changed.
+        svc.create_pool("source", experts=["a", "b"])
         pools = {name: svc.pool(name) for name in answers}
     assert kinds == {"lightgbm", "xgboost", "sklearn", "boosted", "river", "faces"} <= KINDS.keys()
     expected = json.loads((folder / "answers.json").read_text())

@@ -64,3 +64,16 @@ def test_a_server_started_on_a_full_store_is_never_ready_and_deletes_a_pool(tmp_
             assert grpc_health(server) == (False, "the store is full")
             client.delete_pool("p")
         assert redis.call("KEYS", "*") == []
+
+
+def test_a_full_store_still_takes_expiry_and_a_smaller_memory(tmp_path):
+    with RedisServer(tmp_path) as redis, onlinesvc.local(redis.url) as svc:
+        pool = svc.create_pool("p", experts=["a"], wait=3600)
+        pool.predict_many(range(300), [[1]] * 300)
+        pool.feedback_many(range(200), [1] * 200)
+        redis.call("CONFIG", "SET", "maxmemory", 1)
+        with pytest.raises(onlinesvc.Exhausted, match="is full"):
+            pool.predict("more", [1])
+        pool.update(memory=10)
+        pool.update(wait=0.001)
+        assert (pool.stats().expired, len(pool.export()["id"])) == (100, 10)
