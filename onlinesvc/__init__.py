@@ -21,6 +21,7 @@ from onlinesvc.errors import (
 )
 
 if TYPE_CHECKING:
+    from onlinesvc import estimators
     from onlinesvc.analysis.backtest import replay
     from onlinesvc.client.pool import AsyncPool, Pool
     from onlinesvc.client.reports import Event, Model, Stats
@@ -68,6 +69,7 @@ __all__ = [
     "Writer",
     "connect",
     "connect_async",
+    "estimators",
     "local",
     "replay",
 ]
@@ -77,6 +79,8 @@ _HOMES = {"replay": ["analysis.backtest"], "local": ["embedded.client"]}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "estimators":
+        return import_module("onlinesvc.estimators")
     if name in __all__:
         for home in _HOMES.get(name, _CLIENT):
             if hasattr(module := import_module(f"onlinesvc.{home}"), name):

@@ -15,7 +15,9 @@ class LocalClient(Client):
     """
 
     def __init__(self, store: str = "memory://") -> None:
-        self._link = LocalLink(store)  # type: ignore[assignment]
+        link = LocalLink(store)
+        self._store = link._registry.store
+        self._link = link  # type: ignore[assignment]
 
 
 local = LocalClient
