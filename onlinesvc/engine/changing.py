@@ -1,14 +1,11 @@
 """Changing a live pool's settings, and taking long-retired experts out of its state."""
 
-from onlinesvc.engine import configuring, detectors
-from onlinesvc.engine.codec import decode, encode
+from onlinesvc.engine import configuring, detectors, dropped
+from onlinesvc.engine.codec import encode
 from onlinesvc.engine.hosted import snapshot_name
 from onlinesvc.engine.plan import plan_of
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.settings import Config, Settings, Update
-
-_DROPPED = "dropped"
-Final = tuple[float, float, float]  # an expert's count, mean loss and regret
 
 
 def update(pool: Pool, changes: Update) -> Settings:
@@ -26,19 +23,11 @@ def reconfigure(pool: Pool, config: Config) -> None:
     if gone := set(before.columns) - set(after.columns):
         summary = pool.summary()
         figures = zip(before.columns, summary.counts, summary.losses, summary.regrets, strict=True)
-        final = {number: rest for number, *rest in figures if number in gone}
-        records.put({_DROPPED: encode(dropped(pool) | final)})
+        final = {number: dropped.Figures(*rest) for number, *rest in figures if number in gone}
+        records.put({dropped.RECORD: encode(dropped.read(before, records) | final)})
         detectors.drop(before, records, gone)
     learners = [{plan.columns[at] for at in plan.learners} for plan in (before, after)]
     records.put({snapshot_name(number): b"" for number in learners[0] - learners[1]})
     records.put({"settings": stored})
     pool.adopt(after)
     pool.keep(pool.state)
-
-
-def dropped(pool: Pool) -> dict[int, Final]:
-    """The last statistics of the experts that the state no longer has, by number."""
-    if len(pool.plan.columns) == len(pool.plan.expert_names):
-        return {}
-    stored = pool.records.one(_DROPPED)
-    return decode(stored, dict[int, Final]) if stored else {}

@@ -10,7 +10,7 @@ from onlinesvc import limits, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Delays, Events, Floats, Ints, State, Summary
-from onlinesvc.engine import detectors, review, states
+from onlinesvc.engine import detectors, dropped, review, states
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.head import Head
 from onlinesvc.engine.hosted import Hosted
@@ -122,7 +122,12 @@ class Pool:
     def summary(self, key_row: Floats | None = None) -> Summary:
         plan = self.plan
         found = plan.learner.summary(self.state, plan.everyone(), self.delays, key_row)
-        return plan.task.in_own_units(found)
+        found = plan.task.in_own_units(found)
+        return (
+            dropped.counted_in(found, dropped.read(plan, self.records))
+            if key_row is None
+            else found
+        )
 
     def run(
         self, events: Events, order: schedule.Schedule, keyed: KeyStates | None, **given: Any

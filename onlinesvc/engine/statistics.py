@@ -6,7 +6,7 @@ import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.core.types import Floats, Guarantee, Summary
-from onlinesvc.engine.changing import dropped
+from onlinesvc.engine import dropped
 from onlinesvc.engine.head import Counts, Failures
 from onlinesvc.engine.pool import Pool
 from onlinesvc.errors import NotFound
@@ -66,7 +66,7 @@ def stats(pool: Pool, key: str = "") -> Stats:
         summary.bound,
         summary.certificate,
         summary.correction,
-        _experts(pool, summary, bool(key)),
+        _experts(pool, summary, key),
         _arms(pool, summary),
         notes,
         plan.task.coverage(head),
@@ -83,15 +83,17 @@ def _key_row(pool: Pool, key: str) -> Floats:
     return row
 
 
-def _experts(pool: Pool, summary: Summary, of_key: bool) -> list[ExpertStats]:
+def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
     plan, learned = pool.plan, bool(summary.counts.any())
     columns = np.column_stack((summary.weights, summary.counts, summary.losses, summary.regrets))
-    figures = {} if of_key else {number: [0.0, *rest] for number, rest in dropped(pool).items()}
+    gone = dropped.read(plan, pool.records, plan.key_names([key])[0])
+    figures = {number: [0.0, *rest] for number, rest in gone.items()}
     figures |= zip(plan.columns, columns.tolist(), strict=False)
     found = []
     for name, number in plan.experts.items():
         weight, count, loss, regret = figures.get(number, (0.0, 0, np.nan, 0.0))
         retired, asleep = plan.settings.experts[number].retired, learned and not count
+        asleep &= number in figures
         failures = pool.head.failures.get(number) or Failures()
         figured = weight, round(count), loss, regret
         found.append(ExpertStats(name, *figured, retired, asleep, failures.count, failures.last))

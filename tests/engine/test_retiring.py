@@ -68,3 +68,13 @@ def test_a_retry_lists_the_experts_that_were_asleep_then(svc, name):
     pool.retire("b")
     again = pool.predict_many(["e", "f"], {"a": [1, 1]})
     assert (first.asleep, again[0].asleep, again[1].asleep) == (("b",), ("b",), ("c",))
+
+
+def test_regret_and_its_limit_still_count_a_dropped_expert(svc, name):
+    pool = svc.create_pool(name, experts=["a", "b"], rule="ml-poly")
+    pool.observe(["first"], {"a": [5], "b": [1]}, [1])
+    for number in range(6):
+        pool.add(f"v{number}")
+        pool.retire(f"v{number - 1}" if number else "b")
+    stats = pool.stats()
+    assert stats.certificate.value >= stats.regret == stats.experts["b"].regret == 4

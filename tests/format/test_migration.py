@@ -3,13 +3,14 @@
 import lzma
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import onlinesvc
 from onlinesvc import Status, limits
-from onlinesvc.engine.migrations import migrate, steps
+from onlinesvc.engine.migrations import format1, migrate, steps
 from onlinesvc.store.archive import Archive
 from onlinesvc.store.contract import Changes
 from onlinesvc.store.urls import open_store
@@ -117,3 +118,23 @@ def test_events_and_keys_stored_under_other_spellings_of_a_time_are_still_found(
         assert pool.stats("2024-01-01 00:00:00").loss != pool.stats("2024-01-01").loss
         pool.update(memory=1)
         assert len(pool.export()["id"]) == len(contents(store)[1]) == 1
+
+
+def test_a_key_keeps_the_statistics_of_experts_that_leave_the_state(
+    store, fresh_store, pieces, monkeypatch
+):
+    """The fixture has one retired expert. Here "a" is retired too, and only one may stay."""
+    with onlinesvc.local(fresh_store) as svc:
+        expected = [svc.pool(POOL).stats(key).experts["a"] for key in (None, "north")]
+    store.load(SPACE, pieces, replace=True)
+    version, _, [stored], _ = store.read(SPACE, ["config"])
+    (config := Config.FromString(stored)).pool.experts[0].retired = True
+    store.commit(SPACE, version, Changes({"config": config.SerializeToString()}))
+    for module in (steps, format1):
+        monkeypatch.setattr(module, "RESTING", 1)
+    with onlinesvc.local(fresh_store) as svc:
+        pool = svc.pool(POOL)
+        pool.observe(["x"], {"b": [0.5]}, [None], keys=["north"])
+        found = [pool.stats(key).experts["a"] for key in (None, "north")]
+    assert found == [replace(one, weight=0, retired=True) for one in expected]
+    assert found[1].count > 0

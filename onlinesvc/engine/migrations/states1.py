@@ -23,6 +23,19 @@ def converted(
     )
 
 
+def figures(parts: Parts) -> tuple[Floats, Floats, Floats]:
+    """Each expert's count, mean loss and regret, from converted states."""
+    with np.errstate(invalid="ignore"):
+        if "tally.counts" in parts:
+            counts, losses = parts["tally.counts"], parts["tally.losses"]
+            return counts, losses / counts, parts["tally.charged"] - losses
+        counts, values = (
+            parts["tally.awake"],
+            parts["tally.backed_rewards"] / parts["tally.backing"],
+        )
+    return counts, 1 - values, np.nan_to_num(counts * values - parts["tally.awake_rewards"])
+
+
 def _bandit(settings: Settings, shape: Shape, rows: Floats, of_keys: bool) -> Parts:
     experts, arms = shape
     rule = {"score": experts or arms, "learned": 1}

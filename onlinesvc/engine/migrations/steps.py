@@ -15,9 +15,11 @@ import numpy as np
 from msgspec import Struct, structs
 
 from onlinesvc import identity, names
-from onlinesvc.core.types import Ints, Shape
-from onlinesvc.engine import changing, history, keys, observe, pages, states, upkeep
+from onlinesvc.core.forms import split
+from onlinesvc.core.types import Floats, Ints, Shape
+from onlinesvc.engine import changing, dropped, history, keys, observe, pages, states, upkeep
 from onlinesvc.engine.codec import decode, encode
+from onlinesvc.engine.configuring import RESTING
 from onlinesvc.engine.feedback import resolve
 from onlinesvc.engine.layouts import StateLayout, record_name
 from onlinesvc.engine.migrations import format1, states1
@@ -140,8 +142,21 @@ def _keys(plan: Plan, old: dict[str, bytes], records: Records, progress: Progres
         shape = Shape(*np.frombuffer(header, "<f8").astype(int).tolist())
         rows = np.frombuffer(b"".join(row for _, row in alike), "<f8").reshape(len(alike), -1)
         layout, rows = states1.converted(plan.settings, shape, rows, of_keys=True)
+        _keep_dropped(plan, [name for name, _ in alike], layout, rows, records)
         packed = states.pack(_stored(records, layout), rows)
         records.put(dict(zip((name for name, _ in alike), packed, strict=True)))
+
+
+def _keep_dropped(
+    plan: Plan, names: list[str], layout: StateLayout, rows: Floats, records: Records
+) -> None:
+    """Set aside the keys' statistics of the experts that leave the state."""
+    leaving = [one for one in plan.config.resting[:-RESTING] if one in layout.experts]
+    if leaving:
+        figures = np.stack(states1.figures(split(rows, dict(layout.sizes))), axis=2)[:, leaving]
+        for name, row in zip(names, figures.tolist(), strict=True):
+            seen = {number: one for number, one in zip(leaving, row, strict=True) if one[0]}
+            records.put({f"{dropped.RECORD}:{name.removeprefix(keys.PREFIX)}": encode(seen)})
 
 
 def _ids(_: Plan, old: Sequence[str], records: Records, progress: Progress) -> None:
