@@ -8,16 +8,20 @@ from onlinesvc.core.auto import numbers as auto_numbers
 from onlinesvc.core.bandits import auto, exp3, exp3_p, exp3_s, exp4
 from onlinesvc.core.bandits.learner import Bandit
 from onlinesvc.core.bandits.rule import BanditRule
+from onlinesvc.core.checks import rising_shares
 from onlinesvc.core.compiler import Compiled
 from onlinesvc.core.forecaster import Forecaster
+from onlinesvc.core.intervals import learner as intervals
 from onlinesvc.core.learner import Learner
 from onlinesvc.core.losses import NAMES, SCORING, make_loss
 from onlinesvc.core.parameters import checked
+from onlinesvc.core.quantiles.learner import Quantiles
 from onlinesvc.core.rules import ada_hedge, bayes, boa, fixed_share, hedge, majority, ml_poly
 from onlinesvc.core.rules.rule import Rule
 from onlinesvc.core.types import Settings, Shape, Task
 from onlinesvc.errors import InvalidInput, hint
 
+MOST_LEVELS, MOST_INTERVALS = 99, 8
 RULES: dict[str, Rule] = {
     "halving": majority.HALVING,
     "weighted-majority": majority.WEIGHTED,
@@ -42,17 +46,30 @@ def rule_names(task: Task) -> list[str]:
     """The rules that fit a task, the default first."""
     if task == "bandit":
         return list(BANDIT_RULES)
+    if task == "quantiles":
+        return ["auto"]
     losses = NAMES.get(task, ())
     fitting = [name for name, rule in RULES.items() if set(rule.losses or losses) & set(losses)]
     return ["auto", *fitting]
 
 
 def make_learner(settings: Settings, options: int = 0) -> Learner:
-    """`options` is the number of classes. Raises `InvalidInput` for settings that cannot work."""
-    settings = settings._replace(rule=settings.rule or "auto")
+    """`options` counts the classes or levels. Raises `InvalidInput` for what cannot work."""
+    settings = settings._replace(
+        rule=settings.rule or "auto",
+        quantiles=rising_shares("quantiles", settings.quantiles, MOST_LEVELS, "0.05, 0.5, 0.95"),
+        intervals=rising_shares("intervals", settings.intervals, MOST_INTERVALS, "0.8, 0.95"),
+    )
+    if settings.task == "quantiles" and not settings.quantiles:
+        raise InvalidInput("a pool of quantiles needs their levels, such as 0.05, 0.5, 0.95")
+    if settings.quantiles and settings.task != "quantiles":
+        raise InvalidInput(f"a {settings.task} pool has no quantiles; leave them out")
+    if settings.intervals and settings.task != "regression":
+        raise InvalidInput(f"intervals are for pools of numbers, not for a {settings.task} pool")
     if settings.task == "bandit":
         return _bandit(settings)
-    return _forecaster(settings, options if settings.task == "classification" else 0)
+    learner = _forecaster(settings, options if settings.task == "classification" else 0)
+    return intervals.WithIntervals(learner) if settings.intervals else learner
 
 
 def compiled_parts() -> Iterator[Compiled]:
@@ -60,6 +77,8 @@ def compiled_parts() -> Iterator[Compiled]:
     tasks: tuple[Task, ...] = ("regression", "classification", "bandit")
     every = (make_learner(Settings(task, rule), 2) for task in tasks for rule in rule_names(task))
     yield from dict.fromkeys(learner.loop for learner in every)
+    yield make_learner(Settings("quantiles", quantiles=(0.5,))).loop
+    yield intervals.LOOP
     yield SCORING
 
 
@@ -75,7 +94,9 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
         )
     if name == "auto":
         loss, default = make_loss(settings), auto_classes if classes else auto_numbers
-        settings = Settings(task, name, checked(name, settings.params, {}), loss.name)
+        settings = settings._replace(params=checked(name, settings.params, {}), loss=loss.name)
+        if task == "quantiles":
+            return Quantiles(settings, loss)
         return Forecaster(settings, loss, classes, default.METHOD, default.RULE)
     rule = RULES[name]
     loss = make_loss(settings._replace(loss=settings.loss or next(iter(rule.losses), "")))
@@ -88,7 +109,8 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
     params = checked(name, settings.params, rule.parameters)
     rule = rule if params else SELF_TUNED.get(name, rule)
     method = keys.with_keys(rule.update.__module__, keys.plain(rule), keys.plain(rule))
-    learner = Forecaster(Settings(task, name, params, loss.name), loss, classes, method, rule)
+    settings = settings._replace(params=params, loss=loss.name)
+    learner = Forecaster(settings, loss, classes, method, rule)
     learner.forms(Shape(1, classes))  # the rule may refuse its parameters
     return learner
 

@@ -1,25 +1,25 @@
 """What advice and outcomes may be."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from onlinesvc.core.losses import FLOOR, PERCENTAGE, Loss
 from onlinesvc.core.types import Floats
-from onlinesvc.errors import InvalidEvent
+from onlinesvc.errors import InvalidEvent, InvalidInput
 
 LARGEST = 1e50  # rules sum fourth powers of errors, and a float ends near 1e308
 SUM_TOLERANCE = 0.02  # probabilities rounded to two places pass
+_FINITE = f"advice must be finite and at most {LARGEST:g} in size"
 
 
 def clean_numbers(advice: Floats) -> Floats:
     """(events, experts), unchanged."""
     sizes = np.abs(advice)
     if not sizes.max(initial=0) <= LARGEST:  # a NaN comes this way too
-        _refuse_first(
-            {f"advice must be finite and at most {LARGEST:g} in size": sizes > LARGEST},
-            np.isnan(advice),
-        )
+        _refuse_first({_FINITE: sizes > LARGEST}, np.isnan(advice))
     return advice
 
 
@@ -43,6 +43,33 @@ def clean_probabilities(advice: Floats, floored: bool) -> Floats:
         advice = np.maximum(advice, FLOOR)
     # Summed class by class, so that an event's result does not depend on the rest of its batch.
     return advice / sum(np.moveaxis(advice, -1, 0))[..., None]  # type: ignore[index,no-any-return]
+
+
+def clean_quantiles(advice: Floats) -> Floats:
+    """(events, experts, levels), each expert's in rising order."""
+    if not -LARGEST <= advice.min(initial=0) <= advice.max(initial=0) <= LARGEST:
+        missing = np.isnan(advice)
+        asleep = missing.all(axis=-1)
+        faults = {
+            _FINITE: (np.abs(advice) > LARGEST).any(axis=-1),
+            "give a quantile for every level, or for none": missing.any(axis=-1) & ~asleep,
+        }
+        _refuse_first(faults, asleep)
+    return np.sort(advice, axis=-1) if (advice[..., 1:] < advice[..., :-1]).any() else advice
+
+
+def rising_shares(name: str, given: Sequence[float], most: int, example: str) -> tuple[float, ...]:
+    """The levels of quantiles, or the coverages of intervals."""
+    shares = tuple(map(float, given))
+    if len(shares) > most:
+        raise InvalidInput(f"a pool can have at most {most} {name}, not {len(shares)}")
+    for share in shares:
+        if not 0 < share < 1:
+            raise InvalidInput(f"{name} must be between 0 and 1, as in {example}, not {share:g}")
+    for before, after in pairwise(shares):
+        if after <= before:
+            raise InvalidInput(f"{name} must rise, with no repeats: {after:g} follows {before:g}")
+    return shares
 
 
 def outcome_faults(outcomes: Floats, loss: Loss, options: int) -> dict[int, str]:

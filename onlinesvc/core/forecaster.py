@@ -35,16 +35,16 @@ TANGENT = (
 
 class Forecaster(Learner):
     def __init__(
-        self, settings: Settings, loss: Loss, classes: int, method: Method, rule: Rule
+        self, settings: Settings, loss: Loss, options: int, method: Method, rule: Rule
     ) -> None:
-        self.settings, self.classes, self.method, self.rule = settings, classes, method, rule
+        self.settings, self.options, self.method, self.rule = settings, options, method, rule
         self.loss, self.setup = loss, Setup(loss, rule.votes, rule.randomized)
-        self.prediction_width = classes or 1
-        self.parts_width = method.parts_width(classes or 1)
+        self.prediction_width = options or 1
+        self.parts_width = method.parts_width(options or 1)
         super().__init__(method.name)
 
     def steps(self) -> Steps:
-        forms = self.forms(Shape(1, self.classes))
+        forms = self.forms(Shape(1, self.options))
         return steps(self.method, self.rule.gradient, forms.pool.cutter(), forms.key.cutter())
 
     def blank(self, shape: Shape, prior: Floats | None = None) -> tuple[Pool, Key]:
@@ -86,12 +86,12 @@ class Forecaster(Learner):
 
     def clean(self, events: Events) -> Events:
         advice = np.asarray(events.advice, dtype=float)
-        if self.classes:
+        if self.options:
             return Events(checks.clean_probabilities(advice, self.loss.kind == losses.LOG))
-        return Events(checks.clean_numbers(advice))
+        return Events(checks.clean_numbers(advice), horizon=events.horizon)
 
     def faults(self, outcomes: Floats) -> dict[int, str]:
-        return checks.outcome_faults(outcomes, self.loss, self.classes)
+        return checks.outcome_faults(outcomes, self.loss, self.options)
 
     def summary(
         self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
@@ -105,7 +105,7 @@ class Forecaster(Learner):
             counted, (bound, certificate) = pool.tally, self._guarantees(pool, delays)
             correction = self.method.correction(pool.method, None)
         else:
-            key: Key = self.forms(state.shape).key.view(key_row)
+            key: Key = self._view_of(state, key_row)
             if weights @ key.tally.counts:
                 weights *= key.tally.counts > 0
                 weights /= weights.sum()
@@ -115,9 +115,13 @@ class Forecaster(Learner):
         summary = counted.summary(weights, None if isinstance(bound, str) else bound, certificate)
         return summary._replace(correction=correction, notes=notes)
 
+    def _view_of(self, state: State, key_row: Floats | None) -> Any:
+        """The key's state, or without one the pool's."""
+        return self.view(state) if key_row is None else self.forms(state.shape).key.view(key_row)
+
     def _weights(self, state: State, awake: Any, key_row: Floats | None) -> Floats:
         """Those of an event on which all who are awake agree."""
-        options = self.prediction_width
+        options = self.options or 1
         advice = np.where(awake, 1 / options, np.nan)[None, :, None].repeat(options, axis=2)
         keys = None if key_row is None else Keys(key_row[None], np.zeros(1, np.int64))
         weights: Floats = (

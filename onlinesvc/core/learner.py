@@ -40,11 +40,24 @@ class Stored(NamedTuple):
     kept: Sequence[int]  # the experts that are still there; they come first in the new shape
 
 
+class Addition(NamedTuple):
+    """A second loop, which follows the rule's over the same schedule and reads what it served.
+
+    Its columns of `Served`, and its parts of the states, come after the rule's.
+    """
+
+    loop: Compiled
+    setup: Setup
+    widths: tuple[int, int]  # of the rule's own prediction and parts
+    skipped: tuple[int, int]  # named parts that are the rule's, in a pool and in a key
+
+
 class Learner(ABC):
     settings: Settings  # with the defaults filled in
     setup: Setup
     prediction_width: int
     parts_width: int  # the same for every shape, so that old tickets stay readable
+    addition: Addition | None = None
 
     def __init__(self, name: str) -> None:
         """Learners of one name share a compiled loop."""
@@ -138,7 +151,7 @@ class Run:
         `served` is for events that were served earlier, and are only to be learned.
         """
         count, (experts, options) = len(events.advice), state.shape
-        forms = learner.forms(state.shape)
+        forms, horizon = learner.forms(state.shape), events.horizon
         widths = learner.prediction_width, experts, learner.parts_width
         self.served = served or Served(*(np.empty((count, width)) for width in widths))
         self.state, self.delays = State(state.vector.copy(), state.shape), delays
@@ -150,12 +163,19 @@ class Run:
             _plain(events.advice).reshape(count, experts, options or 1),
             _plain(np.zeros((count, 0)) if events.eligible is None else events.eligible, bool),
             np.full(count, -1) if keys is None else _plain(keys.of_event, np.int64),
+            np.zeros(count, np.int64) if horizon is None else _plain(horizon, np.int64),
             np.zeros(count) if draws is None else _plain(draws),
             np.zeros(0) if outcomes is None else _plain(outcomes),
             np.ones(count) if importance is None else _plain(importance),
             *map(_plain, self.served),
         )
         self._learner, self._schedule, self._done = learner, schedule, 0
+        self._whole = table = self._table
+        if learner.addition:
+            points, parts = learner.addition.widths
+            self._table = table._replace(
+                prediction=table.prediction[:, :points].copy(), parts=table.parts[:, :parts].copy()
+            )
 
     def advance(self, rounds: int | None = None) -> "Run":
         """Go on until so many rounds of the schedule are done, or all."""
@@ -163,8 +183,20 @@ class Run:
         given = self._states, self._table, self._schedule
         delays = Delays(*map(float, self.delays))
         self.delays = Delays(*learner.loop(given, learner.setup, delays, self._done, last))
+        if learner.addition:
+            self._add(learner.addition, last)
         self._done = last
         return self
+
+    def _add(self, addition: Addition, last: int) -> None:
+        rows = slice(self._schedule.served[self._done], self._schedule.served[last])
+        (points, parts), (in_pool, in_key) = addition.widths, addition.skipped
+        self._whole.prediction[rows, :points] = self._table.prediction[rows]
+        self._whole.parts[rows, :parts] = self._table.parts[rows]
+        pool, pool_edges, keys, key_edges = self._states
+        states = States(pool, pool_edges[in_pool:], keys, key_edges[in_key:])
+        given = states, self._whole, self._schedule
+        addition.loop(given, addition.setup, NO_DELAYS, self._done, last)
 
 
 def _plain(array: Any, dtype: type = np.float64) -> Any:

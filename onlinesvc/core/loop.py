@@ -17,6 +17,7 @@ class Table(NamedTuple):
     advice: Floats  # (events, experts, options); NaN is asleep
     eligible: Bools  # (events, arms)
     key: Ints  # the row of its key's state; -1, a blank one, if it has none
+    horizon: Ints  # steps ahead, from 1; 0 is unknown
     draw: Floats  # uniform: the only randomness
     outcome: Floats
     importance: Floats  # 1 over the probability that its outcome was asked for
@@ -75,6 +76,8 @@ def compile_loop(name: str, steps: Steps) -> Compiled:
         return keep_alive(space, (total, longest, outstanding))
 
     vector, whole, matrix = np.zeros(1), np.zeros(1, np.int64), np.zeros((1, 1))
-    table = Table(matrix[None], matrix > 0, whole, vector, vector, vector, matrix, matrix, matrix)
+    table = Table(
+        matrix[None], matrix > 0, whole, whole, vector, vector, vector, matrix, matrix, matrix
+    )
     given = States(vector, whole, matrix, whole), table, serving(0)
     return Compiled(name, loop, (given, Setup(Loss(0)), Delays(), 0, 0))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.compiler import Compiled, jitable
+from onlinesvc.core.compiler import Compiled, borrowed, jitable
 from onlinesvc.core.elementary import log
 from onlinesvc.core.types import Floats, Settings
 from onlinesvc.core.vectors import argmax
@@ -19,14 +19,16 @@ ROUNDING = 1e-13  # numbers this close, relative to their size, are taken as equ
 NAMES = {
     "regression": ("square", "absolute", "percentage", "pinball:0.9"),
     "classification": ("log", "brier", "zero-one"),
+    "quantiles": ("wis",),
 }
-SQUARE, ABSOLUTE, PERCENTAGE, PINBALL, LOG, BRIER, ZERO_ONE = range(7)
-_KINDS = ("square", "absolute", "percentage", "pinball", "log", "brier", "zero-one")
+SQUARE, ABSOLUTE, PERCENTAGE, PINBALL, LOG, BRIER, ZERO_ONE, WIS = range(8)
+_KINDS = ("square", "absolute", "percentage", "pinball", "log", "brier", "zero-one", "wis")
 
 
 class Loss(NamedTuple):
     kind: int
     quantile: float = 0.5  # what the best prediction is, under a loss of degree 1
+    levels: Floats = np.zeros(0)  # of the weighted interval score: twice their mean pinball loss
 
     @property
     def name(self) -> str:
@@ -51,7 +53,7 @@ def degree(loss: Loss) -> float:
 @jitable
 def smooth(loss: Loss) -> Loss:
     """The loss, or the Brier loss in place of one that has no gradient."""
-    return Loss(BRIER if loss.kind == ZERO_ONE else loss.kind, loss.quantile)
+    return Loss(BRIER if loss.kind == ZERO_ONE else loss.kind, loss.quantile, loss.levels)
 
 
 @jitable
@@ -83,10 +85,13 @@ def value(loss: Loss, point: Floats, outcome: float) -> float:
         return -log(_floored(point[int(outcome)]))
     if loss.kind == ZERO_ONE:
         return 0.0 if argmax(point) == outcome else 1.0
-    squares = 0.0
+    summed = 0.0
     for option in range(len(point)):
-        squares += (point[option] - (1.0 if option == outcome else 0.0)) ** 2
-    return squares
+        if loss.kind == WIS:
+            summed += (point[option] - outcome) * _tilt(loss, option, point[option] > outcome)
+        else:
+            summed += (point[option] - (1.0 if option == outcome else 0.0)) ** 2
+    return summed
 
 
 @jitable
@@ -98,6 +103,14 @@ def values(loss: Loss, points: Floats, outcome: float, losses: Floats) -> None:
     elif loss.kind == LOG:
         for i in range(len(losses)):
             losses[i] = -log(_floored(points[int(outcome), i]))
+    elif loss.kind == WIS:
+        for i in range(len(losses)):
+            losses[i] = 0.0
+        for option in range(len(points)):
+            over, under = _tilt(loss, option, True), _tilt(loss, option, False)
+            for i in range(len(losses)):
+                miss = points[option, i] - outcome
+                losses[i] += miss * (over if miss > 0 else under)
     else:
         for i in range(len(losses)):
             losses[i] = value(loss, points[:, i], outcome)
@@ -112,6 +125,8 @@ def gradient(loss: Loss, point: Floats, outcome: float, option: int) -> float:
         return slope(loss, miss) / (outcome if loss.kind == PERCENTAGE else 1.0)
     if loss.kind == LOG:
         return -1 / _floored(point[option]) if option == outcome else 0.0
+    if loss.kind == WIS:
+        return _tilt(loss, option, point[option] - outcome > _noise(outcome))
     return float(2 * (point[option] - (1.0 if option == outcome else 0.0)))
 
 
@@ -132,10 +147,20 @@ def linearise(loss: Loss, point: Floats, advice: Floats, outcome: float, regrets
             regrets[i] = pull * lead if abs(lead) > noise else 0.0
         return
     for i in range(len(regrets)):
-        regret = 0.0
-        for option in range(len(point)):
-            regret += gradient(loss, point, outcome, option) * (point[option] - advice[option, i])
-        regrets[i] = regret if abs(regret) > ROUNDING else 0.0
+        regrets[i] = 0.0
+    for option in range(len(point)):
+        ours, pull = point[option], gradient(loss, point, outcome, option)
+        for i in range(len(regrets)):
+            regrets[i] += pull * (ours - advice[option, i])
+    noise = _noise(outcome) if loss.kind == WIS else ROUNDING
+    for i in range(len(regrets)):
+        regrets[i] = regrets[i] if abs(regrets[i]) > noise else 0.0
+
+
+@jitable
+def _tilt(loss: Loss, option: int, over: bool) -> float:
+    """The slope of the weighted interval score in a quantile that is over the outcome, or not."""
+    return float(((1.0 if over else 0.0) - loss.levels[option]) * 2 / len(loss.levels))
 
 
 @jitable
@@ -164,10 +189,11 @@ def make_loss(settings: Settings) -> Loss:
         raise InvalidInput(
             f'no loss "{name}" for {settings.task}{hint(name, known)}: use {", ".join(known)}'
         )
-    return Loss(_KINDS.index(name))
+    return Loss(_KINDS.index(name), levels=np.array(settings.quantiles, float))
 
 
-def _each(loss: Loss, points: Floats, outcomes: Floats, losses: Floats, slopes: Floats) -> None:
+def _each(given: Loss, points: Floats, outcomes: Floats, losses: Floats, slopes: Floats) -> None:
+    loss = borrowed(given)
     for event in range(len(outcomes)):
         if not math.isnan(outcomes[event]):
             for point in range(points.shape[1]):
@@ -191,12 +217,15 @@ def losses_and_gradients(loss: Loss, points: Floats, outcomes: Floats) -> tuple[
 def loss_values(settings: Settings, predictions: Floats, outcomes: Floats) -> Floats:
     """True losses; NaN where the prediction or the outcome is.
 
-    Numbers: (events,) or (events, experts) gives the same shape, so `Served.prediction` gives
-    (events, 1). Classes: (events, classes) or (events, experts, classes) loses its last axis.
+    Numbers: (events,) or (events, experts) gives the same shape, so `Served.prediction[:, :1]`
+    gives (events, 1). Classes and quantiles: (events, options) or (events, experts, options) loses
+    its last axis.
     """
     points = np.asarray(predictions, dtype=float)
     if settings.task == "regression":
         points = points[..., None]
+    if settings.task == "quantiles" and points.shape[-1] != len(settings.quantiles):
+        raise ValueError(f"{points.shape[-1]} quantiles for {len(settings.quantiles)} levels")
     shape = points.shape[:-1]
     points = points if points.ndim == 3 else points[:, None]
     losses = np.full(points.shape[:2], np.nan)

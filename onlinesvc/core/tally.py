@@ -28,11 +28,17 @@ class Tally(NamedTuple):
         self, weights: Floats, bound: Guarantee | None, certificate: Guarantee | None
     ) -> Summary:
         events, seen = self.events.item(), self.counts > 0
-        means = np.divide(self.losses, self.counts, out=np.full(len(seen), np.nan), where=seen)
+        means = shares(self.losses, self.counts)
         regret = float(self.regrets[seen].max()) if seen.any() else 0.0
         mean = self.loss.item() / events if events else np.nan
         counts = self.counts.copy()
         return Summary(weights, counts, means, self.regrets, mean, regret, bound, certificate)
+
+
+def shares(sums: Floats, counts: Floats) -> Floats:
+    """NaN where the count is 0."""
+    result: Floats = np.divide(sums, counts, out=np.full(len(sums), np.nan), where=counts > 0)
+    return result
 
 
 @jitable

@@ -1,6 +1,7 @@
 """The values that go into the core and come out of it.
 
-Axes: `events` is first. `options` are the classes of a classification, or the arms of a bandit.
+Axes: `events` is first. `options` are the classes of a classification, the levels of a pool of
+quantiles, or the arms of a bandit.
 """
 
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
-Task = Literal["regression", "classification", "bandit"]
+Task = Literal["regression", "classification", "quantiles", "bandit"]
 
 
 class Settings(NamedTuple):
@@ -20,6 +21,8 @@ class Settings(NamedTuple):
     rule: str = "auto"
     params: Mapping[str, float] = {}
     loss: str = ""  # empty: the task's default
+    quantiles: tuple[float, ...] = ()  # rising levels, for the task "quantiles"
+    intervals: tuple[float, ...] = ()  # rising coverages, for a regression
 
 
 class Shape(NamedTuple):
@@ -52,10 +55,12 @@ class Delays(NamedTuple):
 class Events(NamedTuple):
     advice: Floats  # (events, experts) or (events, experts, options); NaN is asleep
     eligible: Bools | None = None  # (events, options); bandits only
+    horizon: Ints | None = None  # (events,): steps ahead, from 1; 0 is unknown
 
 
 class Served(NamedTuple):
-    # For numbers (events, 1); classes (events, options); a bandit (events, 2): arm, probability.
+    # For numbers (events, 1 + 2 * intervals): the value, then each interval's low and high, or NaN.
+    # For classes and quantiles (events, options). For a bandit (events, 2): arm, probability.
     prediction: Floats
     weights: Floats  # (events, experts): effective weights, for display; learning never reads them
     parts: Floats  # (events, width): the values behind each prediction that learning needs
@@ -80,3 +85,6 @@ class Summary(NamedTuple):
     correction: float = 0.0  # added to the weighted advice
     notes: tuple[str, ...] = ()  # for users: why there is no bound, why the prior is held
     arms: Floats | None = None  # bandits: (options, 5): share, count, value, low, high
+    # For each level, the share of outcomes at or below what was served; for each interval, the
+    # share within it, of those that got one. NaN while there are none.
+    coverage: Floats | None = None

@@ -28,13 +28,12 @@ class Batch(NamedTuple):
     def take(self, rows: Ints) -> "Batch":
         if len(rows) == len(self.ids):
             return self
-        advice, eligible = self.events
         return Batch(
             pick(self.ids, rows),
             pick(self.indexed, rows),
             self.keys and pick(self.keys, rows),
             self.times and pick(self.times, rows),
-            Events(advice[rows], None if eligible is None else eligible[rows]),
+            Events._make(None if part is None else part[rows] for part in self.events),
             self.features.take(rows),
             self.fingerprints[rows],
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 from river import datasets
+from scipy.stats import norm
 
 from onlinesvc.core import schedule
 from onlinesvc.core.catalog import make_learner
@@ -43,13 +44,16 @@ class Driver:
 
 
 class Pool(Driver):
-    """Advice with three axes makes it a classification. Only `play` counts delays."""
+    """Advice with three axes is of classes, or under "wis" of quantiles. `play` counts delays."""
 
-    def __init__(self, like, rule="auto", loss="", params=None, prior=None, keys=0):
+    def __init__(self, like, rule="auto", loss="", params=None, prior=None, keys=0, intervals=()):
         like = np.asarray(like)
         shape = Shape(like.shape[1], like.shape[2] if like.ndim == 3 else 0)
         task = "classification" if shape.options else "regression"
-        super().__init__(Settings(task, rule, params or {}, loss), shape, prior, keys)
+        settings = Settings(task, rule, params or {}, loss, intervals=intervals)
+        if loss == "wis":
+            settings = settings._replace(task="quantiles", quantiles=levels(shape.options))
+        super().__init__(settings, shape, prior, keys)
 
     def events(self, advice):
         return self.learner.clean(Events(np.asarray(advice, float)))
@@ -84,8 +88,18 @@ def part(served, rows):
     return Served(*(column[rows] for column in served))
 
 
+def levels(count):
+    return tuple((np.arange(count) + 0.5) / count)
+
+
 def stream(classes, events, experts=4, seed=0, absent=0.0):
-    """Advice and outcomes in which the first expert is the best and the last never sleeps."""
+    """Advice and outcomes in which the first expert is the best and the last never sleeps.
+
+    A negative number of classes asks for so many quantiles.
+    """
+    if classes < 0:
+        advice, outcomes = stream(0, events, experts, seed, absent)
+        return advice[..., None] + 0.4 * norm.ppf(levels(-classes)), outcomes
     rng = np.random.default_rng(seed)
     noise = np.linspace(0.3, 2, experts)
     if classes:

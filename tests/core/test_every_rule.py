@@ -24,13 +24,14 @@ CLASSES = [(3, rule, "", {}) for rule in rule_names("classification")] + [
     (3, "ml-poly", "brier", {}),
     (2, "hedge", "brier", {"eta": 1}),
 ]
+QUANTILES = [(-5, "auto", "wis", {}), (-1, "auto", "wis", {})]
 
 
 def name(case):
     return "-".join(map(str, [*case[:3], *case[3]]))
 
 
-every_rule = pytest.mark.parametrize("case", NUMBERS + CLASSES, ids=name)
+every_rule = pytest.mark.parametrize("case", NUMBERS + CLASSES + QUANTILES, ids=name)
 
 
 def keys_for(events):
@@ -148,7 +149,7 @@ def test_a_restart_with_a_prediction_pending_changes_nothing(case):
 @every_rule
 def test_the_first_prediction_follows_the_prior(case):
     advice, _ = stream(case[0], 1)
-    advice[0, 0] = advice[0, 0] if case[0] else 1000
+    advice[0, 0] = advice[0, 0] if case[0] > 0 else 1000
     pool = Pool(advice, *case[1:], prior=[0.1, 0.2, 0.3, 0.4], keys=1)
     assert_allclose(pool.serve(advice, [0]).weights, [[0.1, 0.2, 0.3, 0.4]])
     assert_allclose(pool.summary().weights, [0.1, 0.2, 0.3, 0.4])
@@ -170,7 +171,9 @@ def test_sleepers_and_the_retired_have_no_weight(case):
 @every_rule
 def test_a_better_expert_that_joins_with_predictions_pending_takes_the_lead(case):
     advice, outcomes = stream(case[0], 400, experts=3)
-    truth = np.eye(case[0])[outcomes.astype(int)] if case[0] else outcomes
+    truth = np.eye(case[0])[outcomes.astype(int)] if case[0] > 0 else outcomes
+    if case[0] < 0:
+        truth = truth[:, None].repeat(-case[0], axis=1)
     advice = np.concatenate((advice[:, 1:], truth[:, None]), axis=1)
     keys, pool = keys_for(400), Pool(advice[:, :2], *case[1:], keys=4)
     pool.play(advice[:50, :2], outcomes[:50], keys[:50])
@@ -182,10 +185,10 @@ def test_a_better_expert_that_joins_with_predictions_pending_takes_the_lead(case
     assert pool.summary().weights.argmax() == pool.summary(key=0).weights.argmax() == 2
 
 
-@pytest.mark.parametrize("case", NUMBERS, ids=name)
+@pytest.mark.parametrize("case", NUMBERS + QUANTILES, ids=name)
 @pytest.mark.parametrize("scale", [1e-12, 1e-6, 1e6, 1e12, 1e48])
 def test_weights_stay_finite_and_self_tuned_rules_ignore_the_scale(case, scale):
-    advice, outcomes = stream(0, 40)
+    advice, outcomes = stream(case[0], 40)
     plain, scaled = (
         Pool(advice, *case[1:], keys=3).play(advice * size, outcomes * size, keys_for(40)).weights
         for size in (1, scale)
@@ -195,13 +198,13 @@ def test_weights_stay_finite_and_self_tuned_rules_ignore_the_scale(case, scale):
         assert_allclose(scaled, plain, atol=1e-6)
 
 
-@pytest.mark.parametrize("case", NUMBERS, ids=name)
+@pytest.mark.parametrize("case", NUMBERS + QUANTILES, ids=name)
 @settings(max_examples=8)
 @given(seed=st.integers(0, 10**6))
 def test_no_accepted_input_breaks_the_state(case, seed):
     rng = np.random.default_rng(seed)
-    values = rng.choice([0, 5e-324, 1e-160, 1e-50, 1, -1, 3, 1e9, 1e50, -1e50], (24, 4))
-    advice, outcomes = values[:, :3], values[:, 3]
+    values = [0, 5e-324, 1e-160, 1e-50, 1, -1, 3, 1e9, 1e50, -1e50]
+    advice, outcomes = (rng.choice(values, like.shape) for like in stream(case[0], 24, experts=3))
     pool = Pool(advice, *case[1:], keys=3)
     outcomes[list(pool.learner.faults(outcomes))] = np.nan
     served = pool.play(advice, outcomes, keys_for(24), delay=seed % 2)
@@ -211,7 +214,7 @@ def test_no_accepted_input_breaks_the_state(case, seed):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("case", NUMBERS[:6] + CLASSES[1:5], ids=name)
+@pytest.mark.parametrize("case", NUMBERS[:6] + CLASSES[1:5] + QUANTILES[:1], ids=name)
 def test_weights_stay_finite_over_a_million_events(case):
     advice, outcomes = stream(case[0], 10_000, experts=2)
     pool = Pool(advice, *case[1:])
@@ -241,7 +244,7 @@ def test_every_guarantee_shown_holds_against_an_adversary(case, seed, wait, abse
             pool.add()
         served = pool.serve(advice[row, : pool.shape.experts])
         guess = served.prediction[0]
-        pending.append((row, served, guess.argmin() if classes else 33 - 6 * (guess[0] > 30)))
+        pending.append((row, served, guess.argmin() if classes > 0 else 33 - 6 * (guess[0] > 30)))
         total, longest, _ = pool.delays
         pool.delays = pool.delays._replace(
             total=total + len(pending) - 1, longest=max(longest, len(pending) - 1)

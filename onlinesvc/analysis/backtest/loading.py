@@ -107,7 +107,7 @@ def _pool(client: Client, name: str, result: Backtest) -> Pool:
     try:
         return client.pool(name)
     except NotFound:
-        _, rule, params, loss = result.settings
+        _, rule, params, loss, *_ = result.settings
         experts, classes = result.history.experts, result.history.classes
         return client.create_pool(
             name, experts=experts, classes=classes, rule=rule, params=params, loss=loss

@@ -73,7 +73,7 @@ class Bandit(Learner):
 
     def clean(self, events: Events) -> Events:
         """Advice is rescaled over the eligible arms, and is even if it wants none of them."""
-        advice, eligible = events
+        advice, eligible, _ = events
         assert eligible is not None
         closed = ~eligible.any(axis=1)
         if closed.any():
@@ -93,7 +93,7 @@ class Bandit(Learner):
     ) -> Summary:
         pool: Pool = self.view(state)
         key: Key | None = None if key_row is None else self.forms(state.shape).key.view(key_row)
-        tally, (advice, eligible) = (key or pool).tally, active
+        tally, (advice, eligible, _) = (key or pool).tally, active
         if self.rule.takes_advice and (pool.tally.awake * ~np.isnan(advice[0, :, 0])).any():
             advice = np.where(pool.tally.awake[:, None] > 0, advice, np.nan)
         keys = None if key_row is None else Keys(key_row[None], np.zeros(1, np.int64))

@@ -53,7 +53,7 @@ class Game(Driver):
         return Ticket(events, run.served, keys)
 
     def learn(self, ticket, rewards):
-        (advice, eligible), size = ticket.events, len(ticket.arms)
+        (advice, eligible, _), size = ticket.events, len(ticket.arms)
         if eligible.shape[1] < self.shape.options:
             more = self.shape.options - eligible.shape[1]
             eligible = np.pad(eligible, ((0, 0), (0, more)))

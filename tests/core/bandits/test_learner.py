@@ -165,7 +165,9 @@ def test_many_skewed_keys_learn_in_one_step_as_they_would_alone(rule):
     game.learn(ticket, rewards)
     for key in (0, 1, 50, keys.max()):
         alone, mine = Game(rule, 3, keys=1), keys == key
-        events, served = (type(part)(*(a[mine] for a in part)) for part in ticket[:2])
+        events, served = (
+            type(part)(*(a[mine] for a in part if a is not None)) for part in ticket[:2]
+        )
         alone.learn(type(ticket)(events, served, keys[mine] * 0), rewards[mine])
         np.testing.assert_allclose(game.rows[key], alone.rows[0], atol=1e-9)
 

@@ -1,0 +1,77 @@
+"""A learner of numbers that also serves intervals.
+
+>>> import numpy as np
+>>> from onlinesvc.core import catalog, learner, schedule, types
+>>> pool = catalog.make_learner(types.Settings("regression", "ml-poly", intervals=(0.9,)))
+>>> events = pool.clean(types.Events(np.full((2000, 1), 100)))
+>>> outcomes = np.random.default_rng(0).normal(100, 3, 2000)
+>>> order = schedule.in_rounds(np.ones(2000, bool))
+>>> run = learner.Run(pool, pool.start(types.Shape(1, 0)), events, order, outcomes=outcomes)
+>>> served = run.advance().served.prediction
+>>> served[0], served[1000:].mean(axis=0).round()
+(array([100.,  nan,  nan]), array([100.,  95., 105.]))
+"""
+
+from collections import namedtuple
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from onlinesvc.core.forecaster import Forecaster
+from onlinesvc.core.intervals import state as states
+from onlinesvc.core.intervals.steps import STEPS
+from onlinesvc.core.learner import Addition
+from onlinesvc.core.loop import Setup, Steps, compile_loop
+from onlinesvc.core.losses import WIS, Loss
+from onlinesvc.core.tally import shares
+from onlinesvc.core.types import Delays, Events, Floats, Shape, State, Summary
+
+LOOP = compile_loop("intervals", STEPS)
+
+
+class WithIntervals(Forecaster):
+    """An interval's parts are named for its coverage, so they outlast a change of the others."""
+
+    def __init__(self, plain: Forecaster) -> None:
+        self._plain, coverages = plain, np.array(plain.settings.intervals)
+        self._names = [
+            "interval_" + np.format_float_positional(one).replace(".", "_") for one in coverages
+        ]
+        super().__init__(plain.settings, plain.loss, 0, plain.method, plain.rule)
+        pool, key = plain.forms(Shape(1, 0))
+        self.addition = Addition(
+            LOOP,
+            Setup(Loss(WIS, levels=(1 - coverages) / 2)),
+            (plain.prediction_width, plain.parts_width),
+            (len(pool.sizes), len(key.sizes)),
+        )
+        self.prediction_width += 2 * len(coverages)
+        self.parts_width += states.PARTS
+
+    def steps(self) -> Steps:
+        return self._plain.steps()
+
+    def blank(self, shape: Shape, prior: Floats | None = None) -> tuple[Any, Any]:
+        pool, key = super().blank(shape, prior)
+        return (
+            self._extended(pool, states.Pool.start(), states.Interval.start()),
+            self._extended(key, states.Series.start(), states.Count.start()),
+        )
+
+    def summary(
+        self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
+    ) -> Summary:
+        own = self._view_of(state, key_row)[-len(self._names) :]
+        counts = own if key_row is not None else [interval.counts for interval in own]
+        coverage = np.concatenate([shares(count.covered, count.served) for count in counts])
+        return super().summary(state, active, delays, key_row)._replace(coverage=coverage)
+
+    def _extended(self, state: Any, shared: Any, each: Any) -> Any:
+        kind = _named_tuple((*state._fields, "intervals", *self._names))
+        return kind(*state, shared, *[each] * len(self._names))
+
+
+@lru_cache(maxsize=64)
+def _named_tuple(fields: tuple[str, ...]) -> Any:
+    return namedtuple("Extended", fields)

@@ -1,0 +1,42 @@
+"""The learner of quantile pools.
+
+>>> import numpy as np
+>>> from onlinesvc.core import catalog, learner, schedule, types
+>>> pool = catalog.make_learner(types.Settings("quantiles", quantiles=(0.1, 0.5, 0.9)), 3)
+>>> events = pool.clean(types.Events(np.tile([[8, 10, 12], [18, 20, 22]], (200, 1, 1))))
+>>> outcomes = np.resize([7.0, 9, 9, 9, 10, 10, 11, 11, 11, 13], 200)
+>>> order = schedule.in_rounds(np.ones(200, bool))
+>>> run = learner.Run(pool, pool.start(types.Shape(2, 3)), events, order, outcomes=outcomes)
+>>> run.advance().served.prediction[[0, -1]].round()
+array([[13., 15., 17.],
+       [ 9., 11., 13.]])
+"""
+
+import numpy as np
+
+from onlinesvc.core import checks
+from onlinesvc.core.forecaster import Forecaster
+from onlinesvc.core.losses import Loss
+from onlinesvc.core.quantiles.blend import METHOD
+from onlinesvc.core.rules.ml_poly import RULE
+from onlinesvc.core.tally import shares
+from onlinesvc.core.types import Delays, Events, Floats, Settings, State, Summary
+
+
+class Quantiles(Forecaster):
+    def __init__(self, settings: Settings, loss: Loss) -> None:
+        super().__init__(settings, loss, len(settings.quantiles), METHOD, RULE)
+
+    def clean(self, events: Events) -> Events:
+        advice = checks.clean_quantiles(np.asarray(events.advice, dtype=float))
+        return Events(advice, horizon=events.horizon)
+
+    def faults(self, outcomes: Floats) -> dict[int, str]:
+        return checks.outcome_faults(outcomes, self.loss, 0)
+
+    def summary(
+        self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
+    ) -> Summary:
+        counted = self._view_of(state, key_row).method
+        coverage = shares(counted.below, counted.events)
+        return super().summary(state, active, delays, key_row)._replace(coverage=coverage)
