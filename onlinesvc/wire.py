@@ -34,7 +34,7 @@ FEATURE_KINDS = (
     ("blobs", "blob_names", object),
 )
 # Fields that describe a batch. All others hold the same number of entries for each event.
-_HEADINGS = frozenset({"pool", "experts", "options", "eligible", "classes", "failed"}) | {
+_HEADINGS = frozenset({"pool", "experts", "options", "eligible", "classes", "levels", "failed"}) | {
     heading for _, heading, _ in FEATURE_KINDS
 }
 _PACKED = {

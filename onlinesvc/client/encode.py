@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from onlinesvc import wire
 from onlinesvc.client.advice import add_advice
 from onlinesvc.client.align import Aligner
+from onlinesvc.client.quantiles import add_quantiles, steps_ahead
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, new_ids
 from onlinesvc.client.values import (
@@ -40,9 +41,12 @@ def event(
     key: Id | None,
     eligible: Any,
     at: Any = None,
+    horizon: int | None = None,
 ) -> pb.PredictRequest:
     ids = new_ids(1) if id_ is None else [id_]
-    if eligible is None and (advice is None or not roster.options):
+    if eligible is horizon is None and (
+        advice is None or not (roster.options or roster.settings.quantiles)
+    ):
         with suppress(Exception):  # all but dicts of numbers go the long way, which explains itself
             request = pb.PredictRequest(pool=roster.settings.name, ids=map(text, ids))
             if key is not None:
@@ -61,16 +65,23 @@ def event(
     advice, features, keys, at = (
         None if it is None else [it] for it in (advice, features, key, at)
     )
-    rows = events(roster, ids, advice, features, keys, eligible, at)
+    rows = events(roster, ids, advice, features, keys, eligible, at, horizon or 0)
     return rows.write(pb.PredictRequest(pool=roster.settings.name), slice(None))
 
 
 def events(
-    roster: Roster, ids: Any, advice: Any, features: Any, keys: Any, eligible: Any, at: Any = None
+    roster: Roster,
+    ids: Any,
+    advice: Any,
+    features: Any,
+    keys: Any,
+    eligible: Any,
+    at: Any = None,
+    horizons: Any = None,
 ) -> Rows:
     if roster.settings.arms and isinstance(ids, int):
         ids = new_ids(ids)
-    return _events(roster, Aligner(ids), advice, features, keys, eligible, at)
+    return _events(roster, Aligner(ids), advice, features, keys, eligible, at, horizons)
 
 
 def history(
@@ -82,6 +93,7 @@ def history(
     given: Any,
     rounds: Any,
     at: Any,
+    horizons: Any,
 ) -> tuple[Rows, Rows]:
     """The events, and their outcomes and rounds."""
     align = Aligner(ids)
@@ -89,7 +101,9 @@ def history(
         given = align.column("outcomes", given)
         with reading("outcomes"):
             align.ids = new_ids(len(given))
-    rows = _events(roster, align, advice, features, keys, None, at)
+    rows = _events(
+        roster, align, advice, features, keys, None, at, 0 if horizons is None else horizons
+    )
     answers = _outcomes(roster, Rows(rows.ids), align.column("outcomes", given))
     if rounds is not None:
         labels = np.array(canonical(texts("rounds", align.column("rounds", rounds))), object)
@@ -123,7 +137,14 @@ def actuals(roster: Roster, at: Any, given: Any, keys: Any) -> Rows:
 
 
 def _events(
-    roster: Roster, align: Aligner, advice: Any, features: Any, keys: Any, eligible: Any, at: Any
+    roster: Roster,
+    align: Aligner,
+    advice: Any,
+    features: Any,
+    keys: Any,
+    eligible: Any,
+    at: Any,
+    horizons: Any,
 ) -> Rows:
     advice, features = align.table("advice", advice), align.table("features", features)
     keys = align.column("keys", keys)
@@ -134,7 +155,7 @@ def _events(
         table = features if advice is None else advice
         rows = Rows(new_ids(_length(table)) if align.ids is None else align.ids)
     for what, given, add in (
-        ("advice", advice, add_advice),
+        ("advice", advice, add_quantiles if roster.settings.quantiles else add_advice),
         ("features", features, _add_features),
         ("keys", keys, _add_keys),
         ("eligible", eligible, _add_eligible),
@@ -144,7 +165,20 @@ def _events(
                 add(rows, roster, given)
     if at is not None:
         rows.add("at", _for_each(align, "at", at, len(rows.ids)))
+    if roster.settings.intervals or roster.settings.quantiles:
+        _add_horizons(rows, align, horizons)
     return rows
+
+
+def _add_horizons(rows: Rows, align: Aligner, horizons: Any) -> None:
+    if horizons is not None:
+        steps = numbers("horizons", align.column("horizons", horizons))
+        if not ((steps >= 0) & (steps < 2**32) & (steps == np.floor(steps))).all():
+            raise InvalidInput("horizons: give whole numbers of steps ahead")
+        rows.add("horizons", (steps if steps.ndim else np.full(len(rows.ids), steps)).astype(int))
+    elif "at" in rows.columns:
+        keys = [rows.columns["keys"]] if "keys" in rows.columns else []
+        rows.add("horizons", steps_ahead(rows.columns["at"], *keys))
 
 
 def _for_each(align: Aligner, what: str, given: Any, count: int) -> list[str]:

@@ -18,7 +18,7 @@ def read_export(pool: pb.Pool, pages: list[pb.EventPage]) -> dict[str, Any]:
 
     ids, replies = texts("ids"), [page.predictions for page in pages]
     columns: dict[str, Any] = {"id": ids, "time": _moments(numbers("times")), "key": texts("keys")}
-    options = [*pool.classes, *(arm.name for arm in pool.arms)]
+    options = [*pool.classes, *(arm.name for arm in pool.arms), *map(str, pool.quantiles)]
     advice, weights, models = _by_expert(pages, len(ids), len(options) or 1)
     if pool.arms:
         choices = Choices(ids, replies)
@@ -28,10 +28,19 @@ def read_export(pool: pb.Pool, pages: list[pb.EventPage]) -> dict[str, Any]:
         chances = Predictions(ids, replies).probabilities.reshape(len(ids), len(options)).T
         columns |= {f"prediction:{name}": p for name, p in zip(options, chances, strict=True)}
         columns["outcome"] = texts("labels")
+    elif pool.quantiles:
+        quantiles = Predictions(ids, replies).quantiles
+        columns |= {f"prediction:{level}": quantiles.get(level, []) for level in pool.quantiles}
+        columns["outcome"] = numbers("values")
     else:
-        values = Predictions(ids, replies).values
+        served = Predictions(ids, replies)
+        values = served.values
         columns |= {"prediction": values, "outcome": numbers("values")}
         columns["correction"] = _corrections(values, advice, weights)
+        for level, (low, high) in served.intervals.items():
+            columns |= {f"low:{level}": low, f"high:{level}": high}
+    if (horizons := numbers("horizons")).any():
+        columns["horizon"] = horizons.astype(int)
     if any(times := texts("at")):
         columns["at"] = times
     columns["learned_before"], columns["learned_as"] = (

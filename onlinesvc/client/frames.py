@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlinesvc import identity, names
+from onlinesvc.client.quantiles import steps_ahead
+from onlinesvc.client.results import Predictions
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.values import columns_of, is_absent, texts, with_levels
 from onlinesvc.errors import InvalidInput
@@ -17,9 +19,7 @@ _DESCRIBING = re.compile(r"unique_id|ds|cutoff|y|index|.+-(lo|hi)-[\d.]+|.+-medi
 class Forecasts(NamedTuple):
     ids: list[str]
     advice: dict[str, Any]
-    features: dict[str, Any] | None
-    keys: list[str]
-    times: list[str]
+    others: dict[str, Any]  # arguments of `predict_many`
 
 
 def forecasts(roster: Roster, frame: Any, result: str) -> Forecasts:
@@ -34,12 +34,48 @@ def forecasts(roster: Roster, frame: Any, result: str) -> Forecasts:
     }
     if result in advice:
         raise InvalidInput(f"name: {names.quoted(result)} is an expert's column; give another")
+    if levels := roster.settings.quantiles[:]:
+        advice = _quantiles(roster, columns)
     hosts = any(expert.model and not expert.retired for expert in roster.settings.experts)
     for name in () if hosts else others:
         known = dict.fromkeys(roster.known, 0)
         raise InvalidInput(f"frame: {names.unknown('expert', name, known, roster.settings.name)}")
     issued = texts(ISSUED, columns[ISSUED]) if ISSUED in columns else None
-    return Forecasts(forecast_ids(keys, issued, times), advice, others or None, keys, times)
+    given: dict[str, Any] = {"features": others or None, "keys": keys, "at": times}
+    if issued and (levels or roster.settings.intervals):
+        given["horizons"] = steps_ahead(times, keys, issued)
+    return Forecasts(forecast_ids(keys, issued, times), advice, given)
+
+
+def _quantiles(roster: Roster, columns: dict[str, Any]) -> dict[str, Any]:
+    """A model's own column is its median, unless it has one named so."""
+    advice: dict[str, Any] = {}
+    for name in columns:
+        match = re.fullmatch(r"(.+)-(?:(lo|hi)-([\d.]+)|median)", name)
+        if name in roster.known:
+            advice.setdefault(name, {}).setdefault(0.5, columns[name])
+        elif match and match[1] in roster.known:
+            half = float(match[3] or 0) / (-200 if match[2] == "lo" else 200)
+            advice.setdefault(match[1], {})[0.5 + half] = columns[name]
+    return advice
+
+
+def column_name(model: str, level: float) -> str:
+    """Nixtla's name for a quantile."""
+    if level == 0.5:
+        return model
+    return f"{model}-{'lo' if level < 0.5 else 'hi'}-{round(abs(200 * level - 100), 7):g}"
+
+
+def results(served: Predictions, name: str) -> dict[str, Any]:
+    if served.classes:
+        return {name: served.labels}
+    quantiles = dict(served.quantiles)
+    for share, (low, high) in served.intervals.items():
+        quantiles |= {0.5 - share / 2: low, 0.5 + share / 2: high}
+    return {name: served.values} | {
+        column_name(name, at): quantiles[at] for at in sorted(quantiles)
+    }
 
 
 def forecast_ids(keys: list[str], issued: list[str] | None, times: list[str]) -> list[str]:

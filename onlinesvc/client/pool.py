@@ -75,11 +75,12 @@ class BasePool(Generic[W]):
         features: Mapping[str, Any] | None = None,
         key: Id | None = None,
         at: Any = None,
+        horizon: int | None = None,
         timeout: float | None = None,
     ) -> Prediction:
         """Blend one event's advice. With no id, one is made; it is in the result."""
         self._expect(bandit=False)
-        request = await self._encoded(encode.event, id, advice, features, key, None, at)
+        request = await self._encoded(encode.event, id, advice, features, key, None, at, horizon)
         result: Prediction = await self._link.gathered("Predict", request, Predictions, timeout)
         return result
 
@@ -91,32 +92,31 @@ class BasePool(Generic[W]):
         features: Any = None,
         keys: Any = None,
         at: Any = None,
+        horizons: Any = None,
         timeout: float | None = None,
     ) -> Predictions:
         """Advice and features are each an array, a data frame, or a dict of columns.
 
-        `at` is the time that each forecast is for, by which `actuals` finds it.
+        `at` is the time that each forecast is for, by which `actuals` finds it. Intervals are
+        learned by `horizons`, in steps ahead: by default, the rank of `at` within its key here.
         """
         self._expect(bandit=False)
         await self._ask_features(features, timeout)
-        rows = await self._encoded(encode.events, ids, advice, features, keys, None, at)
+        rows = await self._encoded(encode.events, ids, advice, features, keys, None, at, horizons)
         return Predictions(rows.ids, await self._serve(rows, timeout))
 
     predict_many = operation(_predict_many)
 
     @operation
     async def blend(self, frame: T, name: str = "blend", *, timeout: float | None = None) -> T:
-        """Predict the rows of a frame in Nixtla's layout, and return it with one more column.
+        """Predict the rows of a frame in Nixtla's layout, and return it with the blend as a column.
 
+        Quantiles and intervals come as `-lo-` and `-hi-` columns.
         The same frame again gets the same answers.
         """
-        ids, advice, features, keys, at = await self._encoded(frames.forecasts, frame, name)
-        served = await self._predict_many(
-            ids, advice or None, features=features, keys=keys, at=at, timeout=timeout
-        )
-        blended: T = frames.with_columns(
-            frame, {name: served.labels if self.classes else served.values}
-        )
+        ids, advice, given = await self._encoded(frames.forecasts, frame, name)
+        served = await self._predict_many(ids, advice or None, **given, timeout=timeout)
+        blended: T = frames.with_columns(frame, frames.results(served, name))
         return blended
 
     @operation
@@ -216,6 +216,7 @@ class BasePool(Generic[W]):
         features: Any = None,
         keys: Any = None,
         at: Any = None,
+        horizons: Any = None,
         rounds: Any = None,
         source: str = "",
         offset: int = 0,
@@ -227,7 +228,7 @@ class BasePool(Generic[W]):
         With a `source`, the pool remembers how many of its rows it has had, and skips those.
         """
         await self._ask_features(features, timeout)
-        given = (ids, advice, features, keys, outcomes, rounds, at)
+        given = (ids, advice, features, keys, outcomes, rounds, at, horizons)
         rows, answers = await self._encoded(encode.history, *given)
         learned = skipped = 0
         for cut in self._cuts(rows, answers.columns.get("rounds")):
@@ -278,6 +279,7 @@ class BasePool(Generic[W]):
         deadline: Seconds | None = None,
         confidence: float | None = None,
         label_budget: float | None = None,
+        intervals: Iterable[float] = (),
     ) -> None:
         """Change the settings that may change. A wait of 0 is for ever."""
         await self._update(
@@ -287,6 +289,7 @@ class BasePool(Generic[W]):
             deadline=seconds(deadline),
             confidence=confidence,
             label_budget=label_budget,
+            intervals=intervals,
         )
 
     @operation
@@ -356,7 +359,7 @@ class BasePool(Generic[W]):
             return write(self._roster, *given)
 
     def _cuts(self, rows: Rows, rounds: Any = None) -> list[slice]:
-        options = len(self.classes) + len(self.settings.arms)
+        options = len(self.classes) + len(self.settings.arms) + len(self.settings.quantiles)
         # Half of the limit leaves room for experts added since this handle last heard.
         cuts = rows.cuts(
             limits.events_per_request(len(self.settings.experts), options) // 2, rounds

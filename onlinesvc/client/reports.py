@@ -64,6 +64,7 @@ class Stats:
     asked: int
     coverage: float
     accuracy: float
+    covered: dict[float, float]  # by level of quantiles or intervals
     backlog: int
     lag: float
 
@@ -116,6 +117,7 @@ def read_stats(stats: pb.Stats) -> Stats:
         weights=weights or {arm.name: arm.share for arm in stats.arms},
         experts={expert.name: read(ExpertStats, expert) for expert in stats.experts},
         arms={arm.name: read(ArmStats, arm) for arm in stats.arms},
+        covered={one.level: one.share for one in stats.covered},
         bound=read(Guarantee, stats.bound) if stats.HasField("bound") else None,
         certificate=read(Guarantee, stats.certificate) if stats.HasField("certificate") else None,
     )
@@ -131,7 +133,13 @@ def read_event(event: pb.Event) -> Event:
         Event,
         event,
         served=batch([event.id], [reply])[0],
-        advice=dict(zip(event.experts, event.advice if reply.values else advice, strict=True)),
+        advice=dict(
+            zip(
+                event.experts,
+                event.advice if reply.values and not reply.quantiles else advice,
+                strict=True,
+            )
+        ),
         weights=dict(zip(event.experts, event.weights, strict=True)),
         outcome=getattr(event, outcome) if outcome else None,
         features={

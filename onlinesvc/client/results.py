@@ -38,6 +38,8 @@ class Prediction(NamedTuple):
     failed: tuple[str, ...]  # those of them that are hosted, and raised or were too slow
     unsure: bool  # the pool will not say, and the label is "unsure"
     review: bool  # the pool asks for this outcome
+    quantiles: dict[float, float]  # by level
+    intervals: dict[float, tuple[float, float]]  # NaN until there is enough data
 
 
 class Choice(NamedTuple):
@@ -106,6 +108,27 @@ class Predictions(_Batch[Prediction]):
         """Events by classes."""
         return self._array("probabilities").reshape(len(self), len(self.classes))
 
+    @cached_property
+    def levels(self) -> list[float]:
+        """The pool's `quantiles` or `intervals`."""
+        return list(self._replies[-1].levels) if self._replies else []
+
+    @cached_property
+    def quantiles(self) -> dict[float, NDArray[np.float64]]:
+        """A column for each level."""
+        table = self._array("quantiles").reshape(len(self), -1 if len(self) else 0)
+        return dict(zip(self.levels, table.T, strict=False))
+
+    @cached_property
+    def intervals(self) -> dict[float, tuple[NDArray[np.float64], NDArray[np.float64]]]:
+        """The lows and the highs at each level."""
+        if not self._replies or not self._replies[-1].intervals:
+            return {}
+        table = np.full((len(self), len(self.levels), 2), np.nan)  # they may have begun midway
+        given = self._array("intervals").reshape(-1, len(self.levels), 2)
+        table[len(self) - len(given) :] = given
+        return {level: (table[:, at, 0], table[:, at, 1]) for at, level in enumerate(self.levels)}
+
     def _make_items(self) -> list[Prediction]:
         rows = chain.from_iterable(map(_fields, self._replies))
         return [Prediction(id_, *row) for id_, row in zip(self.ids, rows, strict=True)]
@@ -125,6 +148,8 @@ class Predictions(_Batch[Prediction]):
 
 def _fields(reply: pb.PredictResponse) -> Iterator[tuple[Any, ...]]:
     classes, chances = reply.classes[:], iter(reply.probabilities)
+    levels, quantiles, bounds = reply.levels[:], iter(reply.quantiles), iter(reply.intervals)
+    pairs = zip(bounds, bounds, strict=True)
     events = range(len(reply.values or reply.labels))
     return zip(
         reply.values or repeat(np.nan),
@@ -134,6 +159,8 @@ def _fields(reply: pb.PredictResponse) -> Iterator[tuple[Any, ...]]:
         repeat(tuple(reply.failed)),
         reply.unsure or repeat(False),
         reply.review or repeat(False),
+        [dict(zip(levels, quantiles, strict=False)) for _ in events],
+        [dict(zip(levels, pairs, strict=False)) for _ in events],
         strict=False,
     )
 

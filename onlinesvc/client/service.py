@@ -60,6 +60,8 @@ class BaseClient(Generic[P]):
         deadline: Seconds | None = None,
         confidence: float | None = None,
         label_budget: float | None = None,
+        quantiles: Iterable[float] = (),
+        intervals: Iterable[float] = (),
     ) -> P:
         """Create a pool, or get it if it exists with the same settings.
 
@@ -84,6 +86,8 @@ class BaseClient(Generic[P]):
             deadline=seconds(deadline),
             confidence=confidence,
             label_budget=label_budget,
+            quantiles=quantiles,
+            intervals=intervals,
             **_silence(unanswered, labels),
         )
         pool: P = self._pool(self._link, await self._link.call("CreatePool", request), request)

@@ -29,7 +29,8 @@ def advise(pool: Pool, batch: Batch, lessons: Sequence[tuple[slice, Floats]] = (
             inputs = detectors.calibrate(plan, pool.records, batch.events.advice, lessons)
         if plan.hosted:
             clueless = _stand_in(pool, batch)
-        return Advised(batch._replace(events=plan.learner.clean(batch.events)), inputs, clueless)
+        events = plan.learner.clean(batch.events)._replace(horizon=batch.events.horizon)
+        return Advised(batch._replace(events=events), inputs, clueless)
 
 
 def _stand_in(pool: Pool, batch: Batch) -> Bools | None:

@@ -72,7 +72,7 @@ def read_batch(plan: Plan, request: Request) -> Batch:
     reader = Reader(request, plan.name)
     with naming(ids, request.experts):
         keys, times = _texts(reader, "keys", "key"), _texts(reader, "at", "time")
-        events = Events(_advice(plan, reader), plan.task.eligible(reader))
+        events = Events(_advice(plan, reader), plan.task.eligible(reader), _horizons(request))
         return Batch(ids, indexed, keys, times, events, _features(reader), reader.fingerprints)
 
 
@@ -84,6 +84,15 @@ def _texts(reader: Reader, field: str, kind: str) -> list[str]:
     for row, fault in names.faults(texts, limits.ID, allow_empty=True).items():
         raise InvalidEvent(row, f"the {kind} {fault}")
     return texts if any(texts) else []
+
+
+def _horizons(request: Request) -> Ints | None:
+    """They are not in the fingerprint: a client works them out from the rest of its batch."""
+    if not len(request.horizons):
+        return None
+    if len(request.horizons) != len(request.ids):
+        raise InvalidEvent(0, f"horizons has {len(request.horizons)} entries, not one an event")
+    return np.minimum(np.asarray(request.horizons, np.int64), np.iinfo(np.uint16).max)
 
 
 def _advice(plan: Plan, reader: Reader) -> Floats:

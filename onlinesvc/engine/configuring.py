@@ -106,6 +106,9 @@ def amend(plan: Plan, update: Update) -> Config:
     for setting in _CHANGEABLE:
         if (value := getattr(update, setting)) is not None:
             setattr(pool, setting, value)
+    if update.intervals and pool.intervals not in ([], update.intervals):
+        raise InvalidInput(f"intervals: the pool has {pool.intervals}, and they cannot change")
+    pool.intervals = pool.intervals or update.intervals
     _check(pool)
     return structs.replace(plan.config, settings=pool, resting=resting[-RESTING:])
 
@@ -136,7 +139,7 @@ def _check_prior(pool: Settings) -> None:
 
 
 def _check(pool: Settings) -> None:
-    experts, options = len(pool.experts), len(pool.classes) + len(pool.arms)
+    experts, options = len(pool.experts), len(pool.classes) + len(pool.arms) + len(pool.quantiles)
     for what, count, limit in (
         ("experts", experts, limits.EXPERTS),
         ("classes or arms", options, limits.OPTIONS),

@@ -56,6 +56,7 @@ class EventPage(NamedTuple):
     experts: Sequence[Expert] = ()
     advice: Floats | None = None
     weights: Floats | None = None
+    horizons: Ints | None = None
 
 
 def event(pool: Pool, id_: str) -> Event:
@@ -157,4 +158,6 @@ def list_events(pool: Pool, cursor: int, advice: bool = False) -> EventPage:
         return page
     experts = [plan.settings.experts[number] for number in tickets.layout.experts]
     given, weights = tickets.rows["advice"], tickets.rows["weights"]
-    return page._replace(experts=experts, advice=given, weights=weights)
+    return page._replace(
+        experts=experts, advice=given, weights=weights, horizons=tickets.rows["horizon"]
+    )

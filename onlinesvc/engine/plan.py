@@ -69,6 +69,7 @@ class Plan:
             ("inputs", "<f8", (len(detectors), INPUTS)),
             ("asked", "<f4", ()),  # the probability with which its label was asked for, or 0
             ("weights", "<f4", (len(experts),)),
+            ("horizon", "<u2", ()),
             ("unsure", "?", ()),
             ("eligible", "u1", ((arms + 7) // 8,)),
         ]

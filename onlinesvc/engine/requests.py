@@ -17,6 +17,7 @@ class Request(NamedTuple):
     ids: list[str]
     keys: Sequence[str] = ()
     at: Sequence[str] = ()
+    horizons: Sequence[int] = ()
     experts: Sequence[str] = ()
     advice: Sequence[float] = ()
     options: Sequence[str] = ()
@@ -42,6 +43,9 @@ class Answers(NamedTuple):
     failed: Texts | None = None
     unsure: Bools | None = None
     review: Bools | None = None
+    levels: list[float] | None = None
+    quantiles: Floats | None = None
+    intervals: Floats | None = None
 
 
 class Outcomes(NamedTuple):

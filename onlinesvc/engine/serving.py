@@ -160,6 +160,8 @@ def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
     rows["advice"], rows["weights"] = batch.events.advice[:, serving], served.weights[:, serving]
     if batch.events.eligible is not None:
         rows["eligible"] = np.packbits(batch.events.eligible, axis=1)
+    if batch.events.horizon is not None:
+        rows["horizon"] = batch.events.horizon
     if advised.inputs is not None:
         rows["inputs"] = advised.inputs[:, plan.serving[plan.detectors]]
     if advised.clueless is not None:

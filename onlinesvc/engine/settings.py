@@ -36,6 +36,8 @@ class Settings(Struct, omit_defaults=True):
     deadline: float | None = None
     confidence: float = 0.0
     label_budget: float = 0.0
+    quantiles: list[float] = []
+    intervals: list[float] = []
 
 
 class Update(Struct):
@@ -48,6 +50,7 @@ class Update(Struct):
     deadline: float | None = None
     confidence: float | None = None
     label_budget: float | None = None
+    intervals: list[float] = []
 
 
 class Config(Struct, omit_defaults=True):

@@ -34,6 +34,11 @@ class ArmStats(NamedTuple):
     retired: bool
 
 
+class Covered(NamedTuple):
+    level: float
+    share: float
+
+
 class Stats(NamedTuple):
     counts: Counts
     loss: float
@@ -46,6 +51,7 @@ class Stats(NamedTuple):
     notes: list[str]
     coverage: float
     accuracy: float
+    covered: list[Covered]
 
 
 def stats(pool: Pool, key: str = "") -> Stats:
@@ -59,6 +65,9 @@ def stats(pool: Pool, key: str = "") -> Stats:
             f"Pending events are at {used:.0%} of max_pending, past which predictions are refused. "
             "Raise it, or set a wait."
         )
+    shares = [] if summary.coverage is None else summary.coverage.tolist()
+    if plan.settings.intervals and np.isnan(shares).any():
+        notes.append("Intervals are NaN until the pool has seen enough of its own errors.")
     return Stats(
         head.counts,
         summary.loss,
@@ -71,6 +80,7 @@ def stats(pool: Pool, key: str = "") -> Stats:
         notes,
         plan.task.coverage(head),
         head.right / head.answered if head.answered else np.nan,
+        list(map(Covered, plan.task.levels, shares)),
     )
 
 

@@ -31,19 +31,22 @@ class Tickets(NamedTuple):
         if rows["eligible"].shape[1]:
             eligible = np.unpackbits(rows["eligible"], axis=1, count=self.layout.options).view(bool)
         weights = np.empty(rows["weights"].shape)  # learning never reads them
-        return Events(rows["advice"], eligible), Served(rows["prediction"], weights, rows["parts"])
+        return Events(rows["advice"], eligible, rows["horizon"].astype(np.int64)), Served(
+            rows["prediction"], weights, rows["parts"]
+        )
 
 
 def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets]]) -> Tickets:
     """Tickets of any layouts, each at its rows, in one.
 
-    Experts that a ticket did not know are asleep, and such arms are not eligible. Parts that the
-    rule did not keep then are NaN.
+    Experts that a ticket did not know are asleep, and such arms are not eligible. Parts and
+    intervals that were not kept then are NaN.
     """
     if len(pieces) == 1 and pieces[0][1].layout is layout:
         return pieces[0][1]
     rows, asked = np.zeros(count, layout.dtype), np.zeros((count, len(layout.experts)), bool)
-    rows["advice"] = rows["inputs"] = rows["parts"] = rows["learned_before"] = np.nan
+    rows["advice"] = rows["inputs"] = rows["learned_before"] = np.nan
+    rows["prediction"] = rows["parts"] = np.nan
     for at, (old, was, serving) in pieces:
         there, here = _common(was.experts, layout.experts)
         cells = np.ix_(at, here)
@@ -55,14 +58,12 @@ def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets
         rows["advice"][cells] = advice
         there, here = _common(was.detectors, layout.detectors)
         rows["inputs"][np.ix_(at, here)] = old["inputs"][:, there]
-        rows["eligible"][at, : old["eligible"].shape[1]] = old["eligible"]
-        for field in set(layout.dtype.names or ()) & set(was.dtype.names or ()) - _BY_MEMBER:
-            if old[field].shape[1:] == rows[field].shape[1:]:
-                rows[field][at] = old[field]
+        for field in set(layout.dtype.names or ()) & set(was.dtype.names or ()) - _BY_EXPERT:
+            rows[field][(at, *map(slice, old[field].shape[1:]))] = old[field]
     return Tickets(rows, layout, asked)
 
 
-_BY_MEMBER = {"advice", "weights", "inputs", "eligible"}
+_BY_EXPERT = {"advice", "weights", "inputs"}
 
 
 def _common(old: list[int], new: list[int]) -> tuple[Ints, Ints]:

@@ -121,8 +121,8 @@ Global___PoolNames: _TypeAlias = PoolNames  # noqa: Y015
 
 @_typing.final
 class Pool(_message.Message):
-    """With `classes` a pool classifies, with `arms` it is a bandit, and with neither it predicts
-    numbers.
+    """With `classes` a pool classifies, with `arms` it is a bandit, with `quantiles` it blends sets of
+    quantiles, and with none of them it predicts numbers.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -165,6 +165,8 @@ class Pool(_message.Message):
     DEADLINE_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     LABEL_BUDGET_FIELD_NUMBER: _builtins.int
+    QUANTILES_FIELD_NUMBER: _builtins.int
+    INTERVALS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     rule: _builtins.str
     """"auto" if empty."""
@@ -201,6 +203,14 @@ class Pool(_message.Message):
     def reward_range(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The lowest and highest reward of a bandit pool. 0 and 1 if empty."""
 
+    @_builtins.property
+    def quantiles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The levels that every expert advises and the pool serves, rising, such as 0.05, 0.5 and 0.95."""
+
+    @_builtins.property
+    def intervals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For numbers: also serve intervals that cover these shares of the outcomes, rising."""
+
     def __init__(
         self,
         *,
@@ -222,10 +232,12 @@ class Pool(_message.Message):
         deadline: _builtins.float | None = ...,
         confidence: _builtins.float = ...,
         label_budget: _builtins.float = ...,
+        quantiles: _abc.Iterable[_builtins.float] | None = ...,
+        intervals: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "deadline", b"deadline", "max_pending", b"max_pending", "memory", b"memory", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "confidence", b"confidence", "deadline", b"deadline", "experts", b"experts", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "reward_range", b"reward_range", "rule", b"rule", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "confidence", b"confidence", "deadline", b"deadline", "experts", b"experts", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "quantiles", b"quantiles", "reward_range", b"reward_range", "rule", b"rule", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
     _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
@@ -334,6 +346,7 @@ class UpdatePoolRequest(_message.Message):
     DEADLINE_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     LABEL_BUDGET_FIELD_NUMBER: _builtins.int
+    INTERVALS_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     wait: _builtins.float
     """Also applies to the events now pending."""
@@ -350,6 +363,10 @@ class UpdatePoolRequest(_message.Message):
     def retire(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Experts or arms."""
 
+    @_builtins.property
+    def intervals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For a pool of numbers that has none yet."""
+
     def __init__(
         self,
         *,
@@ -363,10 +380,11 @@ class UpdatePoolRequest(_message.Message):
         deadline: _builtins.float | None = ...,
         confidence: _builtins.float | None = ...,
         label_budget: _builtins.float | None = ...,
+        intervals: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "confidence", b"confidence", "deadline", b"deadline", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "confidence", b"confidence", "deadline", b"deadline", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "pool", b"pool", "retire", b"retire", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "confidence", b"confidence", "deadline", b"deadline", "intervals", b"intervals", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "pool", b"pool", "retire", b"retire", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
@@ -403,6 +421,7 @@ class PredictRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
     AT_FIELD_NUMBER: _builtins.int
+    HORIZONS_FIELD_NUMBER: _builtins.int
     EXPERTS_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
@@ -432,12 +451,20 @@ class PredictRequest(_message.Message):
         """
 
     @_builtins.property
+    def horizons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """None, or one for each event: how many steps ahead it is, from 1, or 0 if that is not known.
+        Intervals are learned for each.
+        """
+
+    @_builtins.property
     def experts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The experts that the next fields speak for. Any other is asleep."""
 
     @_builtins.property
     def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """For numbers: events x experts. For classes or arms: events x experts x options, probabilities."""
+        """For numbers: events x experts. For classes or arms: events x experts x options, probabilities.
+        For quantiles: events x experts x the pool's levels.
+        """
 
     @_builtins.property
     def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -486,6 +513,7 @@ class PredictRequest(_message.Message):
         ids: _abc.Iterable[_builtins.str] | None = ...,
         keys: _abc.Iterable[_builtins.str] | None = ...,
         at: _abc.Iterable[_builtins.str] | None = ...,
+        horizons: _abc.Iterable[_builtins.int] | None = ...,
         experts: _abc.Iterable[_builtins.str] | None = ...,
         advice: _abc.Iterable[_builtins.float] | None = ...,
         options: _abc.Iterable[_builtins.str] | None = ...,
@@ -502,7 +530,7 @@ class PredictRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "ids", b"ids", "keys", b"keys", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -522,9 +550,12 @@ class PredictResponse(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     UNSURE_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
+    QUANTILES_FIELD_NUMBER: _builtins.int
+    INTERVALS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """For numbers: one for each event."""
+        """For numbers: one for each event. For quantiles: the median, or NaN if no levels enclose it."""
 
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -558,6 +589,18 @@ class PredictResponse(_message.Message):
     def review(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """If any is true, one for each event: the pool asks for its outcome."""
 
+    @_builtins.property
+    def levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The pool's `quantiles` or `intervals`, for one of the next two."""
+
+    @_builtins.property
+    def quantiles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Events x levels. They never cross."""
+
+    @_builtins.property
+    def intervals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Events x levels x (low, high). NaN until the pool has seen enough of its own errors."""
+
     def __init__(
         self,
         *,
@@ -571,10 +614,13 @@ class PredictResponse(_message.Message):
         failed: _abc.Iterable[_builtins.str] | None = ...,
         unsure: _abc.Iterable[_builtins.bool] | None = ...,
         review: _abc.Iterable[_builtins.bool] | None = ...,
+        levels: _abc.Iterable[_builtins.float] | None = ...,
+        quantiles: _abc.Iterable[_builtins.float] | None = ...,
+        intervals: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "classes", b"classes", "experts", b"experts", "failed", b"failed", "failure", b"failure", "labels", b"labels", "probabilities", b"probabilities", "review", b"review", "unsure", b"unsure", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "classes", b"classes", "experts", b"experts", "failed", b"failed", "failure", b"failure", "intervals", b"intervals", "labels", b"labels", "levels", b"levels", "probabilities", b"probabilities", "quantiles", b"quantiles", "review", b"review", "unsure", b"unsure", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -846,6 +892,7 @@ class Stats(_message.Message):
     LAG_FIELD_NUMBER: _builtins.int
     COVERAGE_FIELD_NUMBER: _builtins.int
     ACCURACY_FIELD_NUMBER: _builtins.int
+    COVERED_FIELD_NUMBER: _builtins.int
     loss: _builtins.float
     """The pool's mean loss. NaN until it has learned something."""
     regret: _builtins.float
@@ -876,6 +923,12 @@ class Stats(_message.Message):
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmStats]: ...
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def covered(self) -> _containers.RepeatedCompositeFieldContainer[Global___Covered]:
+        """For each of the pool's `quantiles`, the share of outcomes at or below what was served; for each
+        of its `intervals`, the share inside. NaN until there is one.
+        """
+
     def __init__(
         self,
         *,
@@ -892,14 +945,37 @@ class Stats(_message.Message):
         lag: _builtins.float = ...,
         coverage: _builtins.float = ...,
         accuracy: _builtins.float = ...,
+        covered: _abc.Iterable[Global___Covered] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate", "counts", b"counts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "correction", b"correction", "counts", b"counts", "coverage", b"coverage", "experts", b"experts", "lag", b"lag", "loss", b"loss", "notes", b"notes", "regret", b"regret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "correction", b"correction", "counts", b"counts", "coverage", b"coverage", "covered", b"covered", "experts", b"experts", "lag", b"lag", "loss", b"loss", "notes", b"notes", "regret", b"regret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Stats: _TypeAlias = Stats  # noqa: Y015
+
+@_typing.final
+class Covered(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEVEL_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    level: _builtins.float
+    share: _builtins.float
+    def __init__(
+        self,
+        *,
+        level: _builtins.float = ...,
+        share: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["level", b"level", "share", b"share"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Covered: _TypeAlias = Covered  # noqa: Y015
 
 @_typing.final
 class Counts(_message.Message):
@@ -1204,6 +1280,7 @@ class EventPage(_message.Message):
     EXPERTS_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     WEIGHTS_FIELD_NUMBER: _builtins.int
+    HORIZONS_FIELD_NUMBER: _builtins.int
     next: _builtins.int
     """0 after the last page. A page before that may be empty."""
     @_builtins.property
@@ -1240,6 +1317,8 @@ class EventPage(_message.Message):
     def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def horizons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
@@ -1257,10 +1336,11 @@ class EventPage(_message.Message):
         experts: _abc.Iterable[Global___Expert] | None = ...,
         advice: _abc.Iterable[_builtins.float] | None = ...,
         weights: _abc.Iterable[_builtins.float] | None = ...,
+        horizons: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["predictions", b"predictions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "ids", b"ids", "keys", b"keys", "labels", b"labels", "learned_as", b"learned_as", "learned_before", b"learned_before", "learned_times", b"learned_times", "next", b"next", "predictions", b"predictions", "times", b"times", "values", b"values", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "labels", b"labels", "learned_as", b"learned_as", "learned_before", b"learned_before", "learned_times", b"learned_times", "next", b"next", "predictions", b"predictions", "times", b"times", "values", b"values", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -34,7 +34,15 @@ class Task(ABC):
     def learner(self) -> Learner:
         settings = self.settings
         wanted = types.Settings(self.name, settings.rule, settings.params, settings.loss)
+        wanted = wanted._replace(
+            quantiles=tuple(settings.quantiles), intervals=tuple(settings.intervals)
+        )
         return make_learner(wanted, len(self.option_names))
+
+    @property
+    def levels(self) -> list[float]:
+        """Those whose coverage the pool counts."""
+        return self.settings.intervals
 
     # Settings
 
