@@ -54,11 +54,12 @@ def figures(panel: Panel) -> dict[str, float]:
         "median": error(median),
         "ml-poly": error(predictions(panel, "ml-poly", keyed=False)),
     }
+    covered = panel.outcomes <= predictions(panel, loss="pinball:0.9")
     best = min(squared.values())
     squared["auto"] = error(predictions(panel))
     return {name: value / best for name, value in squared.items()} | {
         "absolute": error(predictions(panel, loss="absolute"), 1) / error(median, 1),
-        "covered": np.mean((panel.outcomes <= predictions(panel, loss="pinball:0.9"))[known]),
+        "covered": float(np.mean(covered[known])),
     }
 
 

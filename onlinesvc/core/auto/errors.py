@@ -11,8 +11,8 @@ from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import clip
 
 SIZE_SPAN = 8  # events: few, since the size of errors follows seasons and waves
-BIAS_SPAN = 24.0  # events: its noise then adds 2% to the squared error
-GROWTH = 5.0  # the most scales that one error counts for: only errors that recur are believed
+BIAS_SPAN = 16.0  # events: its noise then adds 3% to the squared error
+GROWTH = 7.0  # the most scales that one error counts for: only errors that recur are believed
 BLOCK = 6  # events: so many small errors in a row are hardly ever chance
 
 

@@ -14,12 +14,11 @@ from onlinesvc.core.losses import SQUARE, Loss
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import clip
 
-CLIP = 3.0  # scales: a larger error teaches no more than this
-LEAD, DAMPING = 0.15, 20.0  # added to ML-Poly's sums, so that a young one stays near the prior
+CLIP = 2.0  # scales: a larger error teaches no more than this
+LEAD, DAMPING = 1.0, 40.0  # added to ML-Poly's sums, so that a young one stays near the prior
 WORST = 100.0  # the largest cost in a score, so that one glitch is soon made up for
-DOUBT = 2.0  # events on which the pool takes all experts to have been alike
-BORROWED = 16.0  # events' worth of the pool's scores in those of a series
-RATE = 2.0  # an expert with twice the usual error then has a third of the usual weight
+BORROWED = 4.0  # events' worth of the pool's scores in those of a series
+RATE = 2.0  # twice the usual error then leaves an expert about half of the usual weight
 
 
 class Regrets(NamedTuple):
@@ -33,7 +32,7 @@ class Scores(NamedTuple):
     """Each expert's own loss, on a log scale. It finds a far better expert within a few events."""
 
     sums: Floats  # (experts,): less the centre's, so that a sleeper's or a joiner's is neutral
-    count: Floats
+    events: Floats  # their summed weight
 
 
 def start(experts: int) -> tuple[Regrets, Scores]:
@@ -62,8 +61,8 @@ def add_regrets(
 @jitable
 def score_factors(pool: Scores, series: Scores, factors: Floats) -> None:
     """Exponential weights, before the prior."""
-    borrowed = BORROWED / (pool.count[0] + DOUBT)
-    rate = RATE / (series.count[0] + BORROWED)
+    borrowed = BORROWED / (pool.events[0] + 1)
+    rate = RATE / (series.events[0] + BORROWED)
     for i in range(len(factors)):
         factors[i] = exp(-rate * (series.sums[i] + borrowed * pool.sums[i]))
 
@@ -77,7 +76,7 @@ def score(loss: Loss, error: float) -> float:
 
 @jitable
 def add_scores(state: Scores, scores: Floats, weight: float, keep: float) -> None:
-    state.count[0] = keep * state.count[0] + weight
+    state.events[0] = keep * state.events[0] + weight
     for i in range(len(scores)):
         state.sums[i] = keep * state.sums[i] + weight * scores[i]
 

@@ -1,10 +1,12 @@
 """How `auto` learns from a number. Errors are in units of the scale that was served."""
 
 import math
+from typing import NamedTuple
 
 from onlinesvc.core.auto import errors, outliers, ridge
 from onlinesvc.core.auto.experts import CLIP, add_regrets, add_scores, score, slope, tilt
 from onlinesvc.core.auto.means import VALUE, average
+from onlinesvc.core.auto.serving import corrections
 from onlinesvc.core.auto.state import (
     BIAS,
     CENTRE,
@@ -16,10 +18,10 @@ from onlinesvc.core.auto.state import (
     LAST,
     LEADERS,
     MEAN,
+    MEASURED,
     OWN,
     POOLED,
     SCALE,
-    SHIFT,
     Pool,
     Series,
 )
@@ -31,14 +33,23 @@ from onlinesvc.core.vectors import clip
 
 # A round is the events that wait for their outcomes together, so a pool's memories are as long in
 # time whether it has one series or thousands.
-LONG, RECENT = 2000.0, 16.0  # rounds
-SERIES_KEEP = 1 - 1 / 256  # of a series' records, at each of its events
-SIZES = 0.3, 100.0  # the least and the most that an event counts for its scale, beside the usual
-PENALTY = 8.0  # events' worth of belief in the regression's guesses
+LONG, RECENT = 2000.0, 8.0  # rounds
 OVERLAP = 0.6  # the errors of a round are alike: its n events count as n ** (1 - OVERLAP)
-OFFSET_PENALTY = 5.0  # times more on the constant, which only a quantile is expected to need
+SERIES_KEEP = 1 - 1 / 1024  # of a series' records, at each of its events
+SIZES = 0.5, 10.0  # the least and the most that an event counts for its scale, beside the usual
+PENALTY = 6.0  # events' worth of belief in the regression's guesses
+OFFSET_PENALTIES = 10.0, 0.2  # times that on the constant: a mean seldom needs one, a quantile does
+HUBER = 1.5  # scales of error from which squared loss is learned as if it were absolute
 KINK = 0.2  # scales over which the corner of absolute and pinball loss is rounded
 COVERAGE_STEP = 0.2  # scales, for a round in which no outcome was covered
+
+
+class Outcome(NamedTuple):
+    value: float
+    inverse: float  # of the event's scale
+    belief: float  # that it is no glitch, from 0 to 1
+    weight: float  # that, times its importance
+    round_size: float
 
 
 @jitable
@@ -56,17 +67,16 @@ def learn(
     if outcome < 0:
         series.negative[0] = 1.0
     if loss.kind == PINBALL:
-        missed = loss.quantile - (outcome <= answer.prediction[0])
-        step = COVERAGE_STEP * missed / (round_size + 4) ** 0.8
-        pool.coverage[0] = clip(pool.coverage[0] + step, CLIP)
+        _cover(pool, loss.quantile - (outcome <= answer.prediction[0]), round_size)
 
-    scale, error = parts[SCALE], parts[CENTRE] - outcome
-    first = series.errors.size[0] == 0 or scale <= EXACT  # so nothing says if its error is wild
-    scale = math.sqrt(scale * scale + error * error) if first else scale
+    unit = max(abs(parts[CENTRE]), outcome / 10, EXACT) if loss.kind == PERCENTAGE else 1.0
+    scale, error, size = parts[SCALE], parts[CENTRE] - outcome, unit * series.errors.size[0]
+    first = size <= EXACT  # so nothing says whether its error is wild
+    measured = parts[MEASURED] > 0 and scale > EXACT and not first
+    if not measured:
+        scale = math.sqrt(scale**2 + (error if first else size) ** 2)
     if scale <= EXACT:
         return
-    relative = loss.kind == PERCENTAGE
-    unit = max(abs(parts[CENTRE]), outcome / 10, EXACT) if relative else 1.0
     errors.measure(series.errors, abs(error) / unit, scale / unit)
     inverse, misses = 1 / scale, event.scratch[0]
     for i in range(len(misses)):
@@ -74,87 +84,83 @@ def learn(
     if not first:
         outliers.settle(pool.credit, misses, event.awake, error * inverse)
 
-    # An outcome beyond the fence teaches no more than this, until the scale has grown to meet it.
+    # An outcome beyond the fence teaches no more than that, until the scale has grown to meet it.
     belief = 1 - (error * inverse / outliers.FENCE) ** 2
     if belief <= 0:
         return
-    weight = importance * belief * (min(unit / outcome, 10.0) if relative else 1.0)
-    pooled = weight * _size(pool, scale / unit, round_size)
-    _judge_experts(pool, series, event, parts, outcome, inverse, weight, pooled, round_size)
+    weight = importance * belief * (min(unit / outcome, 10.0) if loss.kind == PERCENTAGE else 1.0)
+    seen = Outcome(outcome, inverse, belief, weight, round_size)
+    _judge(pool, series, event, parts, seen, _relative_size(pool, scale / unit, round_size))
     if not first:
-        residual = clip((outcome - parts[POOLED]) * inverse, CLIP)
+        residual = clip(-_error(parts[POOLED], seen), CLIP)
         average(pool.drift, residual, belief, RECENT * round_size)
         errors.follow(series.errors, residual * scale / unit, belief)
-        _regress(pool, loss, parts, outcome, inverse, weight, belief, round_size)
+    if measured:
+        _regress(pool, loss, parts, seen)
+
+
+@jitable
+def _error(prediction: float, outcome: Outcome) -> float:
+    return (prediction - outcome.value) * outcome.inverse
 
 
 @jitable
 def _count(pool: Pool, clock: float) -> float:
-    """Count an event, and return the size of a round: an event waits for half of one."""
-    span = RECENT * (2 + pool.wait[VALUE])
+    """Count an event, and return the size of a round: on average, an event waits for half of one."""
+    span = 2 * RECENT * (2 + pool.wait[VALUE])
     average(pool.wait, max(pool.events[0] - clock, 0.0), 1.0, span)
     pool.events[0] += 1
     return float(1 + 2 * pool.wait[VALUE])
 
 
 @jitable
-def _size(pool: Pool, scale: float, round_size: float) -> float:
-    """What an event counts for its scale. Large series make most of the loss, but must not drown
-    the rest, so it is by the scale and not by its square."""
+def _cover(pool: Pool, missed: float, round_size: float) -> None:
+    """Steer the share of outcomes covered to the quantile. A small round is noisy: it moves less."""
+    step = COVERAGE_STEP * missed / (round_size + 4) ** 0.8
+    pool.coverage[0] = clip(pool.coverage[0] + step, CLIP)
+
+
+@jitable
+def _relative_size(pool: Pool, scale: float, round_size: float) -> float:
+    """Large series make most of the loss, so they count for more, but they do not drown the rest."""
     logged = math.log(scale)
     average(pool.log_scale, logged, 1.0, RECENT * round_size)
     return max(SIZES[0], min(math.exp(logged - pool.log_scale[VALUE]), SIZES[1]))
 
 
 @jitable
-def _judge_experts(
-    pool: Pool,
-    series: Series,
-    event: Event,
-    parts: Floats,
-    outcome: float,
-    inverse: float,
-    weight: float,
-    pooled: float,
-    round_size: float,
+def _judge(
+    pool: Pool, series: Series, event: Event, parts: Floats, outcome: Outcome, size: float
 ) -> None:
-    """Slopes are taken after the correction, so that experts are not chosen to offset a bias."""
+    """Update the records of the experts, whose errors are in the first row of the scratch."""
     loss, awake, misses, scores = event.loss, event.awake, event.scratch[0], event.scratch[1]
-    usual = score(loss, (parts[CENTRE] - outcome) * inverse)
+    weight, round_size = outcome.weight, outcome.round_size
+    usual = score(loss, _error(parts[CENTRE], outcome))
     for i in range(len(misses)):
         scores[i] = awake[i] * (score(loss, misses[i]) - usual)
-    add_scores(pool.scores, scores, pooled, 1 - 1 / (RECENT * round_size))
+    add_scores(pool.scores, scores, size * weight, 1 - 1 / (RECENT * round_size))
     add_scores(series.scores, scores, weight, SERIES_KEEP)
 
-    ours = (parts[POOLED] - outcome) * inverse
-    pull = pooled * slope(loss, ours + parts[SHIFT] * inverse)
-    add_regrets(pool.regrets, misses, awake, ours, pull, 1 - 1 / (LONG * round_size))
-    own = (parts[OWN] - outcome) * inverse
-    alone = own + parts[BIAS] + pool.coverage[0]
-    add_regrets(series.regrets, misses, awake, own, weight * slope(loss, alone), SERIES_KEEP)
+    # Slopes are taken after the correction, so that experts are not chosen to offset a bias.
+    fitted, alone = corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
+    pooled, own = _error(parts[POOLED], outcome), _error(parts[OWN], outcome)
+    pull = size * weight * slope(loss, pooled + fitted)
+    add_regrets(pool.regrets, misses, awake, pooled, pull, 1 - 1 / (LONG * round_size))
+    add_regrets(series.regrets, misses, awake, own, weight * slope(loss, own + alone), SERIES_KEEP)
 
-    for at, error in enumerate(((parts[FITTED] - outcome) * inverse, alone)):
+    for at, error in enumerate((_error(parts[FITTED], outcome), own + alone)):
         cost = clip(error, CLIP) * slope(loss, error)
         series.losses[at] = SERIES_KEEP * series.losses[at] + weight * cost
 
 
 @jitable
-def _regress(
-    pool: Pool,
-    loss: Loss,
-    parts: Floats,
-    outcome: float,
-    inverse: float,
-    weight: float,
-    belief: float,
-    round_size: float,
-) -> None:
+def _regress(pool: Pool, loss: Loss, parts: Floats, outcome: Outcome) -> None:
     """Least squares, reweighted by the error as served: toward Huber's loss, or the pool's own."""
-    mean, error = parts[MEAN], (parts[FITTED] - outcome) * inverse
+    mean, inverse, error = parts[MEAN], outcome.inverse, _error(parts[FITTED], outcome)
     if loss.kind == SQUARE:
-        weight /= math.sqrt(1 + error * error)
+        weight = outcome.weight / math.sqrt(1 + (error / HUBER) ** 2)
     else:
-        weight *= tilt(loss, error) / math.sqrt(KINK * KINK + error * error)
+        weight = outcome.weight * tilt(loss, error) / math.sqrt(KINK**2 + error**2)
     features = (
         (parts[CENTRE] - mean) * inverse,
         (parts[POOLED] - mean) * inverse,
@@ -165,10 +171,11 @@ def _regress(
         parts[LAST],
         1.0,
     )
-    ridge.add(pool.ridge, features, (outcome - mean) * inverse, weight, 1 - 1 / (LONG * round_size))
+    keep = 1 - 1 / (LONG * outcome.round_size)
+    ridge.add(pool.ridge, features, -_error(mean, outcome), weight, keep)
 
     # The less noise there is, the sooner the evidence outweighs the guesses.
-    average(pool.noise, min(error * error, 4.0), belief, RECENT * round_size)
-    penalty = PENALTY * round_size**OVERLAP * (pool.noise[VALUE] + 0.01)
-    offset = 1 / OFFSET_PENALTY if loss.quantile != 0.5 else OFFSET_PENALTY
+    average(pool.noise, clip(error, CLIP) ** 2, outcome.belief, RECENT * outcome.round_size)
+    penalty = PENALTY * outcome.round_size**OVERLAP * (pool.noise[VALUE] + 0.01)
+    offset = OFFSET_PENALTIES[0] if loss.quantile == 0.5 else OFFSET_PENALTIES[1]
     ridge.improve(pool.ridge, GUESSES, (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, offset), penalty)

@@ -16,10 +16,10 @@ from onlinesvc.core.auto.state import (
     LAST,
     LEADERS,
     MEAN,
+    MEASURED,
     OWN,
     POOLED,
     SCALE,
-    SHIFT,
     Pool,
     Series,
 )
@@ -29,10 +29,11 @@ from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import add, assign, clip, dot, normalise
 
+SHARPNESS = 8  # of LEADERS beside CENTRE: a tenth less error gives twice the weight
 # A series starts to go its own way once that saves this share of the loss, which luck seldom does,
 # and has gone all the way at the second.
 PARTING, APART = 0.15, 0.5
-PATIENCE = 8.0  # added to its summed loss, so that a few events prove nothing
+PATIENCE = 16.0  # added to its summed loss, so that a few events prove nothing
 
 
 @jitable
@@ -42,13 +43,12 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
     centre, scale, unit = _blends(pool, series, event)
     for blend in range(LEADERS + 1):
         parts[blend] = dot(normalise(event.scratch[blend]), advice)
-    parts[SCALE], parts[CLOCK] = scale, pool.events[0]
+    parts[SCALE], parts[MEASURED], parts[CLOCK] = scale, series.errors.size[0] > 0, pool.events[0]
     parts[DRIFT], parts[BIAS], parts[LAST] = _residuals(pool, series, unit / max(scale, EXACT))
 
     _combine(pool.ridge.coefficients, event.scratch, weights)
-    fitted, alone = _corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
-    parts[SHIFT] = scale * fitted
-    parts[FITTED] = dot(weights, advice) + parts[SHIFT]
+    fitted, alone = corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
+    parts[FITTED] = dot(weights, advice) + scale * fitted
     share = _independence(series)
     if share:
         add(weights, weights, -share)
@@ -68,7 +68,7 @@ def correction(pool: Pool, key: Series | None) -> float:
     """When all experts agree. Under percentage loss, as a share of their advice."""
     series = pool.series if key is None else key
     scale = series.errors.size[0]
-    fitted, alone = _corrections(pool, *_residuals(pool, series, 1 / max(scale, EXACT)))
+    fitted, alone = corrections(pool, *_residuals(pool, series, 1 / max(scale, EXACT)))
     return float(scale * (fitted + _independence(series) * (alone - fitted)))
 
 
@@ -100,7 +100,7 @@ def _blends(pool: Pool, series: Series, event: Event) -> tuple[float, float, flo
         upper += weight if advice[i] == high else 0.0
     for i in range(len(advice)):
         central[i] *= (upper if advice[i] == low else 0.0) + (lower if advice[i] == high else 0.0)
-        factors[i] = prior[i] * factors[i] ** 8
+        factors[i] = prior[i] * factors[i] ** SHARPNESS
     poly_weights(pool.regrets, prior, rows[POOLED])
     poly_weights(series.regrets, prior, rows[OWN])
     return centre, scale, unit
@@ -109,12 +109,8 @@ def _blends(pool: Pool, series: Series, event: Event) -> tuple[float, float, flo
 @jitable
 def _combine(coefficients: Floats, blends: Floats, weights: Floats) -> None:
     """The regression's blend, with no weight below 0: it never leaves the range of the advice."""
-    centre, pooled, own, leaders = (
-        coefficients[0],
-        coefficients[1],
-        coefficients[2],
-        coefficients[3],
-    )
+    centre, pooled = coefficients[0], coefficients[1]
+    own, leaders = coefficients[2], coefficients[3]
     for i in range(len(weights)):
         mean = blends[MEAN, i]
         weight = mean + centre * (blends[CENTRE, i] - mean) + pooled * (blends[POOLED, i] - mean)
@@ -130,7 +126,7 @@ def _residuals(pool: Pool, series: Series, factor: float) -> tuple[float, float,
 
 
 @jitable
-def _corrections(pool: Pool, drift: float, bias: float, last: float) -> tuple[float, float]:
+def corrections(pool: Pool, drift: float, bias: float, last: float) -> tuple[float, float]:
     """In scales: the regression's, and that of a series on its own."""
     found, coverage = pool.ridge.coefficients, pool.coverage[0]
     fitted = found[4] * drift + found[5] * bias + found[6] * last + found[7]

@@ -20,14 +20,14 @@ DRIFT = 5  # in all series, lately
 BIAS = 6  # in this series
 LAST = 7  # in its latest outcome
 SCALE = 8  # how large an error to expect
-FITTED = 9  # the regression's prediction
-SHIFT = 10  # the correction within that
+MEASURED = 9  # 1 if the series' own errors were behind that, and 0 if it had none yet
+FITTED = 10  # the regression's prediction
 CLOCK = 11  # how many events the pool had learned
 PARTS = 12
 
 # The regression's coefficients before any evidence. Its features are CENTRE - MEAN, POOLED - MEAN,
 # OWN - POOLED, LEADERS - MEAN, DRIFT, BIAS, LAST and a constant; its target is the outcome - MEAN.
-GUESSES = 0.1, 0.4, 0.3, 0.1, 0.0, 0.0, 0.1, 0.0
+GUESSES = 0.2, 0.5, 0.3, 0.2, 0.0, 0.0, 0.2, 0.0
 EXACT = 1e-100  # a scale that counts as none
 
 

@@ -42,7 +42,9 @@ def pool_parts(old: Parts, loss: str) -> dict[str, Floats]:
     alone = [shares[:, 3:4], pooled, none, shares[:, 1:2], none, _sum(slow), _sum(fast), none]
     # A key weighed the pool's prediction, its own ML-Poly's, and the first with two corrections.
     trust = _trust(old["shared"], loss)
-    offset = np.clip(_sum(shares[:, 5:] * shifts) / scale, -3, 3)
+    # The pool's correction was the same for all keys, so it must stay small beside the largest.
+    served = (old["tally.pool"][:, 1:] / np.maximum(events, 1)) ** (0.5 if loss == "square" else 1)
+    offset = np.clip(_sum(shares[:, 5:] * shifts) / np.maximum(scale, ABSOLUTE * served), -2, 2)
     kept, own, with_keys = 1 - trust[:, 1:2], trust[:, 1:2], np.hstack(alone)
     with_keys[:, :4] = with_keys[:, :4] * kept + own * [0, 1, 1, 0]
     with_keys[:, 5:] = np.hstack((trust[:, 2:], offset * kept))
@@ -56,13 +58,13 @@ def pool_parts(old: Parts, loss: str) -> dict[str, Floats]:
     parts = {f"series.{name}": part for name, part in series.items()} | _regrets(regret, squares)
     parts |= {
         "series.scores.sums": scores,
-        "series.scores.count": count,
+        "series.scores.events": count,
         "scores.sums": scores,
-        "scores.count": count,
+        "scores.events": count,
         "ridge.coefficients": coefficients,
         "ridge.products": evidence * np.eye(8).ravel(),
         "ridge.targets": evidence * coefficients,
-        "coverage": np.clip(coverage / scale, -3, 3),
+        "coverage": np.clip(coverage / scale, -2, 2),
         "events": events,
     }
     return {f"method.{name}": part for name, part in parts.items()}
@@ -87,15 +89,15 @@ def _series(
         "errors.events": events,
         "errors.size": size,
         "errors.peaks": np.hstack((peak, peak)),
-        "errors.bias": np.hstack((bias, np.minimum(events, 24))),
+        "errors.bias": np.hstack((bias, np.minimum(events, 16))),
         "errors.last": last,
         "negative": np.sign(negatives),
     }
 
 
 def _regrets(regret: Floats, squares: Floats) -> dict[str, Floats]:
-    """The same weights, under today's lead of 0.15 and damping of 20."""
-    return {"regrets.regret": regret / 2, "regrets.squares": squares * 2}
+    """The same weights, under today's lead of 1 and damping of 40."""
+    return {"regrets.regret": (regret + 0.3) / 2 - 1, "regrets.squares": squares * 4}
 
 
 def _poly(regret: Floats, squares: Floats, lead: float = 0.3, damping: float = 10) -> Floats:
@@ -120,4 +122,5 @@ def _shares(weights: Floats) -> Floats:
 
 
 def _sum(values: Floats) -> Floats:
-    return values.sum(axis=1, keepdims=True)
+    summed: Floats = values.sum(axis=1, keepdims=True)
+    return summed
