@@ -18,22 +18,25 @@ BLOCK = 6  # events: so many small errors in a row are hardly ever chance
 
 class Errors(NamedTuple):
     events: Floats
-    size: Floats  # fading mean absolute error
+    size: Floats  # a fading mean of absolute errors
+    apart: Floats  # fading mean distance of the advice from its centre
     peaks: Floats  # (2,): the largest error in this block of events, and in the one before
     bias: Floats  # a mean of residuals
-    last: Floats  # the latest residual
+    last: Floats  # the latest residual, as far as it was believed
 
 
 def start() -> Errors:
-    return Errors(scalar(), scalar(), np.zeros(2), np.zeros(2), scalar())
+    return Errors(scalar(), scalar(), scalar(), np.zeros(2), np.zeros(2), scalar())
 
 
 @jitable
-def measure(errors: Errors, error: float, scale: float) -> None:
-    """Learn an absolute error. What a burst of bad data left behind goes once it is over."""
+def measure(errors: Errors, error: float, apart: float, scale: float) -> None:
+    """Learn an event's distances. What a burst of bad data left behind goes once it is over."""
     errors.events[0] += 1
     events, size = errors.events[0], errors.size
     size[0] += (min(error, GROWTH * scale) - size[0]) / min(events, SIZE_SPAN)
+    apart = apart if events == 1 else min(apart, GROWTH * max(errors.apart[0], scale))
+    errors.apart[0] += (apart - errors.apart[0]) / min(events, BIAS_SPAN)
     if events == 1:  # nothing came before to cap it, so the next error must
         return
     if int(events) % BLOCK == 0:
@@ -47,6 +50,6 @@ def measure(errors: Errors, error: float, scale: float) -> None:
 
 
 @jitable
-def follow(errors: Errors, residual: float, weight: float) -> None:
-    average(errors.bias, residual, weight, BIAS_SPAN)
-    errors.last[0] += weight * (residual - errors.last[0])
+def follow(errors: Errors, residual: float, belief: float) -> None:
+    average(errors.bias, residual, belief, BIAS_SPAN)
+    errors.last[0] = belief * residual

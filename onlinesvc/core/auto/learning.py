@@ -25,7 +25,7 @@ from onlinesvc.core.auto.state import (
     Pool,
     Series,
 )
-from onlinesvc.core.compiler import jitable
+from onlinesvc.core.compiler import jitable, reduction
 from onlinesvc.core.losses import PERCENTAGE, PINBALL, SQUARE, Loss
 from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.types import Floats
@@ -40,6 +40,7 @@ SIZES = 0.5, 10.0  # the least and the most that an event counts for its scale, 
 PENALTY = 6.0  # events' worth of belief in the regression's guesses
 OFFSET_PENALTIES = 10.0, 0.2  # times that on the constant: a mean seldom needs one, a quantile does
 HUBER = 1.5  # scales of error from which squared loss is learned as if it were absolute
+FOLLOWED = 4.5  # scales of error up to which corrections follow: they act on the very next event
 KINK = 0.2  # scales over which the corner of absolute and pinball loss is rounded
 COVERAGE_STEP = 0.2  # scales, for a round in which no outcome was covered
 
@@ -77,7 +78,9 @@ def learn(
         scale = math.sqrt(scale**2 + (error if first else size) ** 2)
     if scale <= EXACT:
         return
-    errors.measure(series.errors, abs(error) / unit, scale / unit)
+    # The median is slow to find a lone, far better expert; ML-Poly's error leads the scale there.
+    typical = math.sqrt(abs(error) * abs(parts[POOLED] - outcome))
+    errors.measure(series.errors, typical / unit, _apart(event, parts[CENTRE]) / unit, scale / unit)
     inverse, misses = 1 / scale, event.scratch[0]
     for i in range(len(misses)):
         misses[i] = (event.advice[0, i] - outcome) * inverse
@@ -85,14 +88,15 @@ def learn(
         outliers.settle(pool.credit, misses, event.awake, error * inverse)
 
     # An outcome beyond the fence teaches no more than that, until the scale has grown to meet it.
-    belief = 1 - (error * inverse / outliers.FENCE) ** 2
-    if belief <= 0:
+    belief = _belief(error * inverse, outliers.FENCE)
+    if belief == 0:
         return
     weight = importance * belief * (min(unit / outcome, 10.0) if loss.kind == PERCENTAGE else 1.0)
     seen = Outcome(outcome, inverse, belief, weight, round_size)
     _judge(pool, series, event, parts, seen, _relative_size(pool, scale / unit, round_size))
     if not first:
         residual = clip(-_error(parts[POOLED], seen), CLIP)
+        belief = _belief(error * inverse, FOLLOWED)
         average(pool.drift, residual, belief, RECENT * round_size)
         errors.follow(series.errors, residual * scale / unit, belief)
     if measured:
@@ -100,8 +104,23 @@ def learn(
 
 
 @jitable
+def _belief(error: float, limit: float) -> float:
+    """Near 1 for most of the way to the limit, and 0 from there on."""
+    return 1 - min(abs(error) / limit, 1.0) ** 4
+
+
+@jitable
 def _error(prediction: float, outcome: Outcome) -> float:
     return (prediction - outcome.value) * outcome.inverse
+
+
+@reduction
+def _apart(event: Event, centre: float) -> float:
+    distance = mass = 0.0
+    for i in range(len(event.awake)):
+        distance += event.awake_prior[i] * abs(event.advice[0, i] - centre)
+        mass += event.awake_prior[i]
+    return distance / mass
 
 
 @jitable

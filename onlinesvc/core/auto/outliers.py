@@ -5,12 +5,22 @@ An expert's credit is the distance from the centre, in scales, on which it was r
 which it was wrong.
 """
 
-from onlinesvc.core.compiler import jitable
+from onlinesvc.core.compiler import jitable, reduction
 from onlinesvc.core.method import Event
 from onlinesvc.core.types import Floats
 
 FENCE = 10.00001  # scales from the centre; off the ties that round numbers would make
 SAVINGS = 8.0  # times its distance that a run of luck can earn: as many misses spend it
+
+
+@reduction
+def outvoted(prior: Floats, distances: Floats, usual: float) -> bool:
+    """Whether most experts are far further from the centre than usual: its leader has glitched."""
+    majority = 0.0
+    for i in range(len(prior)):
+        outside = 1.0 if distances[i] > FENCE * usual else 0.0
+        majority += prior[i] * (outside - 0.5 - 1e-9)  # a tie is no majority, even after rounding
+    return majority > 0
 
 
 @jitable

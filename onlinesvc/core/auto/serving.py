@@ -83,14 +83,19 @@ def _blends(pool: Pool, series: Series, event: Event) -> tuple[float, float, flo
     score_factors(pool.scores, series.scores, factors)
     for i in range(len(advice)):
         central[i] = event.awake_prior[i] * factors[i]
-    low, high = middle(advice, central)
-    centre = (low + high) / 2
-    for i in range(len(advice)):
-        distances[i] = abs(advice[i] - centre)
-    near, far = middle(distances, central)
-    # Experts who disagree warn of a large error before any outcome does.
-    unit, spread = abs(centre) if event.loss.kind == PERCENTAGE else 1.0, (near + far) / 2
-    scale = math.sqrt((unit * series.errors.size[0]) ** 2 + spread * spread / 2)
+    for by_prior in (False, True):
+        low, high = middle(advice, central)
+        centre = (low + high) / 2
+        for i in range(len(advice)):
+            distances[i] = abs(advice[i] - centre)
+        # Experts who disagree warn of a large error before any outcome does.
+        near, far = middle(distances, central)
+        unit, spread = abs(centre) if event.loss.kind == PERCENTAGE else 1.0, (near + far) / 2
+        scale = math.sqrt((unit * series.errors.size[0]) ** 2 + spread * spread / 2)
+        usual = max(scale, unit * series.errors.apart[0]) if series.errors.size[0] else math.inf
+        if by_prior or not outliers.outvoted(event.awake_prior, distances, usual):
+            break
+        assign(central, event.awake_prior)
 
     fence, lower, upper = max(outliers.FENCE * scale, high - low), 0.0, 0.0
     for i in range(len(advice)):
