@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from onlinesvc.core.auto.median import middle
 from tests.core.driving import Pool, error, polls, stream
 
 
@@ -106,3 +109,48 @@ def test_blending_does_not_cost_a_quantile_its_coverage_on_the_polls():
     assert np.mean(outcomes <= pool.play(advice, outcomes).prediction[:, 0]) > 0.875
     served = pool.serve(np.full((1, 5), 40))
     assert served.prediction[0, 0] == pytest.approx(40 + pool.summary().correction)
+
+
+def test_it_starts_from_the_prior_and_learns_from_one_outcome():
+    pool = Pool([[61, 63]])
+    assert pool.play([[61, 63]], [61.3]).prediction[0, 0] == pytest.approx(62)
+    assert pool.summary().weights[0] > 0.5
+
+
+@pytest.mark.parametrize("loss", ["square", "absolute", "percentage", "pinball:0.2"])
+def test_a_prediction_is_the_weighted_advice_plus_the_correction(loss):
+    advice, outcomes = stream(0, 300, absent=0.2)
+    pool = Pool(advice, loss=loss)
+    weights = pool.play(advice * 0.9, outcomes).weights
+    assert weights.min() >= 0
+    assert_allclose(weights.sum(axis=1), 1)
+    added = pool.summary().correction * (50 if loss == "percentage" else 1)
+    assert added > 1
+    assert pool.serve(np.full((1, 4), 50)).prediction[0, 0] == pytest.approx(50 + added)
+
+
+@pytest.mark.parametrize("error_of_best", [0.1, 0.01])
+def test_one_far_better_expert_among_many_alike_is_found(error_of_best):
+    rng = np.random.default_rng(1)
+    outcomes = rng.normal(size=2000).cumsum()
+    advice = outcomes[:, None] + rng.normal(size=(2000, 1)) + 0.3 * rng.normal(size=(2000, 7))
+    advice[:, 0] = outcomes + error_of_best * rng.normal(size=2000)
+    served = Pool(advice).play(advice, outcomes, delay=2)
+    assert error(served, outcomes, slice(500, None)) < 1.5 * error_of_best**2
+
+
+def test_important_events_count_for_more():
+    advice, outcomes = np.tile([10.0, 12.0], (400, 1)), np.tile([10.0, 12.0], 200)
+    for favoured in (0, 1):
+        pool = Pool(advice)
+        for rows in np.split(np.arange(400), 200):
+            importance = np.where(rows % 2 == favoured, 9.0, 1.0)
+            pool.learn(advice[rows], pool.serve(advice[rows]), outcomes[rows], None, importance)
+        assert abs(pool.serve(advice[:1]).prediction[0, 0] - outcomes[favoured]) < 0.6
+
+
+@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 3)), min_size=1, max_size=12))
+def test_the_weighted_median_is_that_of_the_values_repeated(pairs):
+    values, counts = np.array([*pairs, (0, 1)]).T
+    low, high = middle(np.sinh(values * 20.0), counts / 7)
+    assert (low + high) / 2 == np.median(np.sinh(values * 20.0).repeat(counts))

@@ -52,3 +52,21 @@ def test_each_key_gets_its_own_correction():
     corrections = [pool.summary(key=key).correction for key in (0, 1)]
     assert_allclose(corrections, [-4, 4], atol=0.7)
     assert_allclose(pool.serve(np.full((2, 4), 20), [0, 1]).prediction[:, 0] - 20, corrections)
+
+
+@pytest.mark.parametrize("loss", ["square", "absolute", "percentage", "pinball:0.9"])
+def test_one_key_gives_the_same_predictions_as_none(loss):
+    advice, outcomes = stream(0, 300, absent=0.2)
+    keyed, plain = (
+        Pool(advice, loss=loss, keys=1).play(advice - 1, outcomes, keys, delay=3).prediction
+        for keys in (np.zeros(300, int), None)
+    )
+    assert_allclose(keyed, plain)
+
+
+def test_the_only_key_with_a_bias_is_corrected():
+    advice, outcomes = stream(0, 4000)
+    rounds, keys = np.divmod(np.arange(4000), 40)
+    pool = Pool(advice, keys=40)
+    pool.play(advice, outcomes + 3 * (keys == 0), keys, rounds=rounds)
+    assert_allclose([pool.summary(key=key).correction for key in (0, 1)], [3, 0], atol=0.3)

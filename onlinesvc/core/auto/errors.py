@@ -22,11 +22,12 @@ class Errors(NamedTuple):
     apart: Floats  # fading mean distance of the advice from its centre
     peaks: Floats  # (2,): the largest error in this block of events, and in the one before
     bias: Floats  # a mean of residuals
-    last: Floats  # the latest residual, as far as it was believed
+    last: Floats  # the latest residual
+    doubt: Floats  # that the latest outcome was sound, from 0 to 1
 
 
 def start() -> Errors:
-    return Errors(scalar(), scalar(), scalar(), np.zeros(2), np.zeros(2), scalar())
+    return Errors(scalar(), scalar(), scalar(), np.zeros(2), np.zeros(2), scalar(), scalar())
 
 
 @jitable
@@ -51,5 +52,7 @@ def measure(errors: Errors, error: float, apart: float, scale: float) -> None:
 
 @jitable
 def follow(errors: Errors, residual: float, belief: float) -> None:
+    """Outcomes that are not believed may be the start of a jump, so they loosen the old bias."""
     average(errors.bias, residual, belief, BIAS_SPAN)
-    errors.last[0] = belief * residual
+    errors.bias[WEIGHT] *= (1 + belief) / 2
+    errors.last[0], errors.doubt[0] = residual, 1 - belief

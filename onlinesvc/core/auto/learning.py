@@ -24,6 +24,7 @@ from onlinesvc.core.auto.state import (
     SCALE,
     Pool,
     Series,
+    round_size,
 )
 from onlinesvc.core.compiler import jitable, reduction
 from onlinesvc.core.losses import PERCENTAGE, PINBALL, SQUARE, Loss
@@ -35,14 +36,14 @@ from onlinesvc.core.vectors import clip
 # time whether it has one series or thousands.
 LONG, RECENT = 2000.0, 8.0  # rounds
 OVERLAP = 0.6  # the errors of a round are alike: its n events count as n ** (1 - OVERLAP)
-SERIES_KEEP = 1 - 1 / 1024  # of a series' records, at each of its events
+SERIES_SPAN = 1024.0  # of a series' records, in its own events
 SIZES = 0.5, 10.0  # the least and the most that an event counts for its scale, beside the usual
 PENALTY = 6.0  # events' worth of belief in the regression's guesses
-OFFSET_PENALTIES = 10.0, 0.2  # times that on the constant: a mean seldom needs one, a quantile does
+OFFSET_PENALTIES = 10.0, 2.0  # times that on the constant: a mean seldom needs one, a quantile does
 HUBER = 1.5  # scales of error from which squared loss is learned as if it were absolute
 FOLLOWED = 4.5  # scales of error up to which corrections follow: they act on the very next event
 KINK = 0.2  # scales over which the corner of absolute and pinball loss is rounded
-COVERAGE_STEP = 0.2  # scales, for a round in which no outcome was covered
+COVERAGE_STEP = 0.6  # scales, for a round in which no outcome was covered
 
 
 class Outcome(NamedTuple):
@@ -50,7 +51,7 @@ class Outcome(NamedTuple):
     inverse: float  # of the event's scale
     belief: float  # that it is no glitch, from 0 to 1
     weight: float  # that, times its importance
-    round_size: float
+    events: float  # in a round
 
 
 @jitable
@@ -64,11 +65,14 @@ def learn(
     importance: float,
 ) -> None:
     series, parts, loss = key if keyed else pool.series, answer.parts, event.loss
-    round_size = _count(pool, parts[CLOCK])
+    waited = max(pool.events[0] - parts[CLOCK], 0.0)
+    average(pool.wait, waited, 1.0, RECENT * (round_size(pool) + 3))
+    pool.events[0] += 1
+    events = round_size(pool)
     if outcome < 0:
         series.negative[0] = 1.0
     if loss.kind == PINBALL:
-        _cover(pool, loss.quantile - (outcome <= answer.prediction[0]), round_size)
+        _cover(pool, loss.quantile - (outcome <= answer.prediction[0]), events)
 
     unit = max(abs(parts[CENTRE]), outcome / 10, EXACT) if loss.kind == PERCENTAGE else 1.0
     scale, error, size = parts[SCALE], parts[CENTRE] - outcome, unit * series.errors.size[0]
@@ -86,21 +90,19 @@ def learn(
         misses[i] = (event.advice[0, i] - outcome) * inverse
     if not first:
         outliers.settle(pool.credit, misses, event.awake, error * inverse)
+        residual = clip((outcome - parts[POOLED]) * inverse, CLIP)
+        followed = _belief(error * inverse, FOLLOWED)
+        average(pool.drift, residual, followed, RECENT * events)
+        errors.follow(series.errors, residual * scale / unit, followed)
 
     # An outcome beyond the fence teaches no more than that, until the scale has grown to meet it.
     belief = _belief(error * inverse, outliers.FENCE)
-    if belief == 0:
-        return
-    weight = importance * belief * (min(unit / outcome, 10.0) if loss.kind == PERCENTAGE else 1.0)
-    seen = Outcome(outcome, inverse, belief, weight, round_size)
-    _judge(pool, series, event, parts, seen, _relative_size(pool, scale / unit, round_size))
-    if not first:
-        residual = clip(-_error(parts[POOLED], seen), CLIP)
-        belief = _belief(error * inverse, FOLLOWED)
-        average(pool.drift, residual, belief, RECENT * round_size)
-        errors.follow(series.errors, residual * scale / unit, belief)
-    if measured:
-        _regress(pool, loss, parts, seen)
+    if belief:
+        relative = min(unit / outcome, 10.0) if loss.kind == PERCENTAGE else 1.0
+        seen = Outcome(outcome, inverse, belief, importance * belief * relative, events)
+        _judge(pool, series, event, parts, seen, _relative_size(pool, scale / unit, events))
+        if measured:
+            _regress(pool, loss, parts, seen)
 
 
 @jitable
@@ -124,26 +126,17 @@ def _apart(event: Event, centre: float) -> float:
 
 
 @jitable
-def _count(pool: Pool, clock: float) -> float:
-    """Count an event, and return the size of a round: on average, an event waits for half of one."""
-    span = 2 * RECENT * (2 + pool.wait[VALUE])
-    average(pool.wait, max(pool.events[0] - clock, 0.0), 1.0, span)
-    pool.events[0] += 1
-    return float(1 + 2 * pool.wait[VALUE])
-
-
-@jitable
-def _cover(pool: Pool, missed: float, round_size: float) -> None:
+def _cover(pool: Pool, missed: float, events: float) -> None:
     """Steer the share of outcomes covered to the quantile. A small round is noisy: it moves less."""
-    step = COVERAGE_STEP * missed / (round_size + 4) ** 0.8
+    step = COVERAGE_STEP * missed / (events + 4) ** 0.8
     pool.coverage[0] = clip(pool.coverage[0] + step, CLIP)
 
 
 @jitable
-def _relative_size(pool: Pool, scale: float, round_size: float) -> float:
+def _relative_size(pool: Pool, scale: float, events: float) -> float:
     """Large series make most of the loss, so they count for more, but they do not drown the rest."""
     logged = math.log(scale)
-    average(pool.log_scale, logged, 1.0, RECENT * round_size)
+    average(pool.log_scale, logged, 1.0, RECENT * events)
     return max(SIZES[0], min(math.exp(logged - pool.log_scale[VALUE]), SIZES[1]))
 
 
@@ -153,23 +146,30 @@ def _judge(
 ) -> None:
     """Update the records of the experts, whose errors are in the first row of the scratch."""
     loss, awake, misses, scores = event.loss, event.awake, event.scratch[0], event.scratch[1]
-    weight, round_size = outcome.weight, outcome.round_size
+    weight, events = outcome.weight, outcome.events
     usual = score(loss, _error(parts[CENTRE], outcome))
     for i in range(len(misses)):
         scores[i] = awake[i] * (score(loss, misses[i]) - usual)
-    add_scores(pool.scores, scores, size * weight, 1 - 1 / (RECENT * round_size))
-    add_scores(series.scores, scores, weight, SERIES_KEEP)
+    add_scores(pool.scores, scores, size * weight, 1 - 1 / (RECENT * events))
+    add_scores(series.scores, scores, weight, 1 - 1 / SERIES_SPAN)
 
     # Slopes are taken after the correction, so that experts are not chosen to offset a bias.
     fitted, alone = corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
     pooled, own = _error(parts[POOLED], outcome), _error(parts[OWN], outcome)
     pull = size * weight * slope(loss, pooled + fitted)
-    add_regrets(pool.regrets, misses, awake, pooled, pull, 1 - 1 / (LONG * round_size))
-    add_regrets(series.regrets, misses, awake, own, weight * slope(loss, own + alone), SERIES_KEEP)
+    add_regrets(pool.regrets, misses, awake, pooled, pull, 1 - 1 / (LONG * events))
+    add_regrets(
+        series.regrets, misses, awake, own, weight * slope(loss, own + alone), 1 - 1 / SERIES_SPAN
+    )
 
-    for at, error in enumerate((_error(parts[FITTED], outcome), own + alone)):
-        cost = clip(error, CLIP) * slope(loss, error)
-        series.losses[at] = SERIES_KEEP * series.losses[at] + weight * cost
+    span = min(2 * RECENT * events, SERIES_SPAN)
+    average(series.fitted_loss, weight * _cost(loss, _error(parts[FITTED], outcome)), 1.0, span)
+    average(series.own_loss, weight * _cost(loss, own + alone), 1.0, span)
+
+
+@jitable
+def _cost(loss: Loss, error: float) -> float:
+    return clip(error, CLIP) * slope(loss, error)
 
 
 @jitable
@@ -190,11 +190,11 @@ def _regress(pool: Pool, loss: Loss, parts: Floats, outcome: Outcome) -> None:
         parts[LAST],
         1.0,
     )
-    keep = 1 - 1 / (LONG * outcome.round_size)
+    keep = 1 - 1 / (LONG * outcome.events)
     ridge.add(pool.ridge, features, -_error(mean, outcome), weight, keep)
 
     # The less noise there is, the sooner the evidence outweighs the guesses.
-    average(pool.noise, clip(error, CLIP) ** 2, outcome.belief, RECENT * outcome.round_size)
-    penalty = PENALTY * outcome.round_size**OVERLAP * (pool.noise[VALUE] + 0.01)
+    average(pool.noise, clip(error, CLIP) ** 2, outcome.belief, RECENT * outcome.events)
+    penalty = PENALTY * outcome.events**OVERLAP * (pool.noise[VALUE] + 0.01)
     offset = OFFSET_PENALTIES[0] if loss.quantile == 0.5 else OFFSET_PENALTIES[1]
     ridge.improve(pool.ridge, GUESSES, (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, offset), penalty)

@@ -4,7 +4,7 @@ import math
 
 from onlinesvc.core.auto import outliers
 from onlinesvc.core.auto.experts import CLIP, poly_weights, score_factors
-from onlinesvc.core.auto.means import VALUE
+from onlinesvc.core.auto.means import VALUE, WEIGHT
 from onlinesvc.core.auto.median import middle
 from onlinesvc.core.auto.state import (
     BIAS,
@@ -22,18 +22,19 @@ from onlinesvc.core.auto.state import (
     SCALE,
     Pool,
     Series,
+    round_size,
 )
 from onlinesvc.core.compiler import jitable, reduction
 from onlinesvc.core.losses import PERCENTAGE
 from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.types import Floats
-from onlinesvc.core.vectors import add, assign, clip, dot, normalise
+from onlinesvc.core.vectors import TINY, add, assign, clip, dot, normalise
 
 SHARPNESS = 8  # of LEADERS beside CENTRE: a tenth less error gives twice the weight
 # A series starts to go its own way once that saves this share of the loss, which luck seldom does,
 # and has gone all the way at the second.
 PARTING, APART = 0.15, 0.5
-PATIENCE = 16.0  # added to its summed loss, so that a few events prove nothing
+PATIENCE = 2.0  # events that prove nothing; more in large rounds, whose errors are alike
 
 
 @jitable
@@ -49,7 +50,7 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
     _combine(pool.ridge.coefficients, event.scratch, weights)
     fitted, alone = corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
     parts[FITTED] = dot(weights, advice) + scale * fitted
-    share = _independence(series)
+    share = _independence(pool, series)
     if share:
         add(weights, weights, -share)
         add(weights, event.scratch[OWN], share)
@@ -69,7 +70,7 @@ def correction(pool: Pool, key: Series | None) -> float:
     series = pool.series if key is None else key
     scale = series.errors.size[0]
     fitted, alone = corrections(pool, *_residuals(pool, series, 1 / max(scale, EXACT)))
-    return float(scale * (fitted + _independence(series) * (alone - fitted)))
+    return float(scale * (fitted + _independence(pool, series) * (alone - fitted)))
 
 
 @reduction
@@ -126,8 +127,10 @@ def _combine(coefficients: Floats, blends: Floats, weights: Floats) -> None:
 
 @jitable
 def _residuals(pool: Pool, series: Series, factor: float) -> tuple[float, float, float]:
-    bias, last = series.errors.bias[VALUE], series.errors.last[0]
-    return pool.drift[VALUE], clip(bias * factor, CLIP), clip(last * factor, CLIP)
+    """An outcome that was not believed has also inflated the scale, by which drift is multiplied."""
+    errors = series.errors
+    bias, last, belief = errors.bias[VALUE] * factor, errors.last[0] * factor, 1 - errors.doubt[0]
+    return belief * pool.drift[VALUE], clip(bias, CLIP), clip(belief * last, CLIP)
 
 
 @jitable
@@ -139,7 +142,9 @@ def corrections(pool: Pool, drift: float, bias: float, last: float) -> tuple[flo
 
 
 @jitable
-def _independence(series: Series) -> float:
+def _independence(pool: Pool, series: Series) -> float:
     """The share of a series' own blend and bias: what suits most series may not suit this one."""
-    saved = (series.losses[0] - series.losses[1]) / (series.losses[0] + PATIENCE)
+    fitted, events = series.fitted_loss[VALUE], series.fitted_loss[WEIGHT]
+    saved = (fitted - series.own_loss[VALUE]) / (fitted + TINY)
+    saved *= events / (events + PATIENCE * math.sqrt(round_size(pool)))
     return float(max(0.0, min((saved - PARTING) / (APART - PARTING), 1.0)))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc.core.auto import errors, experts, ridge
+from onlinesvc.core.auto.means import VALUE
+from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import scalar
 from onlinesvc.core.losses import Loss
 from onlinesvc.core.types import Floats
@@ -35,7 +37,8 @@ class Series(NamedTuple):
     errors: errors.Errors  # under percentage loss, as shares of the centre
     regrets: experts.Regrets
     scores: experts.Scores
-    losses: Floats  # (2,): fading sums, of FITTED and of OWN plus BIAS
+    fitted_loss: Floats  # a mean, of FITTED
+    own_loss: Floats  # a mean, of OWN plus BIAS
     negative: Floats  # 1 once an outcome has been below zero
 
 
@@ -56,7 +59,13 @@ class Pool(NamedTuple):
 
 def start(prior: Floats, loss: Loss) -> tuple[Pool, Series]:
     regrets, scores = experts.start(len(prior))
-    series = Series(errors.start(), regrets, scores, np.zeros(2), scalar())
+    series = Series(errors.start(), regrets, scores, *np.zeros((2, 2)), scalar())
     credit, means = np.zeros_like(prior), np.zeros((4, 2))
     pool = Pool(series, regrets, scores, credit, ridge.start(GUESSES), scalar(), scalar(), *means)
     return pool, series
+
+
+@jitable
+def round_size(pool: Pool) -> float:
+    """How many events wait for their outcomes together: on average, each waits for half of them."""
+    return float(1 + 2 * pool.wait[VALUE])

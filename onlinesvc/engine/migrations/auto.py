@@ -91,7 +91,9 @@ def key_parts(old: Parts, loss: str) -> dict[str, Floats]:
 
     # A key that did better than the pool goes on alone, with as much correction as it used.
     record, trust = old["record"], _trust(old["record"], loss)
-    parts["losses"] = np.hstack((record[:, 1:2], record[:, 2:].min(axis=1, keepdims=True)))
+    count, least = record[:, :1], record[:, 2:].min(axis=1, keepdims=True)
+    parts["fitted_loss"] = np.hstack((record[:, 1:2] / (count + TINY), count))
+    parts["own_loss"] = np.hstack((least / (count + TINY), count))
     parts["errors.bias"][:, :1] = _sum(_shares(trust[:, 1:])[:, 1:] * np.hstack((bias, last)))
     return {f"method.{name}": part for name, part in parts.items()}
 
