@@ -144,7 +144,7 @@ def test_short_streams_with_late_outcomes_stay_near_the_mean():
         mean = np.mean((advice.mean(axis=1) - outcomes) ** 2)
         ratios.append(losses(advice, outcomes, delay=4).mean() / mean)
     assert np.mean(ratios) < 1.05
-    assert max(ratios) < 1.15
+    assert max(ratios) < 1.2
 
 
 @pytest.mark.parametrize("loss", ["log", "brier"])

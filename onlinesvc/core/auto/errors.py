@@ -14,6 +14,7 @@ SIZE_SPAN = 8  # events: few, since the size of errors follows seasons and waves
 BIAS_SPAN = 16.0  # events: its noise then adds 3% to the squared error
 GROWTH = 7.0  # the most scales that one error counts for: only errors that recur are believed
 BLOCK = 6  # events: so many small errors in a row are hardly ever chance
+LINGER = 0.7  # of the doubt in one outcome that falls on the next: bad data comes in runs
 
 
 class Errors(NamedTuple):
@@ -53,6 +54,7 @@ def measure(errors: Errors, error: float, apart: float, scale: float) -> None:
 @jitable
 def follow(errors: Errors, residual: float, belief: float) -> None:
     """Outcomes that are not believed may be the start of a jump, so they loosen the old bias."""
+    belief = min(belief, 1 - LINGER * errors.doubt[0])
     average(errors.bias, residual, belief, BIAS_SPAN)
     errors.bias[WEIGHT] *= (1 + belief) / 2
     errors.last[0], errors.doubt[0] = residual, 1 - belief

@@ -19,6 +19,7 @@ from onlinesvc.core.auto.state import (
     LEADERS,
     MEAN,
     MEASURED,
+    OFFSET,
     OWN,
     POOLED,
     SCALE,
@@ -91,9 +92,8 @@ def learn(
     if not first:
         outliers.settle(pool.credit, misses, event.awake, error * inverse)
         residual = clip((outcome - parts[POOLED]) * inverse, CLIP)
-        followed = _belief(error * inverse, FOLLOWED)
-        average(pool.drift, residual, followed, RECENT * events)
-        errors.follow(series.errors, residual * scale / unit, followed)
+        errors.follow(series.errors, residual * scale / unit, _belief(error * inverse, FOLLOWED))
+        average(pool.drift, residual, 1 - series.errors.doubt[0], RECENT * events)
 
     # An outcome beyond the fence teaches no more than that, until the scale has grown to meet it.
     belief = _belief(error * inverse, outliers.FENCE)
@@ -154,7 +154,7 @@ def _judge(
     add_scores(series.scores, scores, weight, 1 - 1 / SERIES_SPAN)
 
     # Slopes are taken after the correction, so that experts are not chosen to offset a bias.
-    fitted, alone = corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
+    fitted, alone = corrections(pool, parts)
     pooled, own = _error(parts[POOLED], outcome), _error(parts[OWN], outcome)
     pull = size * weight * slope(loss, pooled + fitted)
     add_regrets(pool.regrets, misses, awake, pooled, pull, 1 - 1 / (LONG * events))
@@ -188,7 +188,7 @@ def _regress(pool: Pool, loss: Loss, parts: Floats, outcome: Outcome) -> None:
         parts[DRIFT],
         parts[BIAS],
         parts[LAST],
-        1.0,
+        parts[OFFSET],
     )
     keep = 1 - 1 / (LONG * outcome.events)
     ridge.add(pool.ridge, features, -_error(mean, outcome), weight, keep)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from onlinesvc.core.auto import outliers
 from onlinesvc.core.auto.experts import CLIP, poly_weights, score_factors
 from onlinesvc.core.auto.means import VALUE, WEIGHT
@@ -17,7 +19,9 @@ from onlinesvc.core.auto.state import (
     LEADERS,
     MEAN,
     MEASURED,
+    OFFSET,
     OWN,
+    PARTS,
     POOLED,
     SCALE,
     Pool,
@@ -45,10 +49,10 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
     for blend in range(LEADERS + 1):
         parts[blend] = dot(normalise(event.scratch[blend]), advice)
     parts[SCALE], parts[MEASURED], parts[CLOCK] = scale, series.errors.size[0] > 0, pool.events[0]
-    parts[DRIFT], parts[BIAS], parts[LAST] = _residuals(pool, series, unit / max(scale, EXACT))
+    _residuals(pool, series, unit / max(scale, EXACT), parts)
 
     _combine(pool.ridge.coefficients, event.scratch, weights)
-    fitted, alone = corrections(pool, parts[DRIFT], parts[BIAS], parts[LAST])
+    fitted, alone = corrections(pool, parts)
     parts[FITTED] = dot(weights, advice) + scale * fitted
     share = _independence(pool, series)
     if share:
@@ -68,8 +72,9 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
 def correction(pool: Pool, key: Series | None) -> float:
     """When all experts agree. Under percentage loss, as a share of their advice."""
     series = pool.series if key is None else key
-    scale = series.errors.size[0]
-    fitted, alone = corrections(pool, *_residuals(pool, series, 1 / max(scale, EXACT)))
+    scale, parts = series.errors.size[0], np.zeros(PARTS)
+    _residuals(pool, series, 1 / max(scale, EXACT), parts)
+    fitted, alone = corrections(pool, parts)
     return float(scale * (fitted + _independence(pool, series) * (alone - fitted)))
 
 
@@ -126,19 +131,19 @@ def _combine(coefficients: Floats, blends: Floats, weights: Floats) -> None:
 
 
 @jitable
-def _residuals(pool: Pool, series: Series, factor: float) -> tuple[float, float, float]:
-    """An outcome that was not believed has also inflated the scale, by which drift is multiplied."""
-    errors = series.errors
-    bias, last, belief = errors.bias[VALUE] * factor, errors.last[0] * factor, 1 - errors.doubt[0]
-    return belief * pool.drift[VALUE], clip(bias, CLIP), clip(belief * last, CLIP)
+def _residuals(pool: Pool, series: Series, factor: float, parts: Floats) -> None:
+    """Doubted outcomes have inflated the scale, so all but the series' bias waits for sound ones."""
+    errors, belief = series.errors, 1 - series.errors.doubt[0]
+    parts[DRIFT], parts[OFFSET] = belief * pool.drift[VALUE], belief
+    parts[BIAS] = clip(errors.bias[VALUE] * factor, CLIP)
+    parts[LAST] = clip(belief * errors.last[0] * factor, CLIP)
 
 
 @jitable
-def corrections(pool: Pool, drift: float, bias: float, last: float) -> tuple[float, float]:
+def corrections(pool: Pool, parts: Floats) -> tuple[float, float]:
     """In scales: the regression's, and that of a series on its own."""
-    found, coverage = pool.ridge.coefficients, pool.coverage[0]
-    fitted = found[4] * drift + found[5] * bias + found[6] * last + found[7]
-    return fitted + coverage, bias + coverage
+    fitted = dot(pool.ridge.coefficients[4:], parts[DRIFT : OFFSET + 1])
+    return fitted + pool.coverage[0], parts[BIAS] + pool.coverage[0]
 
 
 @jitable

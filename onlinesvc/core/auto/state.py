@@ -21,14 +21,15 @@ LEADERS = 4  # by the scores, sharply
 DRIFT = 5  # in all series, lately
 BIAS = 6  # in this series
 LAST = 7  # in its latest outcome
-SCALE = 8  # how large an error to expect
-MEASURED = 9  # 1 if the series' own errors were behind that, and 0 if it had none yet
-FITTED = 10  # the regression's prediction
-CLOCK = 11  # how many events the pool had learned
-PARTS = 12
+OFFSET = 8  # the regression's constant: 1, or less while the series' outcomes are in doubt
+SCALE = 9  # how large an error to expect
+MEASURED = 10  # 1 if the series' own errors were behind that, and 0 if it had none yet
+FITTED = 11  # the regression's prediction
+CLOCK = 12  # how many events the pool had learned
+PARTS = 13
 
 # The regression's coefficients before any evidence. Its features are CENTRE - MEAN, POOLED - MEAN,
-# OWN - POOLED, LEADERS - MEAN, DRIFT, BIAS, LAST and a constant; its target is the outcome - MEAN.
+# OWN - POOLED, LEADERS - MEAN, DRIFT, BIAS, LAST and OFFSET; its target is the outcome - MEAN.
 GUESSES = 0.2, 0.5, 0.3, 0.2, 0.0, 0.0, 0.2, 0.0
 EXACT = 1e-100  # a scale that counts as none
 
