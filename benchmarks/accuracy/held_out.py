@@ -63,13 +63,13 @@ def panels() -> Iterator[tuple[str, pl.DataFrame]]:
     for (contest, kind), shape in COMPETITIONS.items():
         series = [np.r_[one.x, one.xx] * 1.0 for one in getattr(data, contest).subset(kind)]
         yield f"{contest}_{kind}".lower(), panel(series, *shape)
-    for name, source, shape in (
+    for name, source, timing in (
         ("half_hourly_load", data.taylor, (48, 96, 70, 48)),
         ("air_passengers", data.AirPassengers, (12, 12, 100)),
         ("road_casualties", data.Seatbelts, (12, 6, 150)),
         ("sales", data.BJsales, (1, 8, 120)),
     ):
-        yield name, panel([np.r_[source.x, source.xx] * 1.0], *shape)
+        yield name, panel([np.r_[source.x, source.xx] * 1.0], *timing)
 
 
 def main(folder: Path) -> None:

@@ -149,8 +149,11 @@ def test_important_events_count_for_more():
         assert abs(pool.serve(advice[:1]).prediction[0, 0] - outcomes[favoured]) < 0.6
 
 
-@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 3)), min_size=1, max_size=12))
-def test_the_weighted_median_is_that_of_the_values_repeated(pairs):
-    values, counts = np.array([*pairs, (0, 1)]).T
+@given(
+    st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 3)), min_size=1, max_size=12),
+    st.sampled_from([1, 9]),
+)
+def test_the_weighted_median_is_that_of_the_values_repeated(pairs, copies):
+    values, counts = np.array([*pairs, (0, 1)] * copies).T
     low, high = middle(np.sinh(values * 20.0), counts / 7)
     assert (low + high) / 2 == np.median(np.sinh(values * 20.0).repeat(counts))

@@ -24,7 +24,7 @@ def losses(advice, outcomes, told=None, rule="auto", loss="", keys=None, **timin
 
 
 def harm(advice, outcomes, start, length, value, pause=50, **settings):
-    """The loss from `pause` events after a burst over the clean run's: soon, and in the long run."""
+    """The loss from `pause` events after a burst over the clean run's: soon, and overall."""
     told = outcomes.copy()
     told[start : start + length] = value
     spoiled, clean = (

@@ -31,7 +31,7 @@ def convert(parts, old, form, loss):
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda one: f"{one['loss']}-{bool(one['keys'])}")
 def test_a_stored_pool_goes_on_with_what_it_had_learned(stored):
-    loss, (advice, outcomes, keys) = stored["loss"], history(bool(stored["keys"]))
+    loss, (advice, _, keys) = stored["loss"], history(bool(stored["keys"]))
     migrated, fresh = (Pool(advice, loss=loss, keys=3) for _ in range(2))
     forms = migrated.learner.forms(migrated.shape)
     vector = convert(pool_parts, stored["pool"], forms.pool, loss)[0]

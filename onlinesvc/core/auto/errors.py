@@ -24,7 +24,7 @@ class Errors(NamedTuple):
     peaks: Floats  # (2,): the largest error in this block of events, and in the one before
     bias: Floats  # a mean of residuals
     last: Floats  # the latest residual
-    doubt: Floats  # that the latest outcome was sound, from 0 to 1
+    doubt: Floats  # in the latest outcome: 0 if it looked sound, and 1 if it was wild
 
 
 def start() -> Errors:

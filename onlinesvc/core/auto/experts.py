@@ -18,7 +18,7 @@ CLIP = 2.0  # scales: a larger error teaches no more than this
 LEAD, DAMPING = 1.0, 40.0  # added to ML-Poly's sums, so that a young one stays near the prior
 WORST = 100.0  # the largest cost in a score, so that one glitch is soon made up for
 BORROWED = 4.0  # events' worth of the pool's scores in those of a series
-RATE = 2.0  # twice the usual error then leaves an expert about half of the usual weight
+RATE = 2.0  # twice the usual error then leaves an expert two fifths of the usual weight
 
 
 class Regrets(NamedTuple):

@@ -44,7 +44,7 @@ OFFSET_PENALTIES = 10.0, 2.0  # times that on the constant: a mean seldom needs 
 HUBER = 1.5  # scales of error from which squared loss is learned as if it were absolute
 FOLLOWED = 4.5  # scales of error up to which corrections follow: they act on the very next event
 KINK = 0.2  # scales over which the corner of absolute and pinball loss is rounded
-COVERAGE_STEP = 0.6  # scales, for a round in which no outcome was covered
+COVERAGE_STEP = 0.6  # in scales: more would cover sooner, but at a higher loss
 
 
 class Outcome(NamedTuple):
@@ -75,7 +75,10 @@ def learn(
     if loss.kind == PINBALL:
         _cover(pool, loss.quantile - (outcome <= answer.prediction[0]), events)
 
-    unit = max(abs(parts[CENTRE]), outcome / 10, EXACT) if loss.kind == PERCENTAGE else 1.0
+    # The scale: as served, unless the series had no errors to go by then.
+    unit = 1.0
+    if loss.kind == PERCENTAGE:  # the centre, unless it is so near 0 that shares of it mean nothing
+        unit = max(abs(parts[CENTRE]), abs(parts[POOLED]) / 10, outcome / 10, EXACT)
     scale, error, size = parts[SCALE], parts[CENTRE] - outcome, unit * series.errors.size[0]
     first = size <= EXACT  # so nothing says whether its error is wild
     measured = parts[MEASURED] > 0 and scale > EXACT and not first
@@ -127,14 +130,14 @@ def _apart(event: Event, centre: float) -> float:
 
 @jitable
 def _cover(pool: Pool, missed: float, events: float) -> None:
-    """Steer the share of outcomes covered to the quantile. A small round is noisy: it moves less."""
+    """Steer the share of outcomes covered to the quantile; less on a small, noisy round."""
     step = COVERAGE_STEP * missed / (events + 4) ** 0.8
     pool.coverage[0] = clip(pool.coverage[0] + step, CLIP)
 
 
 @jitable
 def _relative_size(pool: Pool, scale: float, events: float) -> float:
-    """Large series make most of the loss, so they count for more, but they do not drown the rest."""
+    """Large series make most of the loss, so they count for more, short of drowning the rest."""
     logged = math.log(scale)
     average(pool.log_scale, logged, 1.0, RECENT * events)
     return max(SIZES[0], min(math.exp(logged - pool.log_scale[VALUE]), SIZES[1]))
@@ -158,9 +161,8 @@ def _judge(
     pooled, own = _error(parts[POOLED], outcome), _error(parts[OWN], outcome)
     pull = size * weight * slope(loss, pooled + fitted)
     add_regrets(pool.regrets, misses, awake, pooled, pull, 1 - 1 / (LONG * events))
-    add_regrets(
-        series.regrets, misses, awake, own, weight * slope(loss, own + alone), 1 - 1 / SERIES_SPAN
-    )
+    pull = weight * slope(loss, own + alone)
+    add_regrets(series.regrets, misses, awake, own, pull, 1 - 1 / SERIES_SPAN)
 
     span = min(2 * RECENT * events, SERIES_SPAN)
     average(series.fitted_loss, weight * _cost(loss, _error(parts[FITTED], outcome)), 1.0, span)

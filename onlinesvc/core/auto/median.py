@@ -7,6 +7,7 @@ from onlinesvc.core.elementary import larger
 from onlinesvc.core.types import Floats
 
 EVEN = 1e-9  # two halves whose weights differ by less than this share are equal
+FEW = 16  # values, up to which a good guess saves no time
 
 
 @jitable
@@ -19,12 +20,25 @@ def middle(values: Floats, weights: Floats) -> tuple[float, float]:
     """
     low, high, mass = _extent(values, weights)
     while low < high:
-        cut = (low + high) / 2
+        cut = _guess(values, weights, low, high, mass)
         under, over, below = _split(values, weights, cut if cut < high else low)
         if abs(2 * below - mass) <= EVEN * mass:
             return under, over
         low, high = (low, under) if 2 * below > mass else (over, high)
     return low, high
+
+
+@reduction
+def _guess(values: Floats, weights: Floats, low: float, high: float, mass: float) -> float:
+    """A cut near the median. It needs only sums, which are much quicker than `_split`."""
+    left = len(values)
+    while left > FEW:
+        cut, below, left = (low + high) / 2, 0.0, left // 2
+        for i in range(len(values)):
+            weight = weights[i]
+            below += weight if values[i] <= cut else 0.0
+        low, high = (low, cut) if 2 * below > mass else (cut, high)
+    return (low + high) / 2
 
 
 @reduction

@@ -2,7 +2,7 @@
 
 Its features are what was known when each event was served, so it learns what helps under the
 delays that the pool really has. Each is in units of the event's scale, so series of any size
-share it. Events with no key are one series. Read `state`, then `serving`, then `learning`.
+share it. Events with no key are one series. Read `state`, `serving` and `learning` first.
 
 >>> import onlinesvc
 >>> history = {"a": [10] * 40, "b": [20] * 40, "outcome": [8] * 40}

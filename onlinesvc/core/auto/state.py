@@ -17,10 +17,11 @@ CENTRE = 1  # the median, weighted by the scores
 POOLED = 2  # by the pool's ML-Poly
 OWN = 3  # by the series' ML-Poly
 LEADERS = 4  # by the scores, sharply
-# Then three means of what POOLED missed, in scales:
+# Then what POOLED missed, in scales:
 DRIFT = 5  # in all series, lately
 BIAS = 6  # in this series
 LAST = 7  # in its latest outcome
+# And:
 OFFSET = 8  # the regression's constant: 1, or less while the series' outcomes are in doubt
 SCALE = 9  # how large an error to expect
 MEASURED = 10  # 1 if the series' own errors were behind that, and 0 if it had none yet
@@ -60,7 +61,7 @@ class Pool(NamedTuple):
 
 def start(prior: Floats, loss: Loss) -> tuple[Pool, Series]:
     regrets, scores = experts.start(len(prior))
-    series = Series(errors.start(), regrets, scores, *np.zeros((2, 2)), scalar())
+    series = Series(errors.start(), regrets, scores, np.zeros(2), np.zeros(2), scalar())
     credit, means = np.zeros_like(prior), np.zeros((4, 2))
     pool = Pool(series, regrets, scores, credit, ridge.start(GUESSES), scalar(), scalar(), *means)
     return pool, series
