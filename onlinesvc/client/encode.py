@@ -92,8 +92,8 @@ def history(
     keys: Any,
     given: Any,
     rounds: Any,
-    at: Any,
-    horizons: Any,
+    at: Any = None,
+    horizons: Any = None,
 ) -> tuple[Rows, Rows]:
     """The events, and their outcomes and rounds."""
     align = Aligner(ids)

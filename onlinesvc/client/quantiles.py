@@ -87,4 +87,4 @@ def steps_ahead(times: list[str], *series: Sequence[str]) -> NDArray[np.int64]:
     ranks = identity.time_ranks(times)
     distinct, place = np.unique(run * len(times) + ranks, return_inverse=True)
     steps: NDArray[np.int64] = place - np.searchsorted(distinct, run * len(times)) + 1
-    return steps * np.array(times, bool)
+    return np.where(np.array(times, bool), steps, 0)

@@ -16,21 +16,21 @@ from onlinesvc.errors import Refused
 class Advised(NamedTuple):
     batch: Batch
     inputs: Floats | None  # of the detectors' calibration
-    clueless: Bools | None  # events on which every expert abstained
+    uninformed: Bools | None  # events on which every expert abstained
 
 
 def advise(pool: Pool, batch: Batch, lessons: Sequence[tuple[slice, Floats]] = ()) -> Advised:
     """`lessons` are the rounds of a history, each with its outcomes."""
-    plan, inputs, clueless = pool.plan, None, None
+    plan, inputs, uninformed = pool.plan, None, None
     with naming(batch.ids, plan.column_names):
         if plan.hosted:
             pool.hosted.advise(batch, lessons)
         if plan.detectors:
             inputs = detectors.calibrate(plan, pool.records, batch.events.advice, lessons)
         if plan.hosted:
-            clueless = _stand_in(pool, batch)
+            uninformed = _stand_in(pool, batch)
         events = plan.learner.clean(batch.events)._replace(horizon=batch.events.horizon)
-        return Advised(batch._replace(events=events), inputs, clueless)
+        return Advised(batch._replace(events=events), inputs, uninformed)
 
 
 def _stand_in(pool: Pool, batch: Batch) -> Bools | None:
@@ -42,7 +42,7 @@ def _stand_in(pool: Pool, batch: Batch) -> Bools | None:
     nobody = np.asarray(np.isnan(advice.reshape(len(advice), -1)).all(axis=1))
     if not nobody.any():
         return None
-    sound, even = [at for at in plan.hosted if at not in failed], plan.task.clueless()
+    sound, even = [at for at in plan.hosted if at not in failed], plan.task.uninformed()
     if failed and not (sound and even):
         column, cause = next(iter(failed.items()))
         raise Refused(

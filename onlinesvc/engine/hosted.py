@@ -48,7 +48,7 @@ class Hosted:
         calls: dict[int, Call] = {}
         for at in plan.hosted:
             if lessons and at in plan.learners:
-                calls[at] = partial(self._rehearse, columns, lessons)
+                calls[at] = partial(self._replay, columns, lessons)
             else:
                 calls[at] = partial(self._ask, len(advice), columns)
         for at, given in self._run(calls, len(advice), bool(lessons)).items():
@@ -106,7 +106,7 @@ class Hosted:
             plan.learner.clean(Events(advice[awake]))
         return advice[:, 0]
 
-    def _rehearse(
+    def _replay(
         self, columns: Columns, lessons: Sequence[tuple[slice, Floats]], expert: Any
     ) -> Floats:
         advice = []

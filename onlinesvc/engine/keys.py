@@ -55,7 +55,7 @@ class KeyStates:
     def unknown(self) -> list[str]:
         return list(compress(self._names, map(not_, self._stored)))
 
-    def admit(self, counts: Counts) -> None:
+    def count_new(self, counts: Counts) -> None:
         """Count new keys when they are predicted for, so that feedback is never refused."""
         new = self.unknown()
         if counts.keys + len(new) > limits.KEYS:

@@ -14,7 +14,7 @@ from onlinesvc.engine.feedback import check_outcomes, resolve
 from onlinesvc.engine.hashing import mix
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Outcomes, Request, Status
-from onlinesvc.engine.serving import History, Sorted, admit, sort_out
+from onlinesvc.engine.serving import History, Recognised, admit, recognise
 from onlinesvc.errors import AlreadyExists, InvalidEvent, InvalidInput, Refused
 
 SOURCE = "source:"
@@ -59,7 +59,7 @@ def observe(pool: Pool, load: Load) -> Observed:
         return Observed(0, count)
     batch, outcomes, rounds = batch.take(unseen), outcomes[unseen], rounds[unseen]
     resolved, applied = pool.counts.resolved, 0
-    rows = sort_out(pool, batch)
+    rows = recognise(pool, batch)
     if len(rows.new):
         _refuse_forgotten(pool, batch, rows)
     # For an event that the pool has predicted already, the row is plain feedback.
@@ -98,10 +98,11 @@ def _advance(pool: Pool, load: Load, count: int) -> int:
     return done - load.offset
 
 
-def _refuse_forgotten(pool: Pool, batch: Batch, rows: Sorted) -> None:
+def _refuse_forgotten(pool: Pool, batch: Batch, rows: Recognised) -> None:
     """Rows beyond `memory` look new, so some rows leave their hash for good.
 
-    Those picked by hash are met in any order, and those picked by count near a load's ends.
+    A sample by hash finds a long overlap in any order. Every 64th row, and a request's first and
+    last, find a short one: all rows near the ends of a new request are looked up.
     """
     ids, at = pick(batch.indexed, rows.new), np.arange(len(rows.new))
     checksums = np.fromiter(map(crc32, map(str.encode, ids)), np.uint64, len(ids))

@@ -53,7 +53,7 @@ class Plan:
         return self.ticket_layout(np.array(self.columns, int)[self.serving].tolist())
 
     @cached_property
-    def lessons(self) -> TicketLayout:
+    def learner_tickets(self) -> TicketLayout:
         """Of tickets as the learner takes them."""
         return self.ticket_layout(self.columns) if self.config.resting else self.tickets
 

@@ -164,7 +164,7 @@ class Pool:
 
     def _learn(self, places: Ints, outcomes: Floats) -> None:
         plan = self.plan
-        tickets = self.pages.tickets(places, plan.lessons)
+        tickets = self.pages.tickets(places, plan.learner_tickets)
         (events, served), importance = tickets.for_learner(), review.importance_of(plan, tickets)
         keyed = self.key_states(self.pages.texts(KEYS, places)) if self.counts.keys else None
         if served.parts.shape[1] and (lacking := np.isnan(served.parts[:, 0])).any():

@@ -80,15 +80,15 @@ class Records:
     No record is empty, so an absent one reads as `b""`.
     """
 
-    def __init__(self, read: Read, cache: Cache, hopeful: bool = False) -> None:
+    def __init__(self, read: Read, cache: Cache, optimistic: bool = False) -> None:
         self._read, self._cache = read, cache
         self._written: dict[str, bytes] = {}
         self._placed: dict[str, int] = {}  # 0 for a dropped id
         self._new: dict[str, int] = {}
         self._absent: set[str] = set()  # known not to be in the store's index
-        self._hopeful = hopeful  # may take ids to be new, and leave it to the commit to check
+        self._optimistic = optimistic  # may take ids to be new, and leave it to the commit to check
         self._confirmed = False
-        self.hoped = False
+        self.assumed_new = False
         self.frees_room = False  # so that even a full store takes the commit
 
     def now(self) -> float:
@@ -145,8 +145,8 @@ class Records:
         for layer in (self._new, self._placed):
             if layer:
                 places = list(map(layer.get, ids, places))
-        if likely_new and self._hopeful and not any(places):
-            self.hoped = True
+        if likely_new and self._optimistic and not any(places):
+            self.assumed_new = True
             return np.zeros(len(ids), np.int64)
         if None in places:
             missing = [id_ for id_, place in zip(ids, places, strict=True) if place is None]
@@ -166,7 +166,7 @@ class Records:
     def unplace(self, ids: Sequence[str]) -> None:
         for id_ in self._new.keys() & ids:
             if id_ not in self._absent:
-                raise Taken  # only hoped to be new, and now the commit would not check it
+                raise Taken  # only assumed to be new, and now the commit would not check it
             del self._new[id_]
         self._placed.update(dict.fromkeys(ids, 0))
 

@@ -21,7 +21,7 @@ from onlinesvc.engine.tickets import Tickets, merge
 from onlinesvc.errors import AlreadyExists, Exhausted
 
 
-class Sorted(NamedTuple):
+class Recognised(NamedTuple):
     """A batch's rows, by what the pool already knows of their ids."""
 
     new: Ints
@@ -41,7 +41,7 @@ class History(NamedTuple):
 def predict(pool: Pool, request: Request) -> Answers:
     plan = pool.plan
     batch = read_batch(plan, request)
-    rows = sort_out(pool, batch)
+    rows = recognise(pool, batch)
     pieces = [] if rows.tickets is None else [(rows.repeated, rows.tickets)]
     if len(rows.new):
         pieces.append((rows.new, admit(pool, batch.take(rows.new), rows.early)))
@@ -64,10 +64,10 @@ def answers(plan: Plan, tickets: Tickets) -> Answers:
     return reply
 
 
-def sort_out(pool: Pool, batch: Batch) -> Sorted:
+def recognise(pool: Pool, batch: Batch) -> Recognised:
     places = pool.records.locate(batch.indexed, likely_new=True)
     if not places.any():
-        return Sorted(np.arange(len(places)), None, places[:0], places[:0], None)
+        return Recognised(np.arange(len(places)), None, places[:0], places[:0], None)
     new, repeated = np.flatnonzero(places <= 0), np.flatnonzero(places > 0)
     tickets = early = None
     if len(repeated):
@@ -83,7 +83,7 @@ def sort_out(pool: Pool, batch: Batch) -> Sorted:
         early[places[new] < 0] = pool.pages.ledger(waiting).entries["outcome"]
         pool.pages.forget(waiting)
         pool.counts.waiting -= len(waiting)
-    return Sorted(new, early, repeated, places[repeated], tickets)
+    return Recognised(new, early, repeated, places[repeated], tickets)
 
 
 def admit(
@@ -103,7 +103,7 @@ def admit(
     ledger["learned_time"][learned] = pool.now
     _check_room(pool, staying)
     if keyed := pool.key_states(batch.keys):
-        keyed.admit(pool.counts)
+        keyed.count_new(pool.counts)
     advised = advise(pool, batch, lessons)
     draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
     outcomes = history.outcomes if history else None
@@ -164,8 +164,8 @@ def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
         rows["horizon"] = batch.events.horizon
     if advised.inputs is not None:
         rows["inputs"] = advised.inputs[:, plan.serving[plan.detectors]]
-    if advised.clueless is not None:
-        rows["unsure"] = advised.clueless
+    if advised.uninformed is not None:
+        rows["unsure"] = advised.uninformed
     plan.task.note_served(pool.head, rows)
     return tickets
 

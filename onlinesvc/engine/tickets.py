@@ -49,7 +49,7 @@ def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets
     rows["prediction"] = rows["parts"] = np.nan
     for at, (old, was, serving) in pieces:
         there, here = _common(was.experts, layout.experts)
-        cells = np.ix_(at, here)
+        cells: Any = np.ix_(at, here)
         asked[cells], rows["weights"][cells] = serving[:, there], old["weights"][:, there]
         advice = old["advice"][:, there]
         if advice.ndim == 3 and was.options < layout.options:
@@ -59,7 +59,8 @@ def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets
         there, here = _common(was.detectors, layout.detectors)
         rows["inputs"][np.ix_(at, here)] = old["inputs"][:, there]
         for field in set(layout.dtype.names or ()) & set(was.dtype.names or ()) - _BY_EXPERT:
-            rows[field][(at, *map(slice, old[field].shape[1:]))] = old[field]
+            cells = (at, *map(slice, old[field].shape[1:]))
+            rows[field][cells] = old[field]
     return Tickets(rows, layout, asked)
 
 

@@ -31,7 +31,7 @@ class Transactions:
         self.due_at: float | None = None  # on the monotonic clock
 
     def run(self, work: Callable[[Pool], T], writes: bool = True) -> T:
-        hopeful = True
+        optimistic = True
         for attempt in range(_ATTEMPTS):
             shared = time.monotonic() < self._shared_until
             if self.cache.size >= CACHE_BYTES:
@@ -42,9 +42,9 @@ class Transactions:
                 with self._store.turn(self._space, renew) if taking_turns else nullcontext():
                     if shared and self.cache.version and self._read().version != self.cache.version:
                         self._met_another_server()
-                    return self._attempt(work, writes, hopeful)
+                    return self._attempt(work, writes, optimistic)
             except Taken:
-                hopeful = False
+                optimistic = False
             except Conflict:
                 self._met_another_server()
             except OtherFormat:
@@ -61,9 +61,9 @@ class Transactions:
         self.cache = Cache()
         self._shared_until = time.monotonic() + _SHARED_SECONDS
 
-    def _attempt(self, work: Callable[[Pool], T], writes: bool, hopeful: bool) -> T:
+    def _attempt(self, work: Callable[[Pool], T], writes: bool, optimistic: bool) -> T:
         cache = self.cache
-        records = Records(self._read, cache, hopeful)
+        records = Records(self._read, cache, optimistic)
         try:
             pool = Pool(self._name, records, self._runner)
             result = work(pool)
@@ -73,8 +73,8 @@ class Transactions:
         except Unavailable:
             raise
         except Error:
-            # A refusal, even by a full store, must rest on facts and not on a hope or an old cache.
-            if records.hoped:
+            # A refusal, even by a full store, must rest on facts and not a guess or an old cache.
+            if records.assumed_new:
                 raise Taken from None
             records.confirm()
             raise

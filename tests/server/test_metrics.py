@@ -11,7 +11,7 @@ import onlinesvc
 from onlinesvc.engine.pool import SPACE
 from onlinesvc.server import run
 from onlinesvc.server.metrics import Meter
-from onlinesvc.server.web import census
+from onlinesvc.server.web import overview
 from onlinesvc.store.redis.keys import keys
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
@@ -90,8 +90,8 @@ def test_receipts_add_up_in_batches_of_any_size(batches):
 
 
 def test_only_the_fullest_pools_are_named_and_names_stay_text(server, monkeypatch):
-    monkeypatch.setattr(census, "_ROUND_SECONDS", 0)  # one pool for each scrape
-    names = [f'{n} "}} 1 \\n # é' for n in range(1, census.WORST + 5)]
+    monkeypatch.setattr(overview, "_ROUND_SECONDS", 0)  # one pool for each scrape
+    names = [f'{n} "}} 1 \\n # é' for n in range(1, overview.WORST + 5)]
     for pending, name in enumerate(names, 1):
         pool = server.client.create_pool(name, experts=["a"], max_pending=100)
         pool.predict_many(None, np.ones((pending, 1)))
@@ -103,7 +103,7 @@ def test_only_the_fullest_pools_are_named_and_names_stay_text(server, monkeypatc
     server.client.delete_pool(names[-1])
     server.client.pool(names[0]).update(max_pending=1)
     fullest = after_a_round()
-    assert (fullest[names[0]], len(fullest)) == (1, census.WORST)
+    assert (fullest[names[0]], len(fullest)) == (1, overview.WORST)
     assert names[-1] not in fullest
 
 

@@ -53,7 +53,7 @@ class Classes(Options):
         ordered[np.isnan(given).any(axis=1)] = np.nan
         return ordered
 
-    def clueless(self) -> float:
+    def uninformed(self) -> float:
         return 1 / len(self.options)
 
     def note_served(self, head: Head, tickets: Rows) -> None:

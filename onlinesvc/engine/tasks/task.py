@@ -79,7 +79,7 @@ class Task(ABC):
         """A hosted expert's output as advice."""
         return given
 
-    def clueless(self) -> float | None:
+    def uninformed(self) -> float | None:
         """What to advise for each option when knowing nothing, if there is such a thing."""
         return None
 

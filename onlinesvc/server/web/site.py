@@ -20,8 +20,8 @@ from onlinesvc.errors import Error, InvalidInput, Unauthenticated, Unavailable
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.web import views
-from onlinesvc.server.web.census import Census
 from onlinesvc.server.web.guard import CHALLENGE, HEADERS, Guard
+from onlinesvc.server.web.overview import Overview
 
 PAGE = 50  # pools
 _CODES = {
@@ -38,8 +38,8 @@ _CODES = {
 class Site:
     def __init__(self, pools: Pools, meter: Meter, guard: Guard) -> None:
         self._pools, self._meter, self._guard = pools, meter, guard
-        self._census = Census(pools)
-        meter.registry.register(self._census)
+        self._overview = Overview(pools)
+        meter.registry.register(self._overview)
         ProcessCollector(registry=meter.registry)
 
     @asynccontextmanager
@@ -63,7 +63,7 @@ class Site:
             yield f"{scheme}://{address._replace(port=runner.addresses[0][1])}"
         finally:
             await runner.cleanup()
-            self._census.close()
+            self._overview.close()
 
     def routes(self) -> dict[str, Handler]:
         return {
@@ -104,7 +104,7 @@ class Site:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         if self._meter.store_up:
-            await self._census.advance()
+            await self._overview.advance()
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=generate_latest(self._meter.registry), headers=headers)
 
@@ -117,7 +117,7 @@ class Site:
         found = sorted(name for name in self._pools.known if wanted in name.casefold())
         pages = max(1, -(-len(found) // PAGE))
         number = min(max(int(page), 1), pages)
-        rows = await self._census.rows(found[(number - 1) * PAGE : number * PAGE])
+        rows = await self._overview.rows(found[(number - 1) * PAGE : number * PAGE])
         return _json({"rows": rows, "total": len(found), "page": number, "pages": pages})
 
     async def _pool(self, request: web.Request) -> web.Response:
@@ -127,7 +127,7 @@ class Site:
             return pool.plan, statistics.stats(pool, key), [] if key else history.points(pool)
 
         view = await asyncio.to_thread(views.pool_view, *await self._pools.read(name, read))
-        return _json(view | {"census": await self._census.rows([name])})
+        return _json(view | {"overview": await self._overview.rows([name])})
 
     async def _event(self, request: web.Request) -> web.Response:
         name, id_ = request.query.get("pool", ""), request.query.get("event", "")

@@ -32,9 +32,9 @@ const warnings = (row) => [
   row.asleep && badge(`${count(row.asleep)} asleep`),
 ];
 
-export function showPool({ task, settings, stats, counts, notes, guarantees, experts, arms, census }, key, problem) {
+export function showPool({ task, settings, stats, counts, notes, guarantees, experts, arms, overview }, key, problem) {
   fill("settings", describe(task, settings));
-  const [row] = census;
+  const [row] = overview;
   fill(
     "summary",
     key && el("div", { className: "heading" },

@@ -47,13 +47,13 @@ class Row:
     fault: str = ""  # why the pool cannot be read
 
 
-class Census:
+class Overview:
     """One thread does the reading, however many are watching."""
 
     def __init__(self, pools: Pools) -> None:
         self._pools = pools
         self._rows: dict[str, Row] = {}  # the longest unread first
-        self._reader = ThreadPoolExecutor(1, "census")
+        self._reader = ThreadPoolExecutor(1, "overview")
 
     async def rows(self, names: Sequence[str], seconds: float = math.inf) -> list[Row]:
         rows = await asyncio.wrap_future(self._reader.submit(self._read, names, seconds))
