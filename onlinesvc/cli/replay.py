@@ -35,10 +35,17 @@ def _params(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[s
 @click.option(
     "--experts", metavar="A,B", multiple=True, help="The experts' columns (all that hold advice)."
 )
-@click.option("--round", metavar="COL", help="Rows that share this value are predicted together.")
 @click.option(
-    "--delay", metavar="N", type=click.IntRange(0), default=0, help="Outcomes come N rounds late."
+    "--benchmark", metavar="NAME", multiple=True, help="Your present method: scored, not blended."
 )
+@click.option("--issued", metavar="COL", help="When each forecast was made, such as cutoff.")
+@click.option("--at", metavar="COL", help="The time that it is for, such as ds.")
+@click.option(
+    "--round",
+    metavar="COL",
+    help="Rows that share this value are predicted together; COL:day or COL:week of a time.",
+)
+@click.option("--delay", metavar="N", help="Outcomes come N rounds late, or as late as 36h or 2d.")
 @click.option(
     "--key", metavar="COL", multiple=True, help="Each value of these columns has its own weights."
 )
@@ -81,7 +88,8 @@ def replay(
 ) -> None:
     """Find out how a blend would have done on past advice and outcomes.
 
-    FILE has a row for each event and a column for each expert. It may be CSV, TSV, gzip, Parquet,
+    FILE has a row for each event and a column for each expert, or a row for each model's
+    forecast. Nixtla's and hubverse's tables need no options. It may be CSV, TSV, gzip, Parquet,
     Excel or JSON Lines, or - for standard input.
     """
     _check_targets([file, options["outcome"]], [out, report])
@@ -128,7 +136,7 @@ def _replay_and_load(
     server = server or os.environ.get("ONLINESVC_SERVER")
     if not server or not pool:
         raise click.UsageError("--server and --pool go together")
-    if "delay" in options:
+    if options.get("delay", "0") != "0":
         raise click.UsageError("--delay cannot go with --server: a pool learns history at once")
     if options.get("rule") == "all":
         raise click.UsageError("--rule all cannot go with --server: a pool has one rule")
@@ -191,4 +199,8 @@ def _text(result: "Backtest") -> Iterator[str]:
     yield from ["", *aligned(wording.scores(result, most=15)), ""]
     if len(result.rules) > 1:
         yield from [*aligned(wording.rules(result)), ""]
-    yield from map(printable, wording.remarks(result))
+    if result.comparison.horizons:
+        yield from [*aligned(wording.by_horizon(result.comparison, most=8)), ""]
+    if result.comparison.series:
+        yield from [*aligned(wording.by_series(result.comparison, most=6)), ""]
+    yield from map(printable, [*wording.remarks(result), "", *wording.verdict(result)])

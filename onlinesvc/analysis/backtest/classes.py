@@ -8,7 +8,7 @@ import numpy as np
 
 from onlinesvc.analysis.tables import Table, folded
 from onlinesvc.core.checks import SUM_TOLERANCE
-from onlinesvc.core.learner import Floats, Ints
+from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput, hint
 
 MOST_CLASSES = 1000

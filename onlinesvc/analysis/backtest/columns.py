@@ -6,15 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from onlinesvc.analysis.tables import Table
-from onlinesvc.core.learner import Floats
+from onlinesvc.core.types import Floats
 from onlinesvc.errors import InvalidInput
 
 _OUTCOME_NAMES = ["y", "actual", "actuals", "observed", "target", "truth", "label"]
-_LABEL_NAME = re.compile(
-    r"(?i)year|quarter|month|week|(week)?day|hour|minute|time|t|period|step|horizon|round|key"
-    r"|fold|nr?\.?|no\.?|store|shop|station|site|meter|sku|item|series"
+_HUB_OUTCOMES = ["observation", "oracle_value"]
+PERIOD_NAME = re.compile(
+    r"(?i)year|quarter|month|week|(week)?day|hour|minute|time|t|period|step|round"
 )
-_REASONS = {"id": "a counter or id", "date": "a date", "text": "text"}
+SERIES_NAME = re.compile(r"(?i)key|store|shop|station|site|meter|sku|item|series|location|.*[ _]id")
+HORIZON_NAME = re.compile(r"(?i)h|(.*[ _])?horizon|lead([ _]?time)?|(.*[ _])?ahead")
+_OTHER_LABEL = re.compile(r"(?i)horizon|fold|nr?\.?|no\.?")
+# Nixtla's "Naive-lo-95", also as R renames it, and Prophet's "yhat_lower".
+_BOUND = re.compile(r"(?i)(.+)[-._ ](?:(?:lo|hi)[-._ ]\d+(?:\.\d+)?|(lower|upper))")
+DATE = "a date"
+_REASONS = {"id": "a counter or id", "date": DATE, "text": "text"}
 _FAR = 10  # times the usual error
 
 # Reasons for leaving out a column that describes its row.
@@ -27,6 +33,10 @@ def default_outcome(table: Table) -> str:
     if found := table.match("outcome"):
         return found
     usual = [found for name in _OUTCOME_NAMES if (found := table.match(name))]
+    if len(usual) > 1 and table.match("target_end_date"):  # a hub's "target" names a quantity
+        usual = [name for name in usual if name != table.match("target")]
+    if not usual or usual == [table.match("target")]:
+        usual = [found for name in _HUB_OUTCOMES if (found := table.match(name))] or usual
     if len(usual) == 1:
         return usual[0]
     try:
@@ -48,11 +58,21 @@ def label_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
     for name, kind in kinds.items():
         if kind == "number" and table.index is not None and name in table.index.names:
             labels[name] = INDEX
-        elif kind == "number" and _LABEL_NAME.fullmatch(name):
+        elif kind == "number" and HORIZON_NAME.fullmatch(name) and _counts_steps(table, name):
+            labels[name] = PERIOD
+        elif kind == "number" and any(
+            pattern.fullmatch(name) for pattern in (PERIOD_NAME, SERIES_NAME, _OTHER_LABEL)
+        ):
             rising = (np.diff(table.readable_numbers(name)[0]) >= 0).all()  # as 2024.01 does
-            if rising or _is_whole(table, name):
+            if rising or is_whole(table, name):
                 labels[name] = PERIOD
     return labels
+
+
+def bounds(names: Sequence[str]) -> dict[str, str]:
+    """The columns that are the ends of a model's interval, each with that model."""
+    matches = (match for name in names if (match := _BOUND.fullmatch(name)))
+    return {match[0]: match[1] for match in matches if not match[2] or match[1] in names}
 
 
 def far_from(outcomes: Floats, table: Table, names: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -69,9 +89,15 @@ def far_from(outcomes: Floats, table: Table, names: Sequence[str]) -> tuple[list
     spread = float(np.median(abs(outcomes[rows] / 2 - np.median(outcomes[rows]) / 2)))
     usual = max(sorted(errors.values())[(len(errors) - 1) // 2], spread / 2)
     far = [name for name, error in errors.items() if error > _FAR * usual > 0]
-    whole = [name for name in far if _is_whole(table, name)]
+    whole = [name for name in far if is_whole(table, name)]
     return whole, [name for name in far if name not in whole]
 
 
-def _is_whole(table: Table, name: str) -> bool:
+def _counts_steps(table: Table, name: str) -> bool:
+    """Whether a few whole numbers each come about equally often."""
+    sizes = np.bincount(table.groups([name]).codes)
+    return is_whole(table, name) and len(sizes) > 1 and 2 * sizes.min() > max(sizes.max(), 2)
+
+
+def is_whole(table: Table, name: str) -> bool:
     return not (table.readable_numbers(name)[0] % 1 > 0).any()

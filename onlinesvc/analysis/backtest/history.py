@@ -9,12 +9,14 @@ import numpy as np
 
 from onlinesvc.analysis.backtest import classes as labelled
 from onlinesvc.analysis.backtest import columns
+from onlinesvc.analysis.backtest.calendar import Calendar
 from onlinesvc.analysis.backtest.leaks import computed_from
-from onlinesvc.analysis.backtest.roles import Columns, locate
-from onlinesvc.analysis.backtest.rounds import doubts_about_order, number_rounds
+from onlinesvc.analysis.backtest.long import widened
+from onlinesvc.analysis.backtest.ordering import Rows, place
+from onlinesvc.analysis.backtest.roles import Columns, find_roles
 from onlinesvc.analysis.tables import Table, as_table, doubts_about_spelling, read_table
-from onlinesvc.core.learner import Bools, Floats, Ints, Task
-from onlinesvc.errors import InvalidEvent, InvalidInput
+from onlinesvc.core.types import Floats, Ints, Task
+from onlinesvc.errors import InvalidEvent, InvalidInput, hint
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,16 @@ class History:
     advice: Floats  # (events, experts) or (events, experts, classes)
     outcomes: Floats  # (events,): a number or the index of a class; NaN if unknown
     rounds: Ints | None  # (events,): rising from 0
+    calendar: Calendar | None
+    delay: int  # rounds, on top of the calendar
     keys: Ints | None  # (events,): index into `key_names`, or -1
+    series: Ints | None  # likewise into `series_names`: the keys, or what a calendar shows
     experts: list[str]
+    benchmarks: dict[str, Floats]  # advice that is scored and not blended
     classes: list[str]
     key_names: list[str]
-    roles: dict[str, list[str]]  # the columns of the "outcome", "round", "key" and "id"
+    series_names: list[str]
+    roles: dict[str, list[str]]  # the columns of the outcome, round, issued, at, key and id
     left_out: dict[str, str]  # other columns, each with the reason
     notes: list[str]
 
@@ -44,6 +51,13 @@ class History:
     @property
     def task(self) -> Task:
         return "classification" if self.classes else "regression"
+
+    @property
+    def waits(self) -> int | Ints:
+        """How many more rounds are predicted before each event's outcome is learned."""
+        if self.calendar is None:
+            return self.delay
+        return self.calendar.known - self.calendar.rounds - 1 + self.delay
 
     def cuts(self, size: int, start: int = 0) -> list[int]:
         """The edges of runs of events, each at most `size` long or else one whole round."""
@@ -60,23 +74,22 @@ class History:
         return InvalidInput(f"{where}{expert}: {fault.reason}")
 
 
-def _advised(advice: Floats) -> Bools:
-    """The rows in which some expert is awake."""
-    return np.asarray(~np.isnan(advice).reshape(len(advice), -1).all(1))
-
-
 def read_history(
     data: Any,
     outcome: Any = None,
     *,
     experts: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
-    round: Any = None,
-    key: Any = None,
-    id: Any = None,
+    benchmark: Sequence[str] = (),
+    delay: Any = None,
     of_classes: bool = False,
+    level: float = 0.5,
+    **given: Any,
 ) -> History:
-    """See `replay` for the arguments. `of_classes` takes an outcome of numbers for classes."""
+    """See `replay` for the arguments. `given` has the round, key, id, issued and at.
+
+    `of_classes` takes an outcome of numbers for classes. Of quantiles, those at `level` are read.
+    """
     is_path = isinstance(data, str | os.PathLike)
     is_table = is_path or isinstance(data, Table) or hasattr(data, "items") or hasattr(data, "lazy")
     if is_table:
@@ -85,96 +98,155 @@ def read_history(
         data = _as_advice(data)
         if outcome is None:
             raise InvalidInput("an array of advice needs its outcomes as the second argument")
-        table = as_table({"row": np.arange(len(data))})
+        table = as_table({"(row)": np.arange(len(data))})
     if not len(table):
         raise InvalidInput(f"{table.source} has no rows below its header")
     if outcome is None:
         outcome = columns.default_outcome(table)
-    found = locate(table, {"outcome": outcome, "round": round, "key": key, "id": id})
+    found, timing = find_roles(table, {"outcome": outcome, **given}, delay)
+    tables = [table, *(one.table for one in found.values())]
+    benchmark = [benchmark] if isinstance(benchmark, str) else list(map(str, benchmark))
+    notes: list[str] = []
+    table, found, models = widened(table, found, level, notes)
     roles = {role: names for role, (source, names) in found.items() if source is table}
     source, [outcome] = found["outcome"]
-    notes: list[str] = []
 
     left_out: dict[str, str] = {}
+    labels: dict[str, str] = {}
     if is_table:
         taken = {name for names in roles.values() for name in names}
         free = [name for name in table.names if name not in taken]
         of_classes = of_classes or source.kind(outcome) == "text"
         of_classes = of_classes or labelled.names_classes(source, outcome, free)
-        if experts is None:
-            left_out = _other_columns(table, free, source, outcome, of_classes, notes)
-            names = [name for name in free if name not in left_out]
-        else:
+        rivals = _chosen(table, free, benchmark, of_classes)
+        if experts is not None:
             names = _chosen(table, free, experts, of_classes)
+        elif models:
+            names = models
+        else:
+            others = [name for name in free if name not in rivals]
+            left_out = _other_columns(table, others, rivals, source, outcome, of_classes, notes)
+            names = [name for name in free if name not in left_out]
+        names = [name for name in names if name not in rivals]
+        labels = {name: why for name, why in left_out.items() if why in columns.LABELS}
+        if experts is not None or models:
+            others = [name for name in free if name not in {*names, *rivals, *models}]
+            left_out = labels = columns.label_columns(table, others)
         if all(table.kind(name) == "empty" for name in names):
             reasons = "".join(f'; "{name}" is {why}' for name, why in list(left_out.items())[:20])
             raise InvalidInput(f"{table.source} has no column of advice{reasons}")
         if of_classes:
-            names, classes, advice, outcomes = labelled.classify(table, names, source, outcome)
+            read = labelled.classify(table, names + rivals, source, outcome)
+            benchmark = [name if name in read[0] else labelled.split(name)[0] for name in rivals]
         else:
-            classes, outcomes = [], source.numbers(outcome)
-            advice = _side_by_side([table.numbers(name) for name in names])
+            advice = _side_by_side([table.numbers(name) for name in names + rivals])
+            read = labelled.Classified(names + rivals, [], advice, source.numbers(outcome))
+            benchmark = rivals
     else:
-        names, classes, advice, outcomes = _name_array(
-            data, experts, classes, source, outcome, of_classes
-        )
+        read = _name_array(data, experts, classes, source, outcome, of_classes)
+    names, classes, advice, outcomes = read
+    names, advice, benchmarks = _set_apart(names, advice, benchmark)
 
-    rows = np.flatnonzero(_advised(advice))
-    if not len(rows):
-        raise InvalidInput(f"{table.source} has no row with advice")
-    if len(rows) < len(table):
-        first = int(np.setdiff1d(np.arange(len(table)), rows, assume_unique=True)[0])
-        notes.append(
-            f"Rows without any advice were skipped: {len(table) - len(rows):,}, "
-            f"the first at {table.where(first)}."
-        )
-    rounds = None
-    if "round" in found:
-        rounds = number_rounds(found["round"].table, found["round"].names[0], rows)
-        if (np.diff(rounds) < 0).any():
-            notes.append("The rows were put in the order of their rounds.")
-            order = np.argsort(rounds, stable=True)
-            rows, rounds = rows[order], rounds[order]
-        rounds = np.cumsum(np.diff(rounds, prepend=rounds[0]) > 0)
-    else:
-        notes += doubts_about_order(table, [n for n, why in left_out.items() if why == "a date"])
-    keys, key_names = None, list[str]()
-    if "key" in found:
-        keys, key_names = _keys(found["key"], notes)
-        keys = keys[rows]
+    rows = _advised(table, advice, notes)
+    order = place(Rows(table, found, labels, rows), timing, advice, outcomes, notes)
+    rows, calendar = order.rows, order.calendar
     if len(rows) < len(table) or (np.diff(rows) < 0).any():
         advice, outcomes = advice[rows], outcomes[rows]
+    keys, key_names = _coded(found.get("key"), rows)
+    for name in found["key"].names if "key" in found else ():
+        notes += doubts_about_spelling(found["key"].table.codes(name, keep_na=True)[1], "keys")
+    series = keys, key_names
+    if calendar and order.series and order.series != roles.get("key"):
+        series = _coded(Columns(table, order.series), rows)
+    late = timing.delay if isinstance(timing.delay, int) else 0
+    if calendar and calendar.assumed:
+        notes.insert(0, f"{calendar.assumed}.")
     if source is not table and source.source != "the outcome":
         notes.append(f'The outcomes are column "{outcome}" of {source.source}.')
-    tables = dict.fromkeys([table, *(given.table for given in found.values())])
-    notes[:0] = [note for one in tables for note in one.notes]
-    arrays = rows, advice, outcomes, rounds, keys
-    return History(table, *arrays, names, classes, key_names, roles, left_out, notes)
+    tables += [table, source]
+    notes[:0] = dict.fromkeys(note for one in tables for note in one.notes)
+    return History(
+        table=table,
+        rows=rows,
+        advice=advice,
+        outcomes=outcomes,
+        rounds=order.rounds,
+        calendar=calendar,
+        delay=late,
+        keys=keys,
+        series=series[0],
+        experts=names,
+        benchmarks={name: values[rows] for name, values in benchmarks.items()},
+        classes=classes,
+        key_names=key_names,
+        series_names=series[1],
+        roles=roles,
+        left_out=left_out,
+        notes=notes,
+    )
 
 
-def _keys(given: Columns, notes: list[str]) -> tuple[Ints, list[str]]:
+def _advised(table: Table, advice: Floats, notes: list[str]) -> Ints:
+    """The rows in which some expert is awake."""
+    silent = np.isnan(advice).reshape(len(advice), -1).all(1)
+    if silent.all():
+        raise InvalidInput(f"{table.source} has no row with advice")
+    if silent.any():
+        notes.append(
+            f"Rows without any advice were skipped: {silent.sum():,}, "
+            f"the first at {table.where(int(silent.argmax()))}."
+        )
+    return np.flatnonzero(~silent)
+
+
+def _set_apart(
+    names: list[str], advice: Floats, benchmarks: Sequence[str]
+) -> tuple[list[str], Floats, dict[str, Floats]]:
+    """The experts and their advice, and the advice of each benchmark."""
+    for name in benchmarks:
+        if name not in names:
+            raise InvalidInput(f'no advice "{name}" to be the benchmark{hint(name, names)}')
+    kept = [i for i, name in enumerate(names) if name not in benchmarks]
+    if not kept:
+        raise InvalidInput("a benchmark is not blended, so no expert is left")
+    apart = {name: advice[:, names.index(name)] for name in benchmarks}
+    return [names[i] for i in kept], advice.take(kept, 1) if apart else advice, apart
+
+
+def _coded(given: Columns | None, rows: Ints) -> tuple[Ints | None, list[str]]:
+    """Each row's index in the names of the keys, or -1."""
+    if given is None:
+        return None, []
     table, names = given
-    for name in names:
-        codes, labels = table.codes(name, keep_na=True)
-        notes += doubts_about_spelling(labels, "keys")
-    if len(names) > 1:
-        return as_table({"key": table.labels(names)}).codes("key", keep_na=True)
-    return codes, labels
+    groups = table.groups(names)
+    distinct = as_table({"key": table.take(groups.firsts, names).labels(names)})
+    codes, labels = distinct.codes("key", keep_na=True)
+    return codes[groups.codes[rows]], labels
 
 
 def _other_columns(
-    table: Table, free: list[str], source: Table, outcome: str, of_classes: bool, notes: list[str]
+    table: Table,
+    free: list[str],
+    benchmarks: list[str],
+    source: Table,
+    outcome: str,
+    of_classes: bool,
+    notes: list[str],
 ) -> dict[str, str]:
-    left_out = columns.label_columns(table, free)
+    bounds = columns.bounds(free + benchmarks)
+    left_out = {name: f"a bound of {bounds[name]}" for name in free if name in bounds}
+    left_out = columns.label_columns(table, free) | left_out
     if source.kind(outcome) == "number" or not of_classes:
         numbers = [name for name in free if name not in left_out]
-        left_out |= computed_from(source.readable_numbers(outcome)[0], table, numbers)
+        outcomes = source.readable_numbers(outcome)[0]
+        leaks = computed_from(outcomes, table, numbers + benchmarks, of_classes)
+        left_out |= {name: why for name, why in leaks.items() if name in numbers}
     if of_classes:
-        outcomes = labelled.labels_of(source, outcome)
+        labels = labelled.labels_of(source, outcome)
         return {
             name: why
             for name, why in left_out.items()
-            if why != "text" or not labelled.is_vote(table, name, outcomes)
+            if why != "text" or not labelled.is_vote(table, name, labels)
         }
     numbers = [name for name in free if name not in left_out]
     whole, other = columns.far_from(source.numbers(outcome), table, numbers)
@@ -190,7 +262,7 @@ def _chosen(table: Table, free: list[str], experts: Sequence[str], of_classes: b
     for name in names:
         if name not in free:
             raise InvalidInput(
-                f'"{name}" cannot be both an expert and the outcome, round, key or id'
+                f'"{name}" cannot be both an expert and the outcome, a time, a key or an id'
             )
     return list(dict.fromkeys(names))
 

@@ -6,19 +6,25 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from onlinesvc.analysis.tables import Table
-from onlinesvc.core.learner import Floats
+from onlinesvc.core.types import Floats
 
 _ERROR_NAME = re.compile(r"(?i)err|resid|diff|delta|loss|correct|hit|miss|ape|mae|mse")
 _ROWS = 100  # that are compared
 _MOST_COLUMNS = 100  # pairs grow with the square, so beyond this only a name raises suspicion
 _MANY = 20  # rows that do not agree by chance, even roughly
+_DISTINCT = 25  # numbers that no forecast gets exactly right
 
 
-def computed_from(outcomes: Floats, table: Table, names: Sequence[str]) -> dict[str, str]:
-    """The columns that are the outcome again, or another column's error, each with the reason."""
+def computed_from(
+    outcomes: Floats, table: Table, names: Sequence[str], of_classes: bool
+) -> dict[str, str]:
+    """The columns that are the outcome again, or another column's error, each with the reason.
+
+    An expert may well get every class right, or a few numbers.
+    """
     rows = np.flatnonzero(~np.isnan(outcomes))
     rows = rows[:: 1 + len(rows) // _ROWS]
-    if len(rows) < 3 or len(names) < 2:
+    if len(rows) < 3 or len(names) < 2 or not np.ptp(outcomes[rows]):
         return {}
     y = outcomes[rows]
     columns = np.array([table.readable_numbers(name)[0][rows] for name in names])
@@ -30,7 +36,7 @@ def computed_from(outcomes: Floats, table: Table, names: Sequence[str]) -> dict[
         kept = np.ones(len(names), bool)
         for i in np.lexsort((-distance, np.logical_not(named))).tolist():
             kept[i] = False
-            if kept.any() and _is_copy(columns[i], y):
+            if kept.any() and not of_classes and _is_copy(columns[i], y):
                 found[names[i]] = "computed from the outcome"
             elif (named[i] or len(names) <= _MOST_COLUMNS) and (
                 others := _sources(columns[i], y, columns[kept])
@@ -44,7 +50,7 @@ def computed_from(outcomes: Floats, table: Table, names: Sequence[str]) -> dict[
 
 def _is_copy(column: Floats, y: Floats) -> bool:
     copies = (y, np.log(y), np.log1p(y), np.log10(y), np.sqrt(y))
-    return len(np.unique(y)) >= _MANY / 2 and any(np.allclose(column, c, 1e-6, 0) for c in copies)
+    return len(np.unique(y)) >= _DISTINCT and any(np.allclose(column, c, 1e-6, 0) for c in copies)
 
 
 def _errors(y: Floats, forecasts: Floats) -> Iterator[Floats]:
@@ -63,8 +69,11 @@ def _sources(column: Floats, y: Floats, forecasts: Floats) -> list[int]:
     column, y, many = column[present], y[present], present.sum() >= _MANY
     if len(np.unique(column)) < (2 if many else 3):
         return []
-    # The error of a forecast of 0 is the outcome, which any good expert resembles.
-    scale = min(abs(column - column.mean()).mean(), abs(column - y).mean())
+    # The error of a forecast of 0 or 1 is the outcome or its opposite, as some experts are.
+    scale = min(abs(column - like).mean() for like in (column.mean(), y, 1 - y))
+    # Where the outcome seldom varies, an error is much like the forecast, or like its opposite.
+    for alike in (forecasts[:, present], 1 - forecasts[:, present]):
+        scale = np.fmin(scale, np.nansum(abs(alike - column), 1) / len(column))
     for errors in _errors(y, forecasts[:, present]):
         known = np.isfinite(errors)
         gap = np.where(known, abs(errors - column), 0).sum(1) / known.sum(1)

@@ -21,7 +21,7 @@ from onlinesvc.analysis.backtest.running import Progress
 from onlinesvc.client.pool import Pool
 from onlinesvc.client.results import Status
 from onlinesvc.client.service import Client
-from onlinesvc.core.learner import Floats, Ints
+from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput, NotFound, Refused
 
 _BATCH = 5000  # events; few enough for one request, so that each commit has its digest

@@ -8,7 +8,7 @@ import polars as pl
 from onlinesvc import identity
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.client.pool import Pool
-from onlinesvc.core.learner import Bools, Floats, Ints
+from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.errors import NotFound, Refused
 from onlinesvc.names import quoted
 

@@ -1,17 +1,26 @@
 """Running rules over a history, and scoring them beside the mixes they should beat."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from onlinesvc.analysis.backtest import comparing
 from onlinesvc.analysis.backtest.hindsight import Mixer
 from onlinesvc.analysis.backtest.history import read_history
 from onlinesvc.analysis.backtest.result import Backtest
-from onlinesvc.analysis.backtest.running import Progress, checked, learners_for, run_rule
+from onlinesvc.analysis.backtest.running import (
+    Progress,
+    checked,
+    checked_benchmarks,
+    learners_for,
+    run_rule,
+)
 from onlinesvc.core.catalog import rule_names
-from onlinesvc.core.learner import Settings
-from onlinesvc.core.losses import NAMES
+from onlinesvc.core.losses import NAMES, make_loss
+from onlinesvc.core.types import Settings
 from onlinesvc.errors import InvalidInput
 
 
@@ -21,26 +30,30 @@ def replay(
     *,
     experts: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
+    benchmark: Sequence[str] = (),
+    issued: Any = None,
+    at: Any = None,
     round: Any = None,
     key: Any = None,
     id: Any = None,
-    delay: int = 0,
+    delay: int | str | timedelta | None = None,
     rule: str = "auto",
     params: Mapping[str, float] | None = None,
     loss: str = "",
     progress: Progress | None = None,
 ) -> Backtest:
-    """Predict each row from the outcomes before it, as a live pool would have.
+    """Predict each row from the outcomes known by then, as a live pool would have.
 
     `data` is a file, a pandas or polars frame, a dict of columns, or an array of advice shaped
     (events, experts) or (events, experts, classes). `outcome`, `round` and `key` each name a
     column or give its values, which are matched by their index if they come from pandas. `key` may
     name several columns, and so may `id`, by which a pool that is loaded knows a row.
     `experts` picks columns; with `classes`, it names an array's axes.
-    Outcomes come `delay` rounds late. `rule="all"` also runs every other rule that fits.
+    `issued` and `at` are the times at which and for which each forecast was made; Nixtla's and
+    hubverse's columns are found by themselves. Outcomes come `delay` late: so many rounds, or a
+    duration such as "2d". A `benchmark` is scored and not blended. `rule="all"` also runs every
+    other rule that fits.
     """
-    if not isinstance(delay, int | np.integer) or delay < 0:
-        raise InvalidInput(f"the delay is a whole number of rounds, 0 or more, and not {delay!r}")
     if rule == "all" and params:
         raise InvalidInput('parameters belong to one rule, so they cannot go with "all"')
     for_classes = set(rule_names("classification")) - set(rule_names("regression"))
@@ -49,30 +62,53 @@ def replay(
         outcome,
         experts=experts,
         classes=classes,
+        benchmark=benchmark,
+        issued=issued,
+        at=at,
+        delay=delay,
+        level=_level(loss),
         round=round,
         key=key,
         id=id,
         of_classes=loss in NAMES["classification"] or rule in for_classes,
     )
-    settings = Settings(history.task, rule, params or {}, loss)
-    learner, *rivals = learners_for(history, settings)
-    events = checked(history, learner)
-    run = run_rule(history, events, learner, delay, progress)
-    rules = {learner.settings.rule: run.summary.loss}
+    learner, *rivals = learners_for(history, Settings(history.task, rule, params or {}, loss))
+    settings, events = learner.settings, checked(history, learner)
+    others = checked_benchmarks(history, learner)
+    run = run_rule(history, events, learner, progress)
+    rules = {settings.rule: run.summary.loss}
     for rival in rivals:
-        rules[rival.settings.rule] = run_rule(history, events, rival, delay, progress).summary.loss
+        rules[rival.settings.rule] = run_rule(history, events, rival, progress).summary.loss
 
     known = ~np.isnan(history.outcomes)
     scored = slice(None) if known.all() else known
-    mixer = Mixer(learner.settings, events.advice[scored], history.outcomes[scored])
+    mixer = Mixer(settings, events.advice[scored], history.outcomes[scored])
     best, best_loss = mixer.best(run.summary.losses)
+
+    losses = partial(comparing.event_losses, settings, history)
+    ours, theirs = losses(run.prediction), {name: losses(one) for name, one in others.items()}
+    benchmarks = {name: comparing.overall(ours, one) for name, one in theirs.items()}
+    enough = comparing.COVERAGE * known.sum()
+    against = next((name for name, part in benchmarks.items() if part.events >= enough), None)
+    mean = losses(comparing.plain_mean(events.advice))
+    median = None if history.classes else losses(comparing.median(events.advice))
     return Backtest(
         history,
-        learner.settings,
-        delay,
+        settings,
         *run,
-        plain_mean_loss=mixer.mean_loss(np.ones(len(best))),
+        plain_mean_loss=comparing.overall(ours, mean).other,
+        median_loss=None if median is None else comparing.overall(ours, median).other,
         best_mix_loss=best_loss,
         best_mix=dict(zip(history.experts, best.tolist(), strict=True)),
         rules=rules,
+        against_benchmarks=benchmarks,
+        comparison=comparing.compare(
+            history, against or comparing.MEAN, ours, theirs[against] if against else mean
+        ),
     )
+
+
+def _level(loss: str) -> float:
+    """Of the quantile that a loss asks for."""
+    is_pinball = loss.startswith("pinball:")
+    return make_loss(Settings("regression", loss=loss)).quantile if is_pinball else 0.5

@@ -1,16 +1,21 @@
 """A replay as one HTML page."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from onlinesvc import identity
 from onlinesvc.analysis import charts
 from onlinesvc.analysis.backtest import wording
+from onlinesvc.analysis.backtest.columns import DATE
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
-from onlinesvc.analysis.charts import Facts, Figure, Section
-from onlinesvc.core.learner import Floats
+from onlinesvc.analysis.charts import Facts, Figure, Grid, Section
 from onlinesvc.core.losses import loss_values
+from onlinesvc.core.types import Floats
 
 _SHOWN = 9  # experts in a chart
+_HISTOGRAM = 20  # series that make one worth drawing
 
 
 def report(result: Backtest) -> str:
@@ -24,8 +29,9 @@ def report(result: Backtest) -> str:
         time.x, result.served_weights, result.experts, x_title=time.title, order=order
     )
     sections = [
-        _verdict(result, ranked[0]),
+        _verdict(result),
         _losses(result, ranked),
+        *_breakdowns(result),
         Section(
             "Weights over time",
             ["The weight that each expert had when it advised.", time.labelled(weights)],
@@ -45,37 +51,62 @@ class _Timeline:
 
     def __init__(self, history: History) -> None:
         self.x = np.arange(1, len(history.rows) + 1)
-        dates = (name for name, why in history.left_out.items() if why == "a date")
-        column = next(iter(history.roles.get("round", dates)), None)
+        dates = [name for name, why in history.left_out.items() if why == DATE]
+        named = [name for role in ("issued", "round", "at") for name in history.roles.get(role, ())]
+        column = next(iter(named + dates), None)
         self.title, self._ticks = column or "event", {}
         if column:
-            labels = history.table.texts(column)
-            shown = charts.thin(len(self.x), 11)[1::2].tolist()
-            self._ticks = {event + 1: labels[history.rows[event]] or "" for event in shown}
+            shown = charts.thin(len(self.x), 11)[1::2]
+            labels = history.table.take(history.rows[shown], [column]).labels([column])
+            self._ticks = dict(zip((shown + 1).tolist(), identity.canonical(labels), strict=True))
 
     def labelled(self, figure: Figure) -> Figure:
         return charts.with_ticks(figure, self._ticks) if self._ticks else figure
 
 
-def _verdict(result: Backtest, best: int) -> Section:
-    facts = {
-        "The blend's mean loss": wording.number(result.mean_loss),
-        "Against the best expert": wording.against_expert(result, best),
-        "Against the plain mean": wording.change(result.mean_loss, result.plain_mean_loss),
-        "Against the best fixed mix": wording.change(result.mean_loss, result.best_mix_loss),
-    }
-    told = f"Predictions use earlier outcomes only. The best expert is {result.experts[best]}."
-    return Section("", [Facts(facts), told])
+def _verdict(result: Backtest) -> Section:
+    facts = {"The blend's mean loss": wording.number(result.mean_loss)}
+    if (name := result.comparison.name) in result.benchmarks:
+        facts[f"Against {name}"] = wording.change(*result.comparison.total[1:])
+    for name, loss in wording.mixes(result).items():
+        facts[f"Against the {name}"] = wording.change(result.mean_loss, loss)
+    calendar = result.history.calendar
+    told = f"{calendar.assumed}." if calendar else "Predictions use earlier outcomes only."
+    if (best := wording.best_expert(result)) is not None:
+        facts["Against the best expert"] = wording.against_expert(result, best)
+        told += f" The best expert is {result.experts[best]}"
+        if (events := result.summary.counts[best]) < result.scored:
+            told += f", on its {events:,.0f} events"
+        told += "."
+    return Section("", [Facts(facts), " ".join(wording.verdict(result)), told])
+
+
+def _breakdowns(result: Backtest) -> Iterator[Section]:
+    comparison, title = result.comparison, f"mean {result.settings.loss} loss"
+    if comparison.horizons:
+        _, ours, theirs = np.array(list(comparison.horizons.values())).T
+        x, names = np.arange(len(ours)), list(comparison.horizons)
+        series = {comparison.name: theirs, "the blend": ours}
+        figure = charts.lines(x, series, x_title="horizon", y_title=title, bold=["the blend"])
+        ticks = {i: names[i] for i in x[:: 1 + len(x) // 9].tolist()}
+        table = wording.by_horizon(comparison, most=12)
+        yield Section("By horizon", [charts.with_ticks(figure, ticks), table])
+    if comparison.series:
+        told = f"The blend against {wording.rival(result)}, from the series that lost most."
+        parts: list[str | Grid | Figure] = [told, wording.by_series(comparison, most=200)]
+        changes = [100 * (p.blend / p.other - 1) for p in comparison.series.values() if p.other]
+        if len(changes) >= _HISTOGRAM:
+            x_title = "change in a series' loss, % (100 is that or more)"
+            parts.insert(0, charts.histogram({"series": np.minimum(changes, 100)}, x_title=x_title))
+        yield Section("By series", parts)
 
 
 def _losses(result: Backtest, ranked: list[int]) -> Section:
     summary = result.summary
-    losses = [
-        ("the blend", result.mean_loss),
-        ("plain mean", result.plain_mean_loss),
-        ("best fixed mix", result.best_mix_loss),
-    ]
+    losses = [("the blend", result.mean_loss), *wording.mixes(result).items()]
     # The mean of an expert that skipped events is not comparable.
+    benchmarks = result.against_benchmarks.items()
+    losses += [(name, part.other) for name, part in benchmarks if part.events == result.scored]
     always = [i for i in ranked if summary.counts[i] == result.scored]
     losses += [(result.experts[i], summary.losses[i]) for i in always[:_SHOWN]]
     names, values = zip(*sorted(losses, key=lambda pair: pair[1]), strict=True)
@@ -127,7 +158,9 @@ def _fit(result: Backtest, time: _Timeline) -> Section:
             predictions, outcomes, x_title="prediction", y_title="outcome", diagonal=True
         )
     ]
-    if result.history.keys is None:  # many series would make one tangle
+    if (
+        len(result.history.series_names) < 2 and not result.comparison.horizons
+    ):  # many series or horizons would make one tangle
         parts.insert(
             0, time.labelled(charts.lines(time.x, series, x_title=time.title, bold=["prediction"]))
         )

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from onlinesvc.analysis.backtest.comparing import Comparison, Part
 from onlinesvc.analysis.backtest.history import History
-from onlinesvc.core.learner import Floats, Settings, Summary
+from onlinesvc.core.types import Floats, Settings, Summary
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,15 +16,17 @@ class Backtest:
 
     history: History
     settings: Settings
-    delay: int
     served: Floats  # (events, 1) or (events, classes), in order of time
     served_weights: Floats  # (events, experts), likewise
     summary: Summary
     stages: dict[int, Summary]  # after so many events
     plain_mean_loss: float
+    median_loss: float | None  # None for classes
     best_mix_loss: float
     best_mix: dict[str, float]
     rules: dict[str, float]  # the mean loss of each rule that was run
+    against_benchmarks: dict[str, Part]
+    comparison: Comparison  # with the first benchmark that covers enough events, or the plain mean
 
     def __repr__(self) -> str:
         return f"Backtest(rule={self.settings.rule!r}, mean_loss={self.mean_loss:.6g})"
@@ -57,8 +60,16 @@ class Backtest:
         return self._by_expert(self.summary.losses)
 
     @property
+    def benchmarks(self) -> dict[str, float]:
+        """The mean loss of each, over the events that it forecast."""
+        return {name: part.other for name, part in self.against_benchmarks.items()}
+
+    @property
     def predictions(self) -> Floats:
-        """In the order of the input: (rows,) or (rows, classes). NaN where nobody advised."""
+        """In the order of the input: (rows,) or (rows, classes). NaN where nobody advised.
+
+        A long table has one for each event, in the order of `columns()`.
+        """
         predictions = self._by_row(self.served)
         return predictions if self.history.classes else predictions[:, 0]
 
@@ -110,6 +121,9 @@ class Backtest:
             "expert_events": self._by_expert(summary.counts.astype(int)),
             "regrets": self._by_expert(summary.regrets),
             "plain_mean_loss": self.plain_mean_loss,
+            "median_loss": self.median_loss,
+            "benchmarks": self.benchmarks,
+            "comparison": self.comparison.to_dict(),
             "best_mix_loss": self.best_mix_loss,
             "best_mix": self.best_mix,
             **{name: found and found._asdict() for name, found in guarantees.items()},

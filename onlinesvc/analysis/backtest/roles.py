@@ -1,14 +1,18 @@
-"""Finding what a caller gives as the outcome, round, key or id: columns, values or a file."""
+"""Finding what a caller gives as the outcome, a time, key or id: columns, values or a file."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from onlinesvc.analysis.backtest.calendar import Layout, recognise
 from onlinesvc.analysis.backtest.columns import only_outcome
-from onlinesvc.analysis.tables import Table, as_table, paired, read_table
+from onlinesvc.analysis.tables import Table, as_table, paired, read_table, times
 from onlinesvc.errors import InvalidInput
 
+EACH_ROW = "row"  # as the round, if no column has this name
 _SEVERAL = ("key", "id")  # roles that may have more than one column
 
 
@@ -17,7 +21,51 @@ class Columns(NamedTuple):
     names: list[str]
 
 
-def locate(table: Table, given: Mapping[str, Any]) -> dict[str, Columns]:
+class Timing(NamedTuple):
+    """What is known of time, besides its columns."""
+
+    layout: Layout | None
+    unit: str  # a round is the day or week of its column, or `EACH_ROW`
+    delay: int | times.Duration | None
+
+
+def find_roles(
+    table: Table, given: Mapping[str, Any], delay: Any
+) -> tuple[dict[str, Columns], Timing]:
+    """The columns of the roles that are given, and of those that a known layout has."""
+    given, unit = dict(given), ""
+    if isinstance(name := given.get("round"), str) and not table.match(name):
+        column, _, last = name.rpartition(":")
+        if name == EACH_ROW or (column and last.lower() in times.UNITS):
+            given["round"], unit = column or None, last.lower()
+    found = _locate(table, given)
+    named = [found[role].names[0] if role in found else None for role in ("issued", "at")]
+    taken = {name for role in ("outcome", "issued", "at") for name in found.get(role, (0, []))[1]}
+    layout, names = recognise(table, *named)
+    if layout and not any(named) and taken.intersection(names):
+        layout, names = None, named
+    for role, name in zip(("issued", "at"), names, strict=True):
+        if name and role not in found:
+            found[role] = Columns(table, [name])
+    if "at" in found and "key" not in found:
+        usual = layout.series if layout else ("unique_id",)
+        series = [name for name in map(table.match, usual) if name and name not in taken]
+        # A hub's one target would only lengthen each key.
+        if series := series[:1] + [n for n in series[1:] if len(table.groups([n]).firsts) > 1]:
+            found["key"] = Columns(table, series)
+    return found, Timing(layout, unit, _delay(delay))
+
+
+def _delay(given: Any) -> int | times.Duration | None:
+    if given is None:
+        return None
+    is_whole = isinstance(given, int | np.integer | str) and not isinstance(given, np.timedelta64)
+    if is_whole and str(given).strip().isdecimal():
+        return min(int(given), 1 << 40)
+    return times.duration(given)
+
+
+def _locate(table: Table, given: Mapping[str, Any]) -> dict[str, Columns]:
     """The columns of each role that is not None."""
     found, anchor = {}, table
     for role, value in given.items():
@@ -33,7 +81,7 @@ def locate(table: Table, given: Mapping[str, Any]) -> dict[str, Columns]:
         found[role] = Columns(source, names)
     source, [outcome] = found["outcome"]
     if sum(other is source and outcome in names for other, names in found.values()) > 1:
-        raise InvalidInput(f'"{outcome}" cannot be both the outcome and a round or key, or an id')
+        raise InvalidInput(f'"{outcome}" cannot be both the outcome and a round or key, time or id')
     return found
 
 

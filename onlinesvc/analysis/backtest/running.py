@@ -38,6 +38,22 @@ def checked(history: History, learner: Learner) -> Events:
         raise history.blame(fault) from None
 
 
+def checked_benchmarks(history: History, learner: Learner) -> dict[str, Floats]:
+    """Each one's advice, held to what an expert's must be."""
+    cleaned = {}
+    for name, advice in history.benchmarks.items():
+        awake = np.flatnonzero(~np.isnan(advice.reshape(len(advice), -1)).all(1))
+        if np.isnan(history.outcomes[awake]).all():
+            raise InvalidInput(f'the benchmark "{name}" has no forecast of a known outcome')
+        cleaned[name] = advice.copy()
+        try:
+            cleaned[name][awake] = learner.clean(Events(advice[awake, None])).advice[:, 0]
+        except InvalidEvent as fault:
+            where = history.table.where(int(history.rows[awake[fault.row]]))
+            raise InvalidInput(f'{where}, benchmark "{name}": {fault.reason}') from None
+    return cleaned
+
+
 def learners_for(history: History, settings: Settings) -> list[Learner]:
     """The one that is asked for, or all that work under one loss, the default first."""
     if settings.rule != "all":
@@ -54,15 +70,13 @@ def learners_for(history: History, settings: Settings) -> list[Learner]:
     return learners
 
 
-def run_rule(
-    history: History, events: Events, learner: Learner, delay: int, progress: Progress | None
-) -> Run:
+def run_rule(history: History, events: Events, learner: Learner, progress: Progress | None) -> Run:
     """Replay in stages, to show progress and to read the guarantee after each."""
     total, shape = len(history.rows), Shape(len(history.experts), len(history.classes))
     state, keys = learner.start(shape), None
     if history.keys is not None:
         keys = Keys(learner.start_keys(state, len(history.key_names)), history.keys)
-    order = schedule.in_rounds(~np.isnan(history.outcomes), history.rounds, delay)
+    order = schedule.in_rounds(~np.isnan(history.outcomes), history.rounds, history.waits)
     draws = np.random.default_rng(0).random(total)
     run = learning.Run(
         learner, state, events, order, keys=keys, draws=draws, outcomes=history.outcomes

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from onlinesvc.analysis.backtest.comparing import COVERAGE, MEAN, MEDIAN, Comparison, Part
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.charts import Grid
@@ -35,8 +36,8 @@ def setting(result: Backtest) -> str:
         parts.append(count(int(history.rounds[-1]) + 1, "round"))
     if history.keys is not None:
         parts.append(count(len(history.key_names), "key"))
-    if result.delay:
-        parts.append(f"outcomes {count(result.delay, 'round')} late")
+    if history.delay:
+        parts.append(f"outcomes {count(history.delay, 'round')} late")
     params = "".join(f" {name}={value:g}" for name, value in settings.params.items())
     return ", ".join([*parts, f"rule {settings.rule}{params}", f"{settings.loss} loss"])
 
@@ -44,8 +45,15 @@ def setting(result: Backtest) -> str:
 def columns_used(history: History) -> list[str]:
     """How the table was understood."""
     lines = [f"{role.capitalize()}: {', '.join(names)}" for role, names in history.roles.items()]
+    if history.calendar:
+        lines = ["; ".join(lines)]
     left_out = [f"{name} ({why})" for name, why in history.left_out.items()]
-    lists = {"Experts": history.experts, "Classes": history.classes, "Left out": left_out}
+    lists = {
+        "Experts": history.experts,
+        "Benchmarks": list(history.benchmarks),
+        "Classes": history.classes,
+        "Left out": left_out,
+    }
     for title, names in lists.items():
         more = f" and {len(names) - 40:,} more" if len(names) > 40 else ""
         lines += [f"{title}: {', '.join(names[:40])}{more}"] if names else []
@@ -58,6 +66,83 @@ def ranking(result: Backtest) -> list[int]:
     return np.lexsort((-summary.regrets, summary.counts == 0)).tolist()  # type: ignore[no-any-return]
 
 
+def best_expert(result: Backtest) -> int | None:
+    """The best of those that advised often enough for a headline."""
+    counts = result.summary.counts
+    return next((i for i in ranking(result) if counts[i] >= COVERAGE * result.scored), None)
+
+
+def mixes(result: Backtest) -> dict[str, float]:
+    """The losses of the fixed ways to combine the experts."""
+    median = {} if result.median_loss is None else {MEDIAN: result.median_loss}
+    return {MEAN: result.plain_mean_loss, **median, "best fixed mix": result.best_mix_loss}
+
+
+def rival(result: Backtest) -> str:
+    """What the blend is compared with, as a sentence names it."""
+    name = result.comparison.name
+    return name if name in result.benchmarks else f"the {name}"
+
+
+def verdict(result: Backtest) -> list[str]:
+    """Whether to switch: the gain, how sure it is, and how it is shared among the series."""
+    comparison = result.comparison
+    total, interval = comparison.total, comparison.interval
+    line = f"Against {rival(result)}, the blend's loss is {change(total.blend, total.other)}"
+    if total.events < result.scored:
+        line += f" on their {count(total.events, 'shared event')}"
+    if interval is None:
+        lines = [
+            f"{line}." + " There are too few rounds to tell that from noise." * bool(total.other)
+        ]
+    else:
+        sure = "more than noise" if comparison.beyond_noise else "within noise"
+        ends = " to ".join(change(end, 1) for end in interval)
+        lines = [f"{line}. That is {sure} (95% interval: {ends})."]
+    if ratio := comparison.series_ratio:
+        worse, series = comparison.series_worse, len(comparison.series)
+        lines.append(
+            f"With all series counting alike (geometric mean), it is {change(ratio, 1)}. "
+            f"{worse:,} of {series:,} series ({worse / series:.0%}) got worse."
+        )
+    return lines
+
+
+def by_horizon(comparison: Comparison, most: int) -> Grid:
+    """Neighbours are joined to make at most so many rows."""
+    names, size = list(comparison.horizons), -(-len(comparison.horizons) // most)
+    joined = {}
+    for start in range(0, len(names), size):
+        run = names[start : start + size]
+        events, blend, other = np.array([comparison.horizons[name] for name in run]).T
+        means = (float(np.average(losses, weights=events)) for losses in (blend, other))
+        joined[" to ".join(dict.fromkeys([run[0], run[-1]]))] = Part(int(events.sum()), *means)
+    return _parts("horizon", comparison.name, joined)
+
+
+def by_series(comparison: Comparison, most: int) -> Grid:
+    """From the one that lost most to the one that gained most. Of many, those at both ends."""
+    series = comparison.series
+    ranked = sorted(series, key=lambda name: (-_ratio(series[name]), name))
+    hidden = max(len(ranked) - most, 0)
+    del ranked[most // 2 : most // 2 + hidden]
+    header, rows, _ = _parts("series", comparison.name, {name: series[name] for name in ranked})
+    gap = [[f"({hidden:,} more)", "", "", "", ""]] if hidden else []
+    return Grid(header, [*rows[: most // 2], *gap, *rows[most // 2 :]])
+
+
+def _ratio(part: Part) -> float:
+    return part.blend / part.other if part.other else np.inf if part.blend else 1.0
+
+
+def _parts(title: str, other: str, parts: dict[str, Part]) -> Grid:
+    rows = [
+        [name, number(part.blend), number(part.other), change(*part[1:]), f"{part.events:,}"]
+        for name, part in parts.items()
+    ]
+    return Grid([title, "blend", other, "the blend's is", "events"], rows)
+
+
 def against_expert(result: Backtest, expert: int) -> str:
     """The blend's loss against an expert's, on the events where that expert was awake."""
     summary = result.summary
@@ -66,11 +151,15 @@ def against_expert(result: Backtest, expert: int) -> str:
 
 
 def scores(result: Backtest, most: int | None = None) -> Grid:
-    """The blend, the two mixes and the best experts, each with its loss and its weights."""
+    """The blend, the benchmarks, the mixes and the best experts, with losses and weights."""
     summary, ours = result.summary, result.mean_loss
-    mixes = {"plain mean": result.plain_mean_loss, "best fixed mix": result.best_mix_loss}
     rows = [[f"blend ({result.settings.rule})", number(ours), "", "", "", ""]]
-    rows += [[name, number(loss), change(ours, loss), "", "", ""] for name, loss in mixes.items()]
+    for name, (events, blend, loss) in result.against_benchmarks.items():
+        rows.append(
+            [f"{name} (benchmark)", number(loss), change(blend, loss), "", "", f"{events:,}"]
+        )
+    for name, loss in mixes(result).items():
+        rows.append([name, number(loss), change(ours, loss), "", "", ""])
     ranked = ranking(result)
     heaviest = set(np.argsort(-summary.weights)[:most].tolist())
     shown = [i for n, i in enumerate(ranked) if most is None or n < most or i in heaviest]
@@ -84,7 +173,8 @@ def scores(result: Backtest, most: int | None = None) -> Grid:
     if len(shown) < len(ranked):
         rows.append([f"and {len(ranked) - len(shown):,} more", "", "", "", "", ""])
     header = ["", "mean loss", "the blend's is", "final weight", "in best mix", "events"]
-    width = len(header) - bool((summary.counts == result.scored).all())
+    counts = {*summary.counts, *(part.events for part in result.against_benchmarks.values())}
+    width = len(header) - (counts == {result.scored})
     return Grid(header[:width], [row[:width] for row in rows], bold=[0])
 
 

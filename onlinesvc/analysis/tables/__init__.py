@@ -3,7 +3,7 @@
 It imports polars, and of this project only `errors` and `identity`.
 """
 
-from onlinesvc.analysis.tables.cells import doubts_about_spelling, lookalikes, time_orders
+from onlinesvc.analysis.tables.cells import doubts_about_spelling, lookalikes
 from onlinesvc.analysis.tables.frames import as_table
 from onlinesvc.analysis.tables.matching import paired
 from onlinesvc.analysis.tables.reading import read_pieces, read_table
@@ -21,6 +21,5 @@ __all__ = [
     "read_pieces",
     "read_table",
     "replacing",
-    "time_orders",
     "write_table",
 ]

@@ -1,13 +1,10 @@
 """What the text of a cell means: a number in some locale, a date, or nothing."""
 
-import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 Mark = Literal[".", ","]
 
@@ -22,27 +19,14 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = (
     r"(?i)^(\d{4}[-/]\d\d?([-/T ].*)?|\d{4}\.\d\d?\.\d\d?( .*)?"
     r"|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})([T ].*)?|\d\d?/\d{4}|\d\d?:\d\d.*"
-    rf"|\d{{4}}[- ]?[QWM]\d\d?|Q\d[- ]\d{{4}}|(\d\d?[- ])?{_MONTH}[- ]\d.*)$"
+    rf"|\d{{4}}[- ]?[QWM]\d\d?|[QW]\d\d?[-/ ]\d{{4}}|\d{{4}}[- ]{_MONTH}"
+    rf"|(\d\d?[- ])?{_MONTH}[- ]\d.*)$"
 )
 NUMBER = r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?"
 EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}( ?%)?$"  # a decimal, or thousands
 # These two are refused by their line, where a word would make its column one of text.
 FORMULA_ERROR = r"^#[a-z/0]+[!?]$"
 QUANTITY = r"^[-+]?\d[\d.,]*( ?[^\d\s]{1,5})?$"
-
-_DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y", "%b %d, %Y"] + [
-    day + year for day in ("%d.%m.", "%d/%m/", "%m/%d/", "%d-%m-") for year in ("%y", "%Y")
-]
-_CLOCKS = [
-    "",
-    " %H:%M",
-    " %H:%M:%S%.f",
-    " %H:%M:%S%.f%#z",
-    " %H:%M%#z",
-    " %I:%M %p",
-    " %I:%M:%S %p",
-]
-_PERIOD = r"^\d{4}(-\d\d|[- ]?Q\d|[- ]?[WM]\d\d)$"  # these sort as text
 
 # Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first.
 _FORMULA = r"('*[=+\-@\t\r])"
@@ -114,15 +98,3 @@ def doubts_about_spelling(texts: Iterable[str], plural: str) -> list[str]:
     same = unicodedata.normalize("NFC", pair[0]) == unicodedata.normalize("NFC", pair[1])
     first, second = map(ascii if same else repr, pair)
     return [f"{first} and {second} count as two {plural}. If they are one, spell them alike."]
-
-
-def time_orders(labels: Sequence[str]) -> list[NDArray[np.int64]]:
-    """The rank in time of each label, for every way to read them all as dates: 01/02 has two."""
-    texts = pl.Series(labels, dtype=pl.String).str.replace(r"(\d)T(\d)", "$1 $2")
-    readings = [texts] if texts.str.contains(_PERIOD).all() else []
-    if re.match(DATE, texts[0]):
-        for form in (day + clock for day in _DAYS for clock in _CLOCKS):
-            if texts[:1].str.to_datetime(form, strict=False).count():
-                readings.append(texts.str.to_datetime(form, strict=False))
-    ranks = (reading.rank("dense") for reading in readings if not reading.null_count())
-    return [rank.cast(pl.Int64).to_numpy() - 1 for rank in ranks]

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from onlinesvc.analysis.tables.cells import Mark
 from onlinesvc.errors import InvalidInput, hint
 
 Kind = Literal["number", "text", "date", "id", "empty"]
+T = TypeVar("T")
 
 ROW_NAMES = "(row names)"  # the name given to a first column that has none
 
@@ -34,6 +35,11 @@ _MARK_NAMES: dict[Mark, str] = {".": "point", ",": "comma"}
 class Parsed(NamedTuple):
     values: NDArray[np.float64]  # NaN for an absent cell, and for a bad one
     bad: NDArray[np.intp]  # the rows of the bad cells
+
+
+class Groups(NamedTuple):
+    codes: NDArray[np.int64]  # (rows,): the group of each, numbered in order of appearance
+    firsts: NDArray[np.int64]  # (groups,): the first row of each
 
 
 class Table:
@@ -58,6 +64,7 @@ class Table:
         self._columns, self._lines, self._unit = columns, lines, unit
         self._mark, self._semicolons = mark, semicolons
         self._parsed: dict[str, Parsed] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -94,14 +101,29 @@ class Table:
 
     def cell(self, row: int, name: str) -> str:
         """One cell as written, less outer spaces."""
-        value = self._columns[name][row]
+        value = self._columns[name][int(row)]
         return "" if value is None else str(value).strip()
 
-    def take(self, rows: NDArray[np.int64]) -> "Table":
-        """A table of these rows, with a blank one for -1."""
+    def remembered(self, question: Hashable, answer: Callable[[], T]) -> T:
+        """What was worked out from the cells before, which never change."""
+        if question not in self._remembered:
+            self._remembered[question] = answer()
+        return self._remembered[question]  # type: ignore[no-any-return]
+
+    def take(self, rows: NDArray[np.int64], names: Sequence[str] | None = None) -> "Table":
+        """A table of these rows, with a blank one for -1, and of these columns or all."""
         places = pl.Series(rows).set(pl.Series(rows < 0), None)
-        columns = {name: column.gather(places) for name, column in self._columns.items()}
-        return Table(columns, self._lines[rows], self.source, unit=self._unit)
+        columns = {name: self._columns[name].gather(places) for name in names or self.names}
+        return self._with(columns, self._lines[rows])
+
+    def beside(self, numbers: Mapping[str, NDArray[np.float64]]) -> "Table":
+        """A table with more columns."""
+        more = {name: pl.Series(values, nan_to_null=True) for name, values in numbers.items()}
+        return self._with({**self._columns, **more}, self._lines)
+
+    def _with(self, columns: Mapping[str, pl.Series], lines: NDArray[np.int64]) -> "Table":
+        marks: dict[str, Any] = {"mark": self.decimal_mark, "semicolons": self._semicolons}
+        return Table(columns, lines, self.source, unit=self._unit, **marks)
 
     def texts(self, name: str, *, keep_na: bool = False) -> list[str | None]:
         """The cells as written, less outer spaces; None if absent.
@@ -115,7 +137,32 @@ class Table:
 
         Texts that a pool takes for one value, such as 7 and 7.0, are one, as it is first written.
         """
-        codes, written = _coded(self._texts(name, keep_na))
+        return self.remembered(("codes", name, keep_na), lambda: self._codes(name, keep_na))
+
+    def groups(self, names: Sequence[str]) -> Groups:
+        """The rows that are alike in all these columns."""
+        return self.remembered(("groups", *names), lambda: self._groups(names))
+
+    def ranks(self, name: str) -> NDArray[np.int64]:
+        """Each row's place among the sorted values, as numbers if all are. An absent one has 0."""
+        codes, labels = self.codes(name, keep_na=True)
+        texts = pl.Series(identity.canonical(labels), dtype=pl.String)
+        numbers = texts.cast(pl.Float64, strict=False)
+        order = texts.arg_sort().to_numpy()
+        if not numbers.has_nulls():
+            order = order[np.argsort(numbers.to_numpy()[order], stable=True)]
+        return np.append(np.argsort(order) + 1, 0)[codes]
+
+    def _groups(self, names: Sequence[str]) -> Groups:
+        if not names:
+            return Groups(np.zeros(len(self), np.int64), np.zeros(1, np.int64))
+        codes, labels = self.codes(names[-1], keep_na=True)
+        return _grouped(pl.Series(self.groups(names[:-1]).codes * (len(labels) + 1) + codes))
+
+    def _codes(self, name: str, keep_na: bool) -> tuple[NDArray[np.int64], list[str]]:
+        cells = _grouped(self.column(name))  # so that each is printed once
+        codes, written = _coded(_as_texts(self.column(name)[cells.firsts], keep_na))
+        codes = codes[cells.codes]
         spellings = identity.canonical(written)
         if len(set(spellings)) == len(written):
             return codes, written
@@ -153,7 +200,9 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         """What a column holds. Bad cells, up to half of all, leave it a column of numbers."""
-        name = self.find(name)
+        return self.remembered(("kind", name), lambda: self._kind(self.find(name)))
+
+    def _kind(self, name: str) -> Kind:
         column = self._columns[name]
         if column.dtype.is_temporal():
             return "date"
@@ -194,15 +243,7 @@ class Table:
         return cells.tidy(_spread(pl.concat(texts or [pl.Series(dtype=pl.String)]), 10))
 
     def _texts(self, name: str, keep_na: bool) -> pl.Series:
-        column = self.column(name)
-        if column.dtype.is_float():  # a frame holds whole numbers with gaps as floats
-            column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        elif column.dtype.is_temporal():
-            distinct = column.drop_nulls().unique()
-            printed = pl.Series(identity.texts(distinct), dtype=pl.String)
-            column = column.replace_strict(distinct, printed, default=None)
-        texts = column.cast(pl.String).str.strip_chars()
-        return texts.set(texts.is_in([""] if keep_na else cells.NO_TEXT).fill_null(False), None)
+        return _as_texts(self.column(name), keep_na)
 
     def _parse(self, name: str) -> Parsed:
         if name not in self._parsed:
@@ -284,6 +325,24 @@ def _local_numbers(column: pl.Series, mark: Mark | None) -> pl.Series:
     read = cells.to_numbers(tidied, mark or ".")
     numbers = numbers.scatter(rest, read.set(read.is_null() & tidied.is_not_null(), np.inf))
     return numbers if mark else numbers.set(column.str.contains(r"[.,]\d").fill_null(False), np.inf)
+
+
+def _as_texts(column: pl.Series, keep_na: bool) -> pl.Series:
+    if column.dtype.is_float():  # a frame holds whole numbers with gaps as floats
+        column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif column.dtype.is_temporal():
+        distinct = column.drop_nulls().unique()
+        printed = pl.Series(identity.texts(distinct), dtype=pl.String)
+        column = column.replace_strict(distinct, printed, default=None)
+    texts = column.cast(pl.String).str.strip_chars()
+    return texts.set(texts.is_in([""] if keep_na else cells.NO_TEXT).fill_null(False), None)
+
+
+def _grouped(values: pl.Series) -> Groups:
+    rows = pl.DataFrame({"value": values}).with_row_index("row")
+    first_of_row = rows.select(pl.col("row").first().over("value")).to_series().to_numpy()
+    is_first = first_of_row == np.arange(len(values))
+    return Groups((np.cumsum(is_first) - 1)[first_of_row], np.flatnonzero(is_first))
 
 
 def _coded(texts: pl.Series) -> tuple[NDArray[np.int64], list[str]]:

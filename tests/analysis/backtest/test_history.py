@@ -58,6 +58,17 @@ def test_named_experts_are_taken_whatever_they_look_like():
         (["03/01/2024", "02/01/2024", "01/01/2024"], [2, 1, 0]),
         (["2024-10-27T02:10+01:00", "2024-10-27T02:30+02:00"], [1, 0]),
         ([51, 52, 52, 1], [0, 1, 2, 3]),
+        ([51, 52, 1, 2] * 2, [0, 4, 1, 5, 2, 6, 3, 7]),
+        ([2, 1, 52, 51], [3, 2, 1, 0]),
+        ([1, 2, 51, 52] * 2, [0, 4, 1, 5, 2, 6, 3, 7]),
+        ([3, 4, 1, 2, 3, 4], [2, 3, 0, 4, 1, 5]),
+        (["2020 Feb", "2020 Jan", "2019 Dec"], [2, 1, 0]),
+        (["February 2020", "January 2020", "December 2019"], [2, 1, 0]),
+        (["2020M10", "2020M9", "2020M1"], [2, 1, 0]),
+        (["Q1 2001", "Q4 2000", "Q1 2000"], [2, 1, 0]),
+        (["2023-W10", "2023-W9", "2022-W52"], [2, 1, 0]),
+        (["1/2021", "12/2020", "2/2020"], [2, 1, 0]),
+        (["2/1/2024 1:00", "2/1/2024", "1/31/2024 23:00"], [2, 1, 0]),
         (["spring", "autumn", "spring", "autumn"], [0, 2, 1, 3]),
     ],
 )
@@ -75,6 +86,7 @@ def test_rounds_are_put_in_order_of_time(labels, rows):
     [
         (["01/02/2024", "02/01/2024", "01/02/2024"], "day or the month first"),
         (["summer", "autumn", "summer", "winter"], 'unclear when round "winter" came'),
+        ([1, 52, 2, 51, 1, 51, 52, 2, 1], "whether 52 came before 1"),
         ([1, None, 2], "row 1.*the round is missing"),
     ],
 )
@@ -83,12 +95,12 @@ def test_rounds_whose_order_is_unknown_are_refused(labels, cause):
         read_history({"r": labels, "a": [0.5] * len(labels), "y": [1] * len(labels)}, round="r")
 
 
-@pytest.mark.parametrize(
-    ("days", "doubt"), [([2, 1], "not in order of time"), ([1, 1], "learn from each other")]
-)
-def test_dates_that_speak_against_the_rows_order_are_noted(days, doubt):
-    history = read_history({"d": [f"2024-01-0{d}" for d in days], "a": [0.5, 1], "y": [1, 2]})
-    assert doubt in history.notes[0]
+def test_rows_of_one_date_that_are_taken_from_the_top_are_noted():
+    history = read_history(
+        {"d": ["2024-01-01"] * 2 + ["2024-01-02"], "a": [0.5] * 3, "y": [1, 2, 3]}
+    )
+    assert history.rounds is None
+    assert "learn from the rows above" in history.notes[0]
 
 
 def test_a_row_without_advice_needs_no_round():
@@ -254,6 +266,21 @@ def test_a_copy_of_the_outcome_and_a_column_of_hits_are_left_out():
     assert read_history({"outcome": y, "sold": y, "a": a}).experts == ["a"]
     hits = {"y": y.round(), "a": a, "right": 1.0 * (a.round() == y.round())}
     assert read_history(hits, of_classes=True).experts == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("table", "of_classes"),
+    [
+        ({"a": range(0, 40, 2), "b": range(1, 41, 2), "y": range(0, 40, 2)}, False),
+        ({"a": [1.0, 2, 4], "b": [-1.0, -2, -4], "y": [0] * 3}, False),
+        ({"a": [1.0, 2, 4], "b": [1.0, 2, 4], "y": [2, 4, 8]}, False),
+        ({"a": [*range(30)] * 2, "b": [7, 3] * 30, "y": [*range(30)] * 2}, True),
+        ({"a": [0, 1] * 20, "b": [1, 0] * 20, "c": [1] * 40, "y": [0, 1] * 20}, True),
+        ({"a": [1, 1, 0] * 10, "b": [0, 0, 1] * 10, "y": [1] * 29 + [0]}, True),
+    ],
+)
+def test_an_expert_may_be_right_about_every_class_or_a_few_numbers(table, of_classes):
+    assert read_history(table, of_classes=of_classes).left_out == {}
 
 
 @given(st.integers(0, 1000), st.integers(5, 60), st.sampled_from([0, 1, 100]), st.integers(1, 3))

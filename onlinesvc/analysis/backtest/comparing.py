@@ -1,0 +1,146 @@
+"""The blend against what a user would do without it: overall, by horizon and by series."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from onlinesvc.analysis.backtest.history import History
+from onlinesvc.analysis.tables import times
+from onlinesvc.core.losses import loss_values
+from onlinesvc.core.types import Floats, Ints, Settings
+
+MEAN, MEDIAN = "plain mean", "median"
+COVERAGE = 0.75  # of the events, below which a loss makes no headline
+_MOST_BLOCKS = 20
+_CELLS = 1 << 16  # that fit the cache
+
+
+class Part(NamedTuple):
+    """Mean losses over some events."""
+
+    events: int
+    blend: float
+    other: float
+
+
+class Comparison(NamedTuple):
+    """On the events where both have a loss."""
+
+    name: str
+    total: Part
+    interval: tuple[float, float] | None  # 95%, of the blend's loss over the other's
+    horizons: dict[str, Part]
+    series: dict[str, Part]
+
+    @property
+    def beyond_noise(self) -> bool:
+        return self.interval is not None and not self.interval[0] <= 1 <= self.interval[1]
+
+    @property
+    def series_ratio(self) -> float | None:
+        """The geometric mean of the series' ratios of losses, in which all sizes count alike."""
+        ratios = [p.blend / p.other for p in self.series.values() if p.blend > 0 < p.other]
+        return float(np.exp(np.log(ratios).mean())) if ratios else None
+
+    @property
+    def series_worse(self) -> int:
+        return sum(part.blend > part.other * (1 + 1e-9) for part in self.series.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "against": self.name,
+            **self.total._asdict(),
+            "ratio_interval": self.interval,
+            "beyond_noise": self.beyond_noise,
+            "series_ratio": self.series_ratio,
+            "share_of_series_worse": self.series_worse / len(self.series) if self.series else None,
+            "by_horizon": {name: part._asdict() for name, part in self.horizons.items()},
+            "by_series": {name: part._asdict() for name, part in self.series.items()},
+        }
+
+
+def event_losses(settings: Settings, history: History, predictions: Floats) -> Floats:
+    """Of predictions shaped (events,), (events, 1) or (events, classes)."""
+    shaped = predictions if history.classes else predictions.reshape(-1)
+    return loss_values(settings, shaped, history.outcomes)
+
+
+def plain_mean(advice: Floats) -> Floats:
+    awake = ~np.isnan(advice)
+    return np.asarray(advice.sum(1, where=awake) / awake.sum(1))
+
+
+def median(advice: Floats) -> Floats:
+    """As `nanmedian` along the experts, several times as fast."""
+    medians, step = np.empty(len(advice)), 1 + _CELLS // advice.shape[1]
+    for start in range(0, len(advice), step):
+        block = np.sort(advice[start : start + step], axis=1)  # NaN goes last
+        awake, rows = np.count_nonzero(block == block, axis=1), np.arange(len(block))
+        low, high = block[rows, (awake - 1) // 2], block[rows, awake // 2]
+        medians[start : start + step] = (low + high) / 2
+    return medians
+
+
+def overall(ours: Floats, theirs: Floats) -> Part:
+    both = ~np.isnan(ours + theirs)
+    if not both.any():
+        return Part(0, np.nan, np.nan)
+    return Part(int(both.sum()), float(ours[both].mean()), float(theirs[both].mean()))
+
+
+def compare(history: History, name: str, ours: Floats, theirs: Floats) -> Comparison:
+    both = np.flatnonzero(~np.isnan(ours + theirs))
+
+    def parts(codes: Ints | None, names: list[str]) -> dict[str, Part]:
+        if codes is None or len(names) < 2:
+            return {}
+        events = both[codes[both] >= 0]
+        counts, blend, other = (
+            np.bincount(codes[events], weights, len(names)).tolist()
+            for weights in (None, ours[events], theirs[events])
+        )
+        sums = zip(names, counts, blend, other, strict=True)
+        return {name: Part(n, a / n, b / n) for name, n, a, b in sums if n}
+
+    interval = _interval(history, both, ours[both], theirs[both])
+    by_horizon, by_series = parts(*_horizons(history)), parts(history.series, history.series_names)
+    return Comparison(name, overall(ours, theirs), interval, by_horizon, by_series)
+
+
+def _interval(
+    history: History, events: Ints, ours: Floats, theirs: Floats
+) -> tuple[float, float] | None:
+    """Student's t for the log of the ratio, from the sums over a few long blocks of rounds.
+
+    Events of one round share their shocks, and so do rounds that wait for the same outcomes. So a
+    block has whole rounds, and is about twice as long as the wait.
+    """
+    rounds = events if history.rounds is None else history.rounds[events]
+    rounds = np.cumsum(np.diff(rounds, prepend=rounds[0]) > 0)
+    waits = np.broadcast_to(history.waits, len(history.rows))[events]
+    count = int(rounds[-1]) + 1
+    blocks = min(count // (2 * int(np.quantile(waits, 0.95)) + 1), _MOST_BLOCKS)
+    if blocks < 2 or not theirs.any() or not ours.any():
+        return None
+    ratio = ours.sum() / theirs.sum()
+    deviations = np.bincount(rounds * blocks // count, ours - ratio * theirs) / ours.sum()
+    reach = stdtrit(blocks - 1, 0.975) * np.sqrt(deviations @ deviations * blocks / (blocks - 1))
+    return float(ratio * np.exp(-reach)), float(ratio * np.exp(reach))
+
+
+def _horizons(history: History) -> tuple[Ints | None, list[str]]:
+    """By the time ahead; or by the step, where that time varies as months and working days do."""
+    if history.calendar is None or "issued" not in history.roles:
+        return None, []
+    lengths, codes = np.unique(history.calendar.ahead, return_inverse=True)
+    starts = np.diff(history.calendar.rounds, prepend=-1) != 0
+    if history.series is not None:
+        starts |= np.diff(history.series, prepend=-1) != 0
+    moves = np.cumsum(np.diff(history.calendar.targets, prepend=-1) != 0)
+    steps = moves - np.maximum.accumulate(np.where(starts, moves, 0))
+    if len(lengths) > steps.max() + 1 or np.isnan(lengths).any():
+        return steps, [f"step {step + 1}" for step in range(steps.max() + 1)]
+    if lengths.dtype.kind != "m":
+        return codes, [f"{length:g}" for length in lengths]
+    return codes, times.spans(lengths.tolist())

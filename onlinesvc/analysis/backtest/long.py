@@ -1,0 +1,185 @@
+"""Long tables, with a row for each model and perhaps for each quantile, as forecast hubs keep."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc.analysis.backtest import columns
+from onlinesvc.analysis.backtest.classes import MOST_CELLS
+from onlinesvc.analysis.backtest.roles import Columns
+from onlinesvc.analysis.tables import Table
+from onlinesvc.core.types import Floats, Ints
+from onlinesvc.errors import InvalidInput
+
+_MODEL = ["model_id", "model", "model_name", "expert", "forecaster", "method", "team"]
+_VALUE = ["value", "forecast", "prediction", "predicted", "pred", "yhat", "y_pred", "advice"]
+_LEVEL = ["output_type_id", "quantile", "quantile_level"]
+_TYPE = ["output_type", "type"]
+_POINTS = ["median", "point", "mean"]  # of those that a model gives, the first counts
+
+
+class Long(NamedTuple):
+    """The forecasts of a long table, by event and model. NaN is a forecast that was not made."""
+
+    models: list[str]
+    levels: Floats  # (levels,), rising
+    quantiles: Floats  # (events, models, levels)
+    points: Floats  # (events, models): forecasts without a level
+    event_of_row: Ints  # (rows,): -1 in a row of another type, such as a sample
+    firsts: Ints  # (events,): the first row of each
+    used: list[str]  # the columns of the model, the value, and any level and type
+    shared: list[str]  # the columns that describe an event
+
+    def at_level(self, level: float) -> Floats:
+        """(events, models). A point forecast stands in for a median."""
+        found = np.flatnonzero(np.isclose(self.levels, level))
+        values = self.quantiles[..., found[0]] if len(found) else np.full_like(self.points, np.nan)
+        return np.where(np.isnan(values), self.points, values) if level == 0.5 else values
+
+
+def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long | None:
+    """None if the table has a column for each model. `taken` are the columns that have a role."""
+    model, value, level, kind = (
+        next((name for name in map(table.match, usual) if name and name not in taken), None)
+        for usual in (_MODEL, _VALUE, _LEVEL, _TYPE)
+    )
+    if not model or not value or table.kind(value) == "text":
+        return None
+    if kind and not {*_POINTS, "quantile", "sample", "pmf", "cdf"} & {
+        one.lower() for one in table.codes(kind)[1]
+    }:
+        kind = None
+    used = [name for name in (model, value, level, kind) if name]
+    model_of_row, models = table.codes(model, keep_na=True)
+    others = [name for name in table.names if name not in (*used, outcome)]
+    labels = columns.label_columns(table, others)
+    telling = [n for n in others if n in taken or (n in labels and _is_shared(table, n, model))]
+    if not telling or not _meet(table, [*telling, *used[2:]], model):
+        # Only then may a column of numbers be a label: it could also be each forecast's score.
+        whole = (n for n in others if n not in telling and columns.is_whole(table, n))
+        telling += [name for name in whole if _is_shared(table, name, model)]
+    events = table.groups(telling)
+    if (
+        len(events.firsts) == len(table)
+        or not telling
+        or not (level or _meet(table, telling, model))
+    ):
+        return None
+    for row in np.flatnonzero(model_of_row < 0)[:1]:
+        raise InvalidInput(f"{table.where(row, model)}: the model is missing")
+
+    level_of_row, levels = _levels(table, level, kind)
+    rows = np.flatnonzero(level_of_row >= 0)
+    if not len(rows):
+        raise InvalidInput(f"{table.source} has neither quantiles nor point forecasts")
+    if len(rows) < len(table):
+        table.notes.append(f"Rows of other output types were skipped: {len(table) - len(rows):,}.")
+    present, firsts, event = np.unique(events.codes[rows], return_index=True, return_inverse=True)
+    by_name = np.argsort(np.argsort(models))  # so that the order of the rows does not matter
+    shape = len(present), len(models), len(levels) + int(level_of_row.max() >= len(levels)) * 3
+    if np.prod(shape, dtype=float) > MOST_CELLS:
+        raise InvalidInput(f"{table.source}: events x models x levels is over {MOST_CELLS:,}")
+    cells = np.ravel_multi_index((event, by_name[model_of_row[rows]], level_of_row[rows]), shape)
+    owners = np.full(np.prod(shape), -1)
+    owners[cells] = rows
+    for row in np.flatnonzero(owners[cells] != rows)[:1]:
+        raise InvalidInput(
+            f'{table.where(rows[row])}: "{models[model_of_row[rows[row]]]}" has another forecast '
+            f"for the same {', '.join(telling)}, at {table.where(owners[cells[row]])}; "
+            "keep one, or name the column that tells them apart with --key"
+        )
+    values = np.append(table.numbers(value), np.nan)[owners].reshape(shape)
+    points = np.full(shape[:2], np.nan)
+    for slot in range(len(levels), shape[2]):
+        points = np.where(np.isnan(points), values[..., slot], points)
+    event_of_row = np.full(len(table), -1)
+    event_of_row[rows] = event
+    quantiles = values[..., : len(levels)]
+    return Long(
+        sorted(models), levels, quantiles, points, event_of_row, rows[firsts], used, telling
+    )
+
+
+def widened(
+    table: Table, found: dict[str, Columns], level: float, notes: list[str]
+) -> tuple[Table, dict[str, Columns], list[str]]:
+    """A long table as one with a column for each model, its roles, and the models.
+
+    Any other table stays as it is, with no models.
+    """
+    source, [outcome] = found["outcome"]
+    taken = {name for one in found.values() if one.table is table for name in one.names}
+    long = read_long(table, taken, outcome if source is table else None)
+    if long is None:
+        return table, found, []
+    model, value = long.used[:2]
+    advice = long.at_level(level if len(long.levels) else 0.5)
+    if len(long.levels) and np.isnan(advice).all():
+        levels = ", ".join(f"{one:g}" for one in long.levels)
+        raise InvalidInput(
+            f"{table.source} has no quantile at level {level:g}, only at {levels}; "
+            f"choose one as in --loss pinball:{long.levels[-1]:g}"
+        )
+    notes.append(f'Each "{model}" is an expert, with its advice in "{value}".')
+    if len(long.levels) > 1:
+        which = "the median" if level == 0.5 else f"level {level:g}"
+        notes.append(f"Of {len(long.levels)} quantile levels, only {which} is replayed.")
+    kept = [name for name in table.names if name in long.shared or name in taken]
+    for name in set(long.models).intersection(kept):
+        raise InvalidInput(f'{table.source}: "{name}" names a model and a column; rename one')
+    rows = _rows_with_outcome(long, source, outcome)
+    wide = table.take(rows, kept).beside(dict(zip(long.models, advice.T, strict=True)))
+    moved = {
+        role: Columns(wide if one.table is table else one.table.take(rows), one.names)
+        for role, one in found.items()
+    }
+    return wide, moved, long.models
+
+
+def _rows_with_outcome(long: Long, source: Table, outcome: str) -> Ints:
+    """For each event, a row that has its outcome if any does. Its rows must not disagree."""
+    codes = source.codes(outcome)[0] if source.kind(outcome) == "text" else None
+    values = source.numbers(outcome) if codes is None else np.where(codes < 0, np.nan, codes)
+    rows = np.flatnonzero(~np.isnan(values) & (long.event_of_row >= 0))
+    chosen = long.firsts.copy()
+    chosen[long.event_of_row[rows]] = rows
+    others = chosen[long.event_of_row[rows]]
+    for i in np.flatnonzero(~np.isclose(values[rows], values[others], 1e-6, 0))[:1]:
+        raise InvalidInput(
+            f"{source.where(rows[i], outcome)} differs from {source.where(others[i])}, which has "
+            f"the same {', '.join(long.shared)}; name the column that tells them apart with --key"
+        )
+    return chosen
+
+
+def _meet(table: Table, names: list[str], model: str) -> bool:
+    """Whether most rows are the only one of their model among those alike in these columns."""
+    return 2 * len(table.groups([*names, model]).firsts) > len(table)
+
+
+def _is_shared(table: Table, name: str, model: str) -> bool:
+    """Whether models have a value of it in common, unlike a row's number or a model's version."""
+    if len(table.codes(model, keep_na=True)[1]) == 1:
+        return len(table.groups([name]).firsts) < len(table)
+    values, models = table.groups([name]), table.codes(model, keep_na=True)[0]
+    return bool((models[values.firsts][values.codes] != models).any())
+
+
+def _levels(table: Table, level: str | None, kind: str | None) -> tuple[Ints, Floats]:
+    """Each row's index in the levels and then `_POINTS`, or -1; and the levels."""
+    codes, labels = table.codes(kind) if kind else (np.full(len(table), -1), [])
+    types = [*(label.lower() for label in labels), ""]
+    numbers = np.full(len(table), np.nan)
+    if level:
+        is_quantile = np.array([one in ("quantile", "") for one in types])[codes]
+        rows = np.flatnonzero(is_quantile)
+        quantiles = table if is_quantile.all() else table.take(rows, [level])
+        numbers[rows] = quantiles.numbers(level).round(6)  # 0.15 is often 0.15000000000000002
+        unnamed = np.isnan(numbers) & is_quantile & (codes >= 0)
+        for row in np.flatnonzero((numbers < 0) | (numbers > 1) | unnamed)[:1]:
+            raise InvalidInput(f"{table.where(row, level)}: a quantile's level is from 0 to 1")
+    levels = np.unique(numbers[~np.isnan(numbers)])
+    slots = {name: len(levels) + i for i, name in enumerate(_POINTS)}
+    of_type = np.array([slots.get(one or "point", -1) for one in types])[codes]
+    return np.where(np.isnan(numbers), of_type, np.searchsorted(levels, numbers)), levels
