@@ -136,8 +136,6 @@ def _replay_and_load(
     server = server or os.environ.get("ONLINESVC_SERVER")
     if not server or not pool:
         raise click.UsageError("--server and --pool go together")
-    if options.get("delay", "0") != "0":
-        raise click.UsageError("--delay cannot go with --server: a pool learns history at once")
     if options.get("rule") == "all":
         raise click.UsageError("--rule all cannot go with --server: a pool has one rule")
 

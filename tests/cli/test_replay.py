@@ -9,6 +9,7 @@ import onlinesvc
 from onlinesvc.analysis.tables import read_table
 from onlinesvc.cli import replay as command
 from onlinesvc.errors import InvalidInput, Refused
+from tests.analysis.backtest.panels import walks
 from tests.browser import browser, errors
 
 POLLS = [str(TrumpApproval().path), "--outcome", "five_thirty_eight"]
@@ -102,7 +103,6 @@ def test_a_bad_cell_leaves_the_server_as_it_was(address):
         ("--report no/r.html", "no folder"),
         ("--out - --json", "both write"),
         ("--server {}", "go together"),
-        ("--server {} --pool p --delay 1", "--delay cannot go"),
         ("--server {} --pool p --rule all", "one rule"),
     ],
 )
@@ -112,6 +112,17 @@ def test_options_that_cannot_work_are_refused(tmp_path, monkeypatch, address, op
     result = run("in.csv", *options.format(address).split())
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_a_nixtla_table_is_told_whether_to_switch(tmp_path):
+    walks(25, 40).to_csv(tmp_path / "cv.csv")
+    text = run(tmp_path / "cv.csv", "--benchmark", "Up", "--report", tmp_path / "r.html").stdout
+    assert "known to the forecasts whose cutoff is at or after its ds.\n" in text
+    first_words = {line.split("  ")[0] for line in text.splitlines()}
+    assert {"Up (benchmark)", "median", "3 days", "(19 more)"} <= first_words
+    assert "That is more than noise" in text.splitlines()[-2]
+    page = (tmp_path / "r.html").read_text()
+    assert all(f"<h2>By {what}</h2>" in page for what in ("horizon", "series"))
 
 
 def test_repeated_keys_and_experts_all_count():

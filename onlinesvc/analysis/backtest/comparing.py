@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.tables import times
@@ -12,7 +11,8 @@ from onlinesvc.core.types import Floats, Ints, Settings
 
 MEAN, MEDIAN = "plain mean", "median"
 COVERAGE = 0.75  # of the events, below which a loss makes no headline
-_MOST_BLOCKS = 20
+# The 97.5% points of Student's t, from one degree of freedom up. SciPy is slow to import.
+_STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201)
 _CELLS = 1 << 16  # that fit the cache
 
 
@@ -120,12 +120,12 @@ def _interval(
     rounds = np.cumsum(np.diff(rounds, prepend=rounds[0]) > 0)
     waits = np.broadcast_to(history.waits, len(history.rows))[events]
     count = int(rounds[-1]) + 1
-    blocks = min(count // (2 * int(np.quantile(waits, 0.95)) + 1), _MOST_BLOCKS)
+    blocks = min(count // (2 * int(np.quantile(waits, 0.95)) + 1), len(_STUDENT) + 1)
     if blocks < 2 or not theirs.any() or not ours.any():
         return None
     ratio = ours.sum() / theirs.sum()
     deviations = np.bincount(rounds * blocks // count, ours - ratio * theirs) / ours.sum()
-    reach = stdtrit(blocks - 1, 0.975) * np.sqrt(deviations @ deviations * blocks / (blocks - 1))
+    reach = _STUDENT[blocks - 2] * np.sqrt(deviations @ deviations * blocks / (blocks - 1))
     return float(ratio * np.exp(-reach)), float(ratio * np.exp(reach))
 
 

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from onlinesvc import identity
 from onlinesvc.analysis.backtest import classes as labelled
-from onlinesvc.analysis.backtest import columns
+from onlinesvc.analysis.backtest import columns, exports
 from onlinesvc.analysis.backtest.calendar import Calendar
 from onlinesvc.analysis.backtest.leaks import computed_from
 from onlinesvc.analysis.backtest.long import widened
-from onlinesvc.analysis.backtest.ordering import Rows, place
+from onlinesvc.analysis.backtest.ordering import Rows, lexical, place
 from onlinesvc.analysis.backtest.roles import Columns, find_roles
 from onlinesvc.analysis.tables import Table, as_table, doubts_about_spelling, read_table
+from onlinesvc.core.schedule import Schedule, in_rounds
 from onlinesvc.core.types import Floats, Ints, Task
 from onlinesvc.errors import InvalidEvent, InvalidInput, hint
 
@@ -29,6 +32,7 @@ class History:
     outcomes: Floats  # (events,): a number or the index of a class; NaN if unknown
     rounds: Ints | None  # (events,): rising from 0
     calendar: Calendar | None
+    exported: bool  # by a pool
     delay: int  # rounds, on top of the calendar
     keys: Ints | None  # (events,): index into `key_names`, or -1
     series: Ints | None  # likewise into `series_names`: the keys, or what a calendar shows
@@ -53,11 +57,32 @@ class History:
         return "classification" if self.classes else "regression"
 
     @property
+    def event_keys(self) -> list[str]:
+        """Each event's key, which is empty if it has none."""
+        if self.keys is None:
+            return [""] * len(self.rows)
+        return list(np.array([*self.key_names, ""], object)[self.keys].tolist())
+
+    @property
     def waits(self) -> int | Ints:
         """How many more rounds are predicted before each event's outcome is learned."""
         if self.calendar is None:
             return self.delay
         return self.calendar.known - self.calendar.rounds - 1 + self.delay
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """Outcomes of a calendar that come together are learned as a pool's actuals are."""
+        schedule = in_rounds(~np.isnan(self.outcomes), self.rounds, self.waits)
+        if self.calendar is None:
+            return schedule
+        order, by_key = schedule.order, np.zeros(len(self.rows), np.int64)
+        if self.keys is not None:
+            names = [*self.key_names, ""]
+            by_key = np.argsort(identity.calendar_order([""] * len(names), names))[self.keys]
+        groups = np.arange(schedule.rounds).repeat(np.diff(schedule.learned))
+        turns = lexical([groups, self.calendar.targets[order], by_key[order]])
+        return schedule._replace(order=order[np.argsort(turns, stable=True)])
 
     def cuts(self, size: int, start: int = 0) -> list[int]:
         """The edges of runs of events, each at most `size` long or else one whole round."""
@@ -103,9 +128,16 @@ def read_history(
         raise InvalidInput(f"{table.source} has no rows below its header")
     if outcome is None:
         outcome = columns.default_outcome(table)
+    given = {role: value for role, value in given.items() if value is not None}
+    benchmark = _listed(benchmark)
+    if exported := exports.is_export(table):
+        if given.keys() & {"round", "issued", "at"} or not str(delay or 0).isdecimal():
+            raise InvalidInput(f"{table.source} is a pool's export, which has its own calendar")
+        given = exports.roles(table) | given
+        experts = exports.advice_columns(table, None if experts is None else _listed(experts))
+        benchmark = exports.advice_columns(table, benchmark)
     found, timing = find_roles(table, {"outcome": outcome, **given}, delay)
     tables = [table, *(one.table for one in found.values())]
-    benchmark = [benchmark] if isinstance(benchmark, str) else list(map(str, benchmark))
     notes: list[str] = []
     table, found, models = widened(table, found, level, notes)
     roles = {role: names for role, (source, names) in found.items() if source is table}
@@ -148,7 +180,12 @@ def read_history(
     names, advice, benchmarks = _set_apart(names, advice, benchmark)
 
     rows = _advised(table, advice, notes)
-    order = place(Rows(table, found, labels, rows), timing, advice, outcomes, notes)
+    if exported:
+        order, outcomes = exports.order(table, rows), exports.learned(table, outcomes)
+        names = [name.removeprefix(exports.ADVICE) for name in names]
+        benchmarks = {name.removeprefix(exports.ADVICE): one for name, one in benchmarks.items()}
+    else:
+        order = place(Rows(table, found, labels, rows), timing, advice, outcomes, notes)
     rows, calendar = order.rows, order.calendar
     if len(rows) < len(table) or (np.diff(rows) < 0).any():
         advice, outcomes = advice[rows], outcomes[rows]
@@ -172,6 +209,7 @@ def read_history(
         outcomes=outcomes,
         rounds=order.rounds,
         calendar=calendar,
+        exported=exported,
         delay=late,
         keys=keys,
         series=series[0],
@@ -184,6 +222,10 @@ def read_history(
         left_out=left_out,
         notes=notes,
     )
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(map(str, names))
 
 
 def _advised(table: Table, advice: Floats, notes: list[str]) -> Ints:
@@ -256,7 +298,7 @@ def _other_columns(
 
 def _chosen(table: Table, free: list[str], experts: Sequence[str], of_classes: bool) -> list[str]:
     names = []
-    for expert in [experts] if isinstance(experts, str) else map(str, experts):
+    for expert in _listed(experts):
         of_expert = [name for name in free if of_classes and labelled.split(name)[0] == expert]
         names += of_expert or [table.find(expert)]
     for name in names:

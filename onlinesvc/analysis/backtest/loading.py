@@ -11,10 +11,12 @@ import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onlinesvc import identity, limits, names
 from onlinesvc.analysis.backtest.history import History
-from onlinesvc.analysis.backtest.naming import event_ids
+from onlinesvc.analysis.backtest.naming import event_ids, times_of
+from onlinesvc.analysis.backtest.ordering import lexical
 from onlinesvc.analysis.backtest.overlap import Memory, coarse
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.backtest.running import Progress
@@ -59,12 +61,14 @@ def load(
 ) -> Loaded:
     """Give a pool the replayed events that it has not had, creating it if need be.
 
+    A calendar is gone through round by round, as a daily job would have.
     Events with no outcome stay pending. `new` vouches for the rows whose ids it does not know.
     """
     history = result.history
     columns, ids = event_ids(history)
     names.check("ids", ids, limits.ID)
     names.check("keys", history.key_names, limits.ID, repeats=True)
+    times = _target_times(history)
     pool = _pool(client, name, result)
     advice = _in_pool_order(history, pool)
     position = _Position(pool, history, ids)
@@ -75,32 +79,114 @@ def load(
         f"The pool knows each row by its {', '.join(columns) or 'place in this history'}."
     )
 
-    def outcomes(events: Ints) -> Any:
-        if not history.classes:
-            return history.outcomes[events]
-        labels = np.array([*history.classes, None], object)
-        return labels[np.nan_to_num(history.outcomes[events], nan=-1).astype(int)]
-
-    counts = pool.feedback_many([ids[i] for i in answers], outcomes(answers), timeout=300).counts
-    if late := counts.get(Status.LATE):
+    sender = _Sender(pool, history, ids, times, advice, position, progress)
+    schedule = history.schedule
+    if np.any(history.waits) or (np.diff(schedule.order) < 0).any():
+        due = np.zeros(len(ids), bool)
+        due[fresh] = due[answers] = True
+        for step in range(schedule.rounds):
+            start, stop = np.maximum(schedule.served[step : step + 2], position.loaded).tolist()
+            sender.serve(fresh, [*range(start, stop, sender.size), stop], answered=False)
+            events = schedule.order[schedule.learned[step] : schedule.learned[step + 1]]
+            sender.answer_in_turn(events[due[events]])
+    else:
+        sender.answer(answers)
+        sender.serve(fresh, history.cuts(sender.size, position.loaded), answered=True)
+    if late := sender.late:
         history.notes.append(f"Outcomes that came after the pool's wait, unlearned: {late:,}.")
-    learned = counts.get(Status.APPLIED, 0)
-    fits = limits.events_per_request(len(pool.settings.experts), len(pool.classes)) // 4
-    edges = history.cuts(max(1, min(_BATCH, fits)), position.loaded)
-    for start, stop in itertools.pairwise(edges):
-        events = fresh[slice(*np.searchsorted(fresh, [start, stop]))]
-        if len(events):
-            learned += pool.observe(
-                [ids[i] for i in events],
-                dict(zip(history.experts, advice[events].swapaxes(0, 1), strict=True)),
-                outcomes(events),
-                keys=None if history.keys is None else _keys(history, events),
-                rounds=None if history.rounds is None else history.rounds[events],
-                **position.advance(stop, len(events)),
-            ).learned
-        if progress:
-            progress("loading", stop, len(ids))
-    return Loaded(learned, result.scored - learned - (late or 0))
+    return Loaded(sender.learned, result.scored - sender.learned - late)
+
+
+class _Sender:
+    """Gives a history's events and outcomes to a pool, and counts what it learns."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        history: History,
+        ids: list[str],
+        times: NDArray[np.object_] | None,
+        advice: Floats,
+        position: "_Position",
+        progress: Progress | None,
+    ) -> None:
+        self._pool, self._history, self._advice = pool, history, advice
+        self._position, self._progress = position, progress
+        self._ids, self._keys = np.array(ids, object), np.array(history.event_keys, object)
+        self._outcomes, self._times = history.outcomes, times
+        if history.classes:
+            labels = np.array([*history.classes, None], object)
+            self._outcomes = labels[np.nan_to_num(history.outcomes, nan=-1).astype(int)]
+        fits = limits.events_per_request(len(pool.settings.experts), len(pool.classes)) // 4
+        self.size, self.learned, self.late = max(1, min(_BATCH, fits)), 0, 0
+
+    def serve(self, fresh: Ints, edges: list[int], *, answered: bool) -> None:
+        """The fresh events between each two edges, in a request that moves the position."""
+        history = self._history
+        for start, stop in itertools.pairwise(edges):
+            if len(events := fresh[slice(*np.searchsorted(fresh, [start, stop]))]):
+                open_ = np.full(len(events), None if history.classes else np.nan)
+                self.learned += self._pool.observe(
+                    self._ids[events],
+                    dict(zip(history.experts, self._advice[events].swapaxes(0, 1), strict=True)),
+                    self._outcomes[events] if answered else open_,
+                    keys=None if history.keys is None else self._keys[events],
+                    at=None if self._times is None else self._times[events],
+                    rounds=None if history.rounds is None else history.rounds[events],
+                    **self._position.advance(stop, len(events)),
+                ).learned
+            if self._progress:
+                self._progress("loading", stop, len(self._ids))
+
+    def answer(self, events: Ints) -> None:
+        """By id. The pool learns them in the order in which it predicted them."""
+        counts = self._pool.feedback_many(
+            self._ids[events], self._outcomes[events], timeout=300
+        ).counts
+        self.learned += counts.get(Status.APPLIED, 0)
+        self.late += counts.get(Status.LATE, 0)
+
+    def answer_in_turn(self, events: Ints) -> None:
+        """So that the pool learns them in the order given, which is a calendar's."""
+        if not len(events):
+            return
+        if self._times is None or self._history.exported:
+            for run in np.split(events, np.flatnonzero(np.diff(events) < 0) + 1):
+                self.answer(run)
+            return
+        times, keys = self._times[events], self._keys[events]
+        starts = np.flatnonzero(
+            np.append(True, (times[1:] != times[:-1]) | (keys[1:] != keys[:-1]))
+        )
+        outcomes = self._outcomes[events[starts]]
+        receipts = self._pool.actuals(at=times[starts], outcomes=outcomes, keys=keys[starts])
+        sizes = np.diff(starts, append=len(events)).tolist()
+        for event, size, receipt in zip(events[starts], sizes, receipts, strict=True):
+            self.learned += size * (receipt.status == Status.APPLIED)
+            self.late += size * (receipt.status == Status.LATE)
+            if receipt.status in (Status.CONFLICT, Status.INVALID):
+                where = self._history.table.where(int(self._history.rows[event]))
+                cause = receipt.cause or "it has another actual for this series and time"
+                raise Refused(f'{where}: the load stopped at pool "{self._pool.name}": {cause}')
+
+
+def _target_times(history: History) -> NDArray[np.object_] | None:
+    """The time that each event is for, if that and its key settle its outcome."""
+    if history.exported and history.table.match("at"):
+        return np.array(history.table.labels(["at"]), object)[history.rows]
+    if history.calendar is None or "at" not in history.roles:
+        return None
+    keys = history.calendar.targets * 0 if history.keys is None else history.keys + 1
+    targets = np.unique(lexical([keys, history.calendar.targets]), return_inverse=True)[1]
+    known, actuals = ~np.isnan(history.outcomes), np.full(len(targets), np.nan)
+    actuals[targets[known]] = history.outcomes[known]
+    for event in np.flatnonzero(known & (actuals[targets] != history.outcomes))[:1]:
+        raise InvalidInput(
+            f"{history.table.where(int(history.rows[event]))}: another row has the same key and "
+            f'"{history.roles["at"][0]}" but another outcome, and a pool has one actual for them. '
+            "Name the columns that tell series apart with --key"
+        )
+    return np.array(times_of(history, "at"), object)
 
 
 def _pool(client: Client, name: str, result: Backtest) -> Pool:
@@ -191,8 +277,3 @@ def _content(history: History) -> Floats:
         hashes = [zlib.crc32(key.encode()) for key in [*history.key_names, ""]]
         columns.append(np.array(hashes, float)[history.keys])
     return np.ascontiguousarray(np.column_stack(columns))
-
-
-def _keys(history: History, events: Ints) -> list[str]:
-    codes = [] if history.keys is None else history.keys[events].tolist()
-    return [history.key_names[code] if code >= 0 else "" for code in codes]

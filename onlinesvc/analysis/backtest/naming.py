@@ -1,15 +1,27 @@
 """The ids under which a pool knows the rows of a history."""
 
+import re
 from collections import Counter
 
+import numpy as np
+
 from onlinesvc import identity
+from onlinesvc.analysis.backtest.calendar import Column, day_or_month
 from onlinesvc.analysis.backtest.history import History
+from onlinesvc.analysis.tables import times
+from onlinesvc.client.frames import forecast_ids
 from onlinesvc.errors import InvalidInput
+
+_AS_A_CLIENT_WRITES = re.compile(r"\d{4}(-\d\d|Q\d).*|\d+")
 
 
 def event_ids(history: History) -> tuple[list[str], list[str]]:
     """The columns that tell the events apart, and each event's id. Both are empty if none do."""
-    fault = None
+    fault, roles = None, history.roles
+    if "issued" in roles and "at" in roles and not _stated(history):
+        ids = forecast_ids(history.event_keys, times_of(history, "issued"), times_of(history, "at"))
+        if len(set(ids)) == len(ids):
+            return [*roles.get("key", []), *roles["issued"], *roles["at"]], ids
     for names in _candidates(history):
         labels = history.table.labels(names)
         ids = [labels[row] for row in history.rows.tolist()]
@@ -21,6 +33,21 @@ def event_ids(history: History) -> tuple[list[str], list[str]]:
     if fault:
         raise fault
     return [], []
+
+
+def times_of(history: History, role: str) -> list[str]:
+    """Each event's time as a client would give it, and so a date with its year first."""
+    table, [name] = history.table, history.roles[role]
+    codes, labels = table.codes(name)
+    readings = times.read_times(table, name).values()
+    if readings and not all(map(_AS_A_CLIENT_WRITES.fullmatch, labels)):
+        (instants, _, zoned), *others = readings
+        if others:
+            raise day_or_month(Column(table, name), int(history.rows[0]))
+        distinct, codes = np.unique(instants, return_inverse=True)
+        labels = [f"{text}+00:00" if zoned else text for text in identity.texts(distinct)]
+    labels = identity.canonical(labels)
+    return [labels[code] for code in codes[history.rows].tolist()]
 
 
 def _stated(history: History) -> list[str]:

@@ -112,7 +112,7 @@ def _by_calendar(
     sort_keys, series = [calendar.rounds, *ranks], [n for n in rows.series if n in keys.names]
     spare = [name for name in rows.series if name not in keys.names]
     while True:
-        places = _lexical([*sort_keys, calendar.targets])
+        places = lexical([*sort_keys, calendar.targets])
         order = np.argsort(places, stable=True)
         tied = np.flatnonzero(np.diff(places[order]) == 0)
         if not len(tied) or not spare:
@@ -135,13 +135,13 @@ def _by_calendar(
     return Order(rows.rows[order], calendar.rounds, calendar, [] if len(tied) else series)
 
 
-def _lexical(keys: list[Ints]) -> Ints:
+def lexical(keys: list[Ints]) -> Ints:
     """One number that sorts as several do."""
     merged = np.zeros(len(keys[0]), np.int64)
     for key in keys:
-        if merged.max() > 1 << 30:
+        if merged.max(initial=0) > 1 << 30:
             merged = np.unique(merged, return_inverse=True)[1]
-        merged = merged * (key.max() + 1) + key
+        merged = merged * (key.max(initial=0) + 1) + key
     return merged
 
 
@@ -252,7 +252,7 @@ def _refuse_overlap(rows: Rows, rounds: Ints) -> None:
         targets = next(iter(times.read_times(table, other).values()))
         is_later = issues and (targets.local >= issues.local)[rows.rows].mean() > 0.5
         codes = rows.codes([other])
-        if is_later and len(np.unique(_lexical([codes, rounds]))) > len(np.unique(codes)):
+        if is_later and len(np.unique(lexical([codes, rounds]))) > len(np.unique(codes)):
             raise rows.ask(
                 f'several rounds forecast the same "{other}"',
                 f"Give --issued {name} --at {other}; or, if each round's outcomes were known "

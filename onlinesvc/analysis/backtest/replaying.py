@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvc.analysis.backtest import comparing
+from onlinesvc.analysis.backtest import comparing, exports
 from onlinesvc.analysis.backtest.hindsight import Mixer
 from onlinesvc.analysis.backtest.history import read_history
 from onlinesvc.analysis.backtest.result import Backtest
@@ -76,6 +76,9 @@ def replay(
     settings, events = learner.settings, checked(history, learner)
     others = checked_benchmarks(history, learner)
     run = run_rule(history, events, learner, progress)
+    if history.exported:
+        told = exports.agreement(history.table, history.rows, history.classes, run.prediction)
+        history.notes.append(told)
     rules = {settings.rule: run.summary.loss}
     for rival in rivals:
         rules[rival.settings.rule] = run_rule(history, events, rival, progress).summary.loss

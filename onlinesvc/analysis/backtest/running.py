@@ -7,7 +7,6 @@ import numpy as np
 
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.core import learner as learning
-from onlinesvc.core import schedule
 from onlinesvc.core.catalog import make_learner, rule_names
 from onlinesvc.core.learner import Learner
 from onlinesvc.core.losses import make_loss
@@ -76,7 +75,7 @@ def run_rule(history: History, events: Events, learner: Learner, progress: Progr
     state, keys = learner.start(shape), None
     if history.keys is not None:
         keys = Keys(learner.start_keys(state, len(history.key_names)), history.keys)
-    order = schedule.in_rounds(~np.isnan(history.outcomes), history.rounds, history.waits)
+    order = history.schedule
     draws = np.random.default_rng(0).random(total)
     run = learning.Run(
         learner, state, events, order, keys=keys, draws=draws, outcomes=history.outcomes
