@@ -19,7 +19,7 @@ HORIZON_NAME = re.compile(r"(?i)h|(.*[ _])?horizon|lead([ _]?time)?|(.*[ _])?ahe
 _OTHER_LABEL = re.compile(r"(?i)horizon|fold|nr?\.?|no\.?")
 # Nixtla's "Naive-lo-95", also as R renames it, and Prophet's "yhat_lower".
 _BOUND = re.compile(r"(?i)(.+)[-._ ](?:(?:lo|hi)[-._ ]\d+(?:\.\d+)?|(lower|upper))")
-DATE = "a date"
+DATE, BOUND = "a date", "a bound of "
 _REASONS = {"id": "a counter or id", "date": DATE, "text": "text"}
 _FAR = 10  # times the usual error
 

@@ -276,7 +276,7 @@ def _other_columns(
     notes: list[str],
 ) -> dict[str, str]:
     bounds = columns.bounds(free + benchmarks)
-    left_out = {name: f"a bound of {bounds[name]}" for name in free if name in bounds}
+    left_out = {name: columns.BOUND + bounds[name] for name in free if name in bounds}
     left_out = columns.label_columns(table, free) | left_out
     if source.kind(outcome) == "number" or not of_classes:
         numbers = [name for name in free if name not in left_out]

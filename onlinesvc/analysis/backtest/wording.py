@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from onlinesvc.analysis.backtest.columns import BOUND
 from onlinesvc.analysis.backtest.comparing import COVERAGE, MEAN, MEDIAN, Comparison, Part
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
@@ -22,7 +23,7 @@ def change(ours: float, theirs: float) -> str:
     if abs(ours - theirs) <= 5e-4 * theirs:
         return "the same"
     if ours > 10 * theirs:
-        return f"{ours / theirs:,.0f} times" if theirs > ours / 1e6 else "higher"
+        return f"{ours / theirs:,.0f} times as high" if theirs > ours / 1e6 else "higher"
     return f"{abs(ours / theirs - 1):.1%} {'lower' if ours < theirs else 'higher'}"
 
 
@@ -47,7 +48,11 @@ def columns_used(history: History) -> list[str]:
     lines = [f"{role.capitalize()}: {', '.join(names)}" for role, names in history.roles.items()]
     if history.calendar:
         lines = ["; ".join(lines)]
-    left_out = [f"{name} ({why})" for name, why in history.left_out.items()]
+    bounds = [name for name, why in history.left_out.items() if why.startswith(BOUND)]
+    left_out = [
+        f"{name} ({why})" for name, why in history.left_out.items() if name not in bounds[2:]
+    ]
+    left_out += [count(len(bounds) - 2, "more bound")] if bounds[2:] else []
     lists = {
         "Experts": history.experts,
         "Benchmarks": list(history.benchmarks),
@@ -105,6 +110,8 @@ def verdict(result: Backtest) -> list[str]:
             f"With all series counting alike (geometric mean), it is {change(ratio, 1)}. "
             f"{worse:,} of {series:,} series ({worse / series:.0%}) got worse."
         )
+    if comparison.name in result.benchmarks and total.blend > total.other:
+        lines.append(f"{comparison.name} is not in the blend. Try it as an expert, too.")
     return lines
 
 

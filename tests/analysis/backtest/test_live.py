@@ -14,9 +14,10 @@ from tests.analysis.backtest.panels import hub, walks
 EXPERTS = ["Naive", "Up", "Down"]
 
 
-def daily_job(pool, frame):
+def daily_job(pool, frame, history=None):
     """The blend for each row."""
-    actuals, blends = frame.drop_duplicates(["unique_id", "ds"]), []
+    actuals = (frame if history is None else history).drop_duplicates(["unique_id", "ds"])
+    blends = []
     for cutoff, forecasts in frame.groupby("cutoff"):
         pool.actuals(actuals[actuals.ds <= cutoff])
         blends.append(pool.blend(forecasts.drop(columns="y")).blend)
@@ -72,7 +73,9 @@ def test_a_daily_job_takes_over_from_a_load_and_loses_nothing(svc, name):
     load(svc, name, replay(past.assign(**day_first)))
     pool = svc.pool(name)
     assert pool.stats().pending == past.y.isna().sum()
-    assert_allclose(daily_job(pool, frame), replay(frame).predictions, rtol=1e-9)
+    later = frame.cutoff > today
+    live = daily_job(pool, frame[later], frame)
+    assert_allclose(live, replay(frame).predictions[later], rtol=1e-9)
     load(svc, name, replay(frame))
     assert_served_as(pool, replay(frame))
 
