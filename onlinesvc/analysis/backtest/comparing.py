@@ -131,16 +131,12 @@ def _interval(
 
 def _horizons(history: History) -> tuple[Ints | None, list[str]]:
     """By the time ahead; or by the step, where that time varies as months and working days do."""
-    if history.calendar is None or "issued" not in history.roles:
+    if history.calendar is None or (steps := history.steps) is None:
         return None, []
     lengths, codes = np.unique(history.calendar.ahead, return_inverse=True)
-    starts = np.diff(history.calendar.rounds, prepend=-1) != 0
-    if history.series is not None:
-        starts |= np.diff(history.series, prepend=-1) != 0
-    moves = np.cumsum(np.diff(history.calendar.targets, prepend=-1) != 0)
-    steps = moves - np.maximum.accumulate(np.where(starts, moves, 0))
-    if len(lengths) > steps.max() + 1 or np.isnan(lengths).any():
-        return steps, [f"step {step + 1}" for step in range(steps.max() + 1)]
+    if len(lengths) > steps.max() or np.isnan(lengths).any():
+        distinct, codes = np.unique(steps, return_inverse=True)
+        return codes, [f"step {step}" for step in distinct]
     if lengths.dtype.kind != "m":
         return codes, [f"{length:g}" for length in lengths]
     return codes, times.spans(lengths.tolist())

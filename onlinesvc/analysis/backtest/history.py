@@ -71,6 +71,19 @@ class History:
         return self.calendar.known - self.calendar.rounds - 1 + self.delay
 
     @cached_property
+    def steps(self) -> Ints | None:
+        """How far ahead each event is, from 1: its rank among its series' targets in its round."""
+        if self.exported and self.table.match("horizon"):
+            return np.nan_to_num(self.table.numbers("horizon")[self.rows]).astype(np.int64)
+        if self.calendar is None or "issued" not in self.roles:
+            return None
+        starts = np.diff(self.calendar.rounds, prepend=-1) != 0
+        if self.series is not None:
+            starts |= np.diff(self.series, prepend=-1) != 0
+        moves = np.cumsum(np.diff(self.calendar.targets, prepend=-1) != 0, dtype=np.int64)
+        return moves - np.maximum.accumulate(np.where(starts, moves, 0)) + 1
+
+    @cached_property
     def schedule(self) -> Schedule:
         """Outcomes of a calendar that come together are learned as a pool's actuals are."""
         schedule = in_rounds(~np.isnan(self.outcomes), self.rounds, self.waits)

@@ -132,6 +132,7 @@ class _Sender:
                     self._outcomes[events] if answered else open_,
                     keys=None if history.keys is None else self._keys[events],
                     at=None if self._times is None else self._times[events],
+                    horizons=None if history.steps is None else history.steps[events],
                     rounds=None if history.rounds is None else history.rounds[events],
                     **self._position.advance(stop, len(events)),
                 ).learned

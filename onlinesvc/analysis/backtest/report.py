@@ -12,7 +12,7 @@ from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.charts import Facts, Figure, Grid, Section
 from onlinesvc.core.losses import loss_values
-from onlinesvc.core.types import Floats
+from onlinesvc.core.types import Floats, Ints
 
 _SHOWN = 9  # experts in a chart
 _HISTOGRAM = 20  # series that make one worth drawing
@@ -26,7 +26,7 @@ def report(result: Backtest) -> str:
     order = [result.experts[i] for i in heaviest]
     time = _Timeline(history)
     weights = charts.weights_over_time(
-        time.x, result.served_weights, result.experts, x_title=time.title, order=order
+        *_weights(result, time), result.experts, x_title=time.title, order=order
     )
     sections = [
         _verdict(result),
@@ -79,6 +79,17 @@ def _verdict(result: Backtest) -> Section:
             told += f", on its {events:,.0f} events"
         told += "."
     return Section("", [Facts(facts), " ".join(wording.verdict(result)), told])
+
+
+def _weights(result: Backtest, time: _Timeline) -> tuple[Ints, Floats]:
+    """With keys, the mean of each round: within one they jump from series to series."""
+    history = result.history
+    if history.keys is None or history.rounds is None or history.rounds[-1] < 2:
+        return time.x, result.served_weights
+    _, starts, sizes = np.unique(history.rounds, return_index=True, return_counts=True)
+    return starts + (sizes + 1) // 2, np.add.reduceat(result.served_weights, starts) / sizes[
+        :, None
+    ]
 
 
 def _breakdowns(result: Backtest) -> Iterator[Section]:

@@ -72,6 +72,7 @@ def test_a_daily_job_takes_over_from_a_load_and_loses_nothing(svc, name):
     day_first = {column: past[column].dt.strftime("%d %b %Y") for column in ("ds", "cutoff")}
     load(svc, name, replay(past.assign(**day_first)))
     pool = svc.pool(name)
+    assert set(pool.export()["horizon"]) == {1, 2, 3}
     assert pool.stats().pending == past.y.isna().sum()
     later = frame.cutoff > today
     live = daily_job(pool, frame[later], frame)
