@@ -33,10 +33,9 @@ def default_outcome(table: Table) -> str:
     if found := table.match("outcome"):
         return found
     usual = [found for name in _OUTCOME_NAMES if (found := table.match(name))]
-    if len(usual) > 1 and table.match("target_end_date"):  # a hub's "target" names a quantity
-        usual = [name for name in usual if name != table.match("target")]
-    if not usual or usual == [table.match("target")]:
-        usual = [found for name in _HUB_OUTCOMES if (found := table.match(name))] or usual
+    if table.match("target_end_date") or table.match("output_type"):
+        usual = [name for name in usual if name != table.match("target")]  # it names a quantity
+    usual = usual or [found for name in _HUB_OUTCOMES if (found := table.match(name))]
     if len(usual) == 1:
         return usual[0]
     try:

@@ -14,6 +14,7 @@ from onlinesvc.analysis.tables.times import Duration
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput
 
+_PANEL = 5  # rows of each series, if all have as many
 _NAME_BOTH = "Name the time when a forecast was made with --issued, and its target with --at"
 
 
@@ -91,16 +92,19 @@ def place(rows: Rows, timing: Timing, advice: Floats, outcomes: Floats, notes: l
         elif "issued" not in found and timing.unit and not lag:
             assumed = f"The rows of one {timing.unit} are predicted together, from earlier ones"
             calendar = calendar._replace(assumed=assumed)
-        return _by_calendar(rows, calendar, timing.layout, advice, notes)
+        order = _by_calendar(rows, calendar, timing.layout, advice, notes)
+        if order.calendar and advice.shape[1] == 1:
+            _refuse_models_as_series(rows, order, order.calendar.targets, outcomes)
+        return order
     if lag:
         raise rows.ask("a delay that is a duration needs dates", "Name their column with --round")
     if together is None:
         return Order(rows.rows, None, None, rows.series)
     if (np.diff(together) < 0).any():
         notes.append("The rows were put in the order of their rounds.")
-    order = np.argsort(together, stable=True)
-    rounds = np.cumsum(np.diff(together[order], prepend=together.min()) > 0, dtype=np.int64)
-    return Order(rows.rows[order], rounds, None, rows.series)
+    by_time = np.argsort(together, stable=True)
+    rounds = np.cumsum(np.diff(together[by_time], prepend=together.min()) > 0, dtype=np.int64)
+    return Order(rows.rows[by_time], rounds, None, rows.series)
 
 
 def _by_calendar(
@@ -152,6 +156,9 @@ def _only_date(rows: Rows, outcomes: Floats, needed: bool, notes: list[str]) -> 
     if at and series:
         cause = f'there is no column "cutoff" to say how far ahead each "{at}" was forecast'
         raise rows.ask(cause, f"Name that column with --issued; {one_step} give --at {at}")
+    if (cutoff := table.match(NIXTLA.issued[0])) in rows.dates:
+        cause = f'there is no column "ds" to say what time each "{cutoff}" forecast'
+        raise rows.ask(cause, f"{_NAME_BOTH}; {one_step} give --round {cutoff}")
     dates = [
         name
         for i, name in enumerate(rows.dates)
@@ -176,7 +183,7 @@ def _only_date(rows: Rows, outcomes: Floats, needed: bool, notes: list[str]) -> 
     in_step = any((step > 0).all() or (step < 0).all() for step in steps)
     shared = rows.count(dates) < len(table)
     if any((np.diff(one[~np.isnat(one)].view(np.int64)) >= 0).all() for one in readings):
-        if needed or (in_step and shared and rows.series):
+        if needed or (shared and (date.name == table.match("round") or (in_step and rows.series))):
             return date
         if shared:
             notes.append(
@@ -214,37 +221,67 @@ def _is_part(table: Table, name: str, other: str) -> bool:
     )
 
 
+def _is_alike(codes: Ints, outcomes: Floats) -> bool:
+    """Whether many rows share a code, and those that do always share their outcome."""
+    known, of_code = ~np.isnan(outcomes), np.full(codes.max() + 1, np.nan)
+    codes, outcomes = codes[known], outcomes[known]
+    of_code[codes] = outcomes
+    repeats = len(codes) - np.count_nonzero(~np.isnan(of_code))
+    alike = 4 * repeats >= len(codes) and (of_code[codes] == outcomes).all()
+    return bool(alike) and len(np.unique(outcomes)) > 2
+
+
 def _refuse_repeats(rows: Rows, date: Column, outcomes: Floats) -> None:
     """Rows that share a series, a time and always the outcome are forecasts made at other times."""
     if date.table is not rows.table:
         return
-    known = ~np.isnan(outcomes)
-    codes, outcomes = rows.codes([*rows.series, date.name])[known], outcomes[known]
-    of_code = np.full(len(rows.table), np.nan)
-    of_code[codes] = outcomes
-    repeats = len(codes) - np.count_nonzero(~np.isnan(of_code))
-    alike = 4 * repeats >= len(codes) and (of_code[codes] == outcomes).all()
-    if alike and len(np.unique(outcomes)) > 2:
+    if _is_alike(rows.codes([*rows.series, date.name]), outcomes):
         raise rows.ask(
             f'several rows forecast one outcome for the same "{date.name}"',
             f"{_NAME_BOTH}; or, if they were made together, give --round {date.name}",
         )
 
 
+def _refuse_models_as_series(rows: Rows, order: Order, targets: Ints, outcomes: Floats) -> None:
+    """A column that tells rows apart, though their outcomes are the same, names the models."""
+    keys = rows.found["key"].names if "key" in rows.found else []
+    for name in order.series:
+        others = rows.table.groups([one for one in order.series if one != name]).codes[order.rows]
+        events = np.unique(lexical([others, targets]), return_inverse=True)[1]
+        if name not in keys and _is_alike(events, outcomes[order.rows]):
+            raise rows.ask(
+                f'rows that differ in "{name}" have the same outcomes',
+                'If it names the model, call it "model", and the column of forecasts "value"; '
+                f"if it names a series, give --key {name}",
+            )
+
+
 def _refuse_series_in_turn(rows: Rows, series: Ints) -> None:
     """From the top, one series would learn from the whole future of the one before it."""
     in_turn = 1 < rows.count(rows.series) == np.count_nonzero(np.diff(series)) + 1
-    for name in rows.periods if in_turn else ():
+    if not in_turn:
+        return
+    first, top = rows.series[0], f"or --round {EACH_ROW} to take the rows from the top"
+    for name in rows.periods:
         if rows.count([name]) < rows.count([*rows.series, name]) == len(rows.table):
             raise rows.ask(
-                f'each "{rows.series[0]}" goes through "{name}" again',
-                f"Give --round {name}, or --round {EACH_ROW} to take the rows from the top",
+                f'each "{first}" goes through "{name}" again', f"Give --round {name}, {top}"
             )
+    sizes = np.bincount(series)
+    is_panel = columns.SERIES_NAME.fullmatch(first) and sizes.min() == sizes.max() >= _PANEL
+    if is_panel or first == rows.table.match(NIXTLA.series[0]):
+        cause = f'each "{first}" comes after the last, and nothing says when its rows happened'
+        raise rows.ask(cause, f"Give --round with a column of times, {top}")
 
 
 def _refuse_overlap(rows: Rows, rounds: Ints) -> None:
     """A round's outcomes cannot be known while later rounds still forecast their times."""
     table, name = rows.column("round")
+    for horizon in rows.horizons:
+        raise rows.ask(
+            f'with "{horizon}", an outcome may be known only several rounds later',
+            f"{_NAME_BOTH}; or say with --delay how many rounds later, which may be 0",
+        )
     if table is not rows.table or not rows.dates:
         return
     issues = next(iter(times.read_times(table, name).values()), None)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from onlinesvc.analysis.backtest import replay
 from onlinesvc.errors import InvalidInput
-from tests.analysis.backtest.panels import walks
+from tests.analysis.backtest.panels import melted, walks
 
 HEDGE = {"rule": "hedge", "params": {"eta": 1}}
 RENAMED = {"unique_id": "store", "ds": "date", "cutoff": "made"}
@@ -103,6 +103,7 @@ NAMED = {"issued": "made", "at": "for"}
             [0, 1, 1],
         ),
         ({"t": days(3, 2, 1)}, {}, [2, 1, 0]),
+        ({"round": days(1, 1, 2)}, {}, [0, 0, 2]),
         ({"t": days(3, 2, 1)}, {"round": "row"}, [0, 1, 2]),
         ({"t": days(1, 2, 1, 2), "shop": list("xxzz")}, {}, [0, 2, 0, 2]),
         ({"t": days(1, 1, 2, 2), "shop": list("xzxz")}, {}, [0, 0, 2, 2]),
@@ -190,6 +191,14 @@ def named(frame):
         (lambda f: f.assign(ds=f.ds.astype(str).mask(f.index == 5, "soon")), {}, 'row 5.*"soon"'),
         (lambda f: f.assign(ds=f.ds.dt.tz_localize("UTC")), {}, "cannot be compared"),
         (lambda f: f.assign(ds=f.ds.dt.day, cutoff=f.cutoff.dt.day), {"delay": "1d"}, "no dates"),
+        (lambda f: f.drop(columns="ds"), {}, 'no column "ds"'),
+        (lambda f: f.drop(columns=["ds", "cutoff"]), {}, "nothing says when"),
+        (
+            lambda f: f.drop(columns="ds").assign(horizon=f.index % 3),
+            {"round": "cutoff"},
+            "--delay",
+        ),
+        (lambda f: melted(f, "algo", "fc"), {}, 'rows that differ in "algo"'),
         (lambda f: f, {"delay": "5m"}, "such as 90min"),
         (lambda f: f, {"round": "Up:day"}, "only dates have a day"),
     ],

@@ -72,13 +72,18 @@ def test_a_daily_job_takes_over_from_a_load_and_loses_nothing(svc, name):
     day_first = {column: past[column].dt.strftime("%d %b %Y") for column in ("ds", "cutoff")}
     load(svc, name, replay(past.assign(**day_first)))
     pool = svc.pool(name)
-    assert set(pool.export()["horizon"]) == {1, 2, 3}
     assert pool.stats().pending == past.y.isna().sum()
     later = frame.cutoff > today
     live = daily_job(pool, frame[later], frame)
     assert_allclose(live, replay(frame).predictions[later], rtol=1e-9)
     load(svc, name, replay(frame))
     assert_served_as(pool, replay(frame))
+
+
+def test_a_load_tells_a_pool_with_intervals_each_forecasts_horizon(svc, name):
+    pool = svc.create_pool(name, experts=EXPERTS, intervals=[0.9])
+    load(svc, name, replay(walks()))
+    assert np.bincount(pool.export()["horizon"]).tolist() == [0, 24, 24, 24]
 
 
 def test_series_that_share_a_key_are_not_loaded(svc, name):

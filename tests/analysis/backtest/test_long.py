@@ -73,6 +73,7 @@ def test_outcomes_given_apart_follow_the_rows_of_the_long_table():
         (lambda t: t[t.output_type_id != 0.5], "no quantile at level 0.5, only at 0.1, 0.9"),
         (lambda t: t.assign(output_type_id=t.output_type_id * 100), "from 0 to 1"),
         (lambda t: t.assign(model_id=t.model_id.mask(t.index == 3)), "row 3.*model is missing"),
+        (lambda t: t.drop(columns="observation"), 'no column "outcome"'),
         (lambda t: t.assign(output_type="sample"), "neither quantiles nor point"),
     ],
 )
