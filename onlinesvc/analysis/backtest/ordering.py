@@ -87,7 +87,10 @@ def place(rows: Rows, timing: Timing, advice: Floats, outcomes: Floats, notes: l
         issued = rows.column("issued") if "issued" in found else dated
         calendar = read_calendar(issued, dated, rows.rows, timing.layout, lag, together)
         if "issued" not in found and "round" not in found:
-            assumed = f"Each row is taken as a forecast one step ahead. {calendar.assumed}"
+            known = (
+                calendar.assumed if lag else f'It knows the outcomes of each earlier "{dated.name}"'
+            )
+            assumed = f"Each row is taken as a forecast one step ahead. {known}"
             calendar = calendar._replace(assumed=assumed)
         elif "issued" not in found and timing.unit and not lag:
             assumed = f"The rows of one {timing.unit} are predicted together, from earlier ones"
@@ -131,7 +134,8 @@ def _by_calendar(
                 "that tell series apart with --key"
             )
         given = advice[rows.rows].reshape(len(places), -1)
-        order = np.lexsort((*given.T, calendar.ahead, places))
+        hours = (rows.table.ranks(name)[rows.rows] for name in reversed(rows.periods))
+        order = np.lexsort((*given.T, *hours, calendar.ahead, places))
     elif series and not keys.names:
         hint = " ".join(f"--key {name}" for name in series)
         notes.append(f"All series share one set of weights. With {hint}, each has its own.")

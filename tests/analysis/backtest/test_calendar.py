@@ -185,7 +185,7 @@ def named(frame):
         (lambda f: named(f).drop(columns="made"), {}, "several rows forecast one outcome"),
         (lambda f: named(f).assign(horizon=f.index % 3).drop(columns="made"), {}, '"horizon"'),
         (lambda f: f.drop(columns=["ds", "cutoff"]).assign(t=f.index % 24), {}, "--round t"),
-        (lambda f: f.drop(columns=["ds", "cutoff"]), {"delay": "2d"}, "needs dates"),
+        (lambda f: f.drop(columns=["ds", "cutoff", "unique_id"]), {"delay": "2d"}, "needs dates"),
         (lambda f: pd.concat([f, f[:1]]), {}, "row 72 has the series and times of.*row 0"),
         (lambda f: f.assign(ds=f.ds.mask(f.index == 5)), {}, 'row 5, column "ds".*missing'),
         (lambda f: f.assign(ds=f.ds.astype(str).mask(f.index == 5, "soon")), {}, 'row 5.*"soon"'),
