@@ -133,9 +133,10 @@ def _by_calendar(
                 f"{second} has the series and times of {first}; keep one, or name the columns "
                 "that tell series apart with --key"
             )
-        given = advice[rows.rows].reshape(len(places), -1)
+        # With one date to a row, their order in the table is the only finer time.
+        given = advice[rows.rows].reshape(len(places), -1).T if "issued" in rows.found else ()
         hours = (rows.table.ranks(name)[rows.rows] for name in reversed(rows.periods))
-        order = np.lexsort((*given.T, *hours, calendar.ahead, places))
+        order = np.lexsort((*given, *hours, calendar.ahead, places))
     elif series and not keys.names:
         hint = " ".join(f"--key {name}" for name in series)
         notes.append(f"All series share one set of weights. With {hint}, each has its own.")

@@ -161,6 +161,11 @@ def test_series_without_a_key_are_told_apart_and_pointed_out():
     assert_array_equal(backward.predictions[::-1], result.predictions)
 
 
+def test_a_column_of_dates_named_round_is_taken_as_the_round():
+    frame = walks(1, 10, 4).drop(columns=["unique_id", "ds"]).rename(columns={"cutoff": "round"})
+    assert_array_equal(replay(frame).predictions, replay(frame, round="round").predictions)
+
+
 def test_the_ends_of_intervals_are_no_experts():
     frame = walks()
     ends = {"Naive-lo-95": -9, "Naive-hi-95": 9, "Up.lo.97.5": -9, "Up_upper": 9}
