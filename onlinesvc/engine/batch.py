@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc import limits, names
+from onlinesvc import identity, limits, names
 from onlinesvc.core.types import Events, Floats, Ints
 from onlinesvc.engine.features import KINDS, Block, Features
 from onlinesvc.engine.hashing import Words
@@ -80,6 +80,8 @@ def _texts(reader: Reader, field: str, kind: str) -> list[str]:
     texts = list(getattr(reader.request, field))
     if not texts:
         return []
+    if field == "at":  # a retry may spell a time in another way
+        reader.request = reader.request._replace(at=identity.canonical(texts))
     reader.table(field, object, [kind])
     for row, fault in names.faults(texts, limits.ID, allow_empty=True).items():
         raise InvalidEvent(row, f"the {kind} {fault}")

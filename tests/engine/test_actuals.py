@@ -43,6 +43,12 @@ def test_an_actual_resolves_every_forecast_for_its_series_and_time_once(pool):
     assert (pool.event(later.id).outcome, pool.event(later.id).at) == (11, str(DAYS[2]))
 
 
+def test_a_retry_may_spell_its_time_in_another_way(pool):
+    assert pool.predict("e", [1, 2], at=DAYS[0]) == pool.predict("e", [1, 2], at="2027-03-01")
+    with pytest.raises(onlinesvc.AlreadyExists):
+        pool.predict("e", [1, 2], at=DAYS[1])
+
+
 def test_an_actual_that_comes_first_waits_for_all_its_forecasts(pool, monkeypatch):
     for outcome, status in ((5, Status.WAITING), (5, Status.WAITING), (6, Status.CONFLICT)):
         assert pool.actuals(at=7, outcomes=outcome).statuses == [status]
