@@ -1,6 +1,6 @@
 """90% intervals on panels, beside each series' own conformal ones. Usage: intervals DATA_FOLDER
 
-The panels are those of `panels`. The conformal interval is the same blend, plus and minus a quantile
+The panels are those of `panels`. A conformal interval is the same blend, plus and minus a quantile
 of the absolute errors that are known for that series and horizon.
 """
 

@@ -1,4 +1,4 @@
-"""The learner for numbers and for classes: a method, and the statistics of what it served."""
+"""The learner for numbers, classes or quantiles: a method, and statistics of what it served."""
 
 import math
 from typing import Any

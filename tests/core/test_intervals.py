@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from onlinesvc.core import schedule
@@ -98,3 +100,115 @@ def test_a_live_pool_gains_changes_and_loses_intervals():
     change(pool, ())
     assert len(pool.saved()) == width
     assert pool.summary().coverage is None
+
+
+def around(errors, keys=None, horizon=None, value=0.0, intervals=(0.9,), **timing):
+    """What is served around one expert, who always says `value`."""
+    advice = np.full((len(errors), 1), value)
+    pool = Pool(advice, "ml-poly", keys=0 if keys is None else keys.max() + 1, intervals=intervals)
+    order = schedule.in_rounds(np.ones(len(errors), bool), **timing)
+    events = Events(advice, horizon=horizon)
+    return pool.run(events, order, keys, outcomes=value + errors).served.prediction
+
+
+def noise(events, seed=0):
+    return np.random.default_rng(seed).normal(size=events)
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+@pytest.mark.parametrize("change", [1e-3, 0.2, 5, 1e3])
+def test_coverage_returns_after_errors_change_in_size(change, delay):
+    errors = noise(4000) * np.repeat([1, change], 2000)
+    served = around(errors, delay=delay)[2100:]
+    assert covered(served, errors[2100:]).mean() == pytest.approx(0.9, abs=0.03)
+    assert np.mean(served[:, 2] - served[:, 1]) == pytest.approx(3.3 * change, rel=0.2)
+
+
+def test_each_key_and_each_horizon_is_covered_at_its_own_size():
+    rounds, keys, steps = np.indices((300, 3, 4)).reshape(3, -1)
+    errors = noise(3600) * np.array([1e-6, 1, 1e9])[keys] * np.array([1, 4, 1, 6])[steps]
+    served = around(errors, keys, np.array([1, 2, 3, 500])[steps], rounds=rounds, delay=steps)
+    for rows in [keys == key for key in range(3)] + [steps == step for step in range(4)]:
+        assert covered(served[rows], errors[rows]).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_new_key_has_none_until_its_first_outcome():
+    keys = np.repeat([0, 1], [200, 2])
+    assert np.isnan(around(noise(202), keys)[199:, 1]).tolist() == [False, True, False]
+
+
+def test_a_wider_interval_waits_for_more_outcomes_and_then_covers():
+    errors = np.random.default_rng(0).standard_t(4, 60_000)
+    served = around(errors, intervals=(0.5, 0.9, 0.999))
+    assert np.isnan(served[:, 1::2]).sum(axis=0).tolist() == [5, 21, 1981]
+    assert covered(served, errors, 2).mean() == pytest.approx(0.999, abs=0.0005)
+
+
+def test_skewed_errors_get_a_skewed_interval():
+    errors = np.random.default_rng(0).exponential(size=6000) - 1
+    assert_allclose(around(errors)[2000:, 1:].mean(axis=0), [-0.95, 2], atol=0.25)
+
+
+def test_they_go_below_zero_only_for_a_series_that_has():
+    keys, errors = np.arange(2000) % 2, np.random.default_rng(0).poisson(0.5, 2000) - 0.5
+    errors[501] = -1
+    low = around(errors, keys, value=0.5)[:, 1]
+    assert np.nanmin(low[::2]) == np.nanmin(low[:502]) == 0
+    assert low[503::2].min() < 0
+
+
+@pytest.mark.parametrize("share", [0, 0.03, 0.3])
+def test_a_prediction_that_is_mostly_exact_is_covered(share):
+    errors = 5.0 * (np.random.default_rng(0).random(4000) < share)
+    served = around(errors)
+    assert covered(served, errors).mean() > 0.88
+    assert np.nanmean(served[:, 2]) <= 40 * share
+
+
+@pytest.mark.parametrize("length", [1, 14, 300])
+@pytest.mark.parametrize("start", [0, 1000])
+@pytest.mark.parametrize(("rule", "delay"), [("auto", 0), ("auto", 10), ("ml-poly", 0)])
+def test_a_burst_of_wild_outcomes_is_soon_forgotten(length, start, rule, delay):
+    advice, outcomes = stream(0, 2000)
+    after = slice(start + length + 100, start + length + 600)
+    for value in (0, 999999, 1e50):
+        told = outcomes.copy()
+        told[start : start + length] = value
+        served = Pool(advice, rule, intervals=(0.9,)).play(advice, told, delay=delay).prediction
+        fair = 2 * np.quantile(np.abs(served[after, 0] - outcomes[after]), 0.9)
+        assert covered(served[after], outcomes[after]).mean() > 0.85, value
+        assert np.mean(served[after, 2] - served[after, 1]) < 1.5 * fair, value
+
+
+def test_one_glitch_in_an_outcome_or_in_advice_widens_them_little():
+    advice, outcomes = stream(0, 1000)
+    advice[500, 2] = outcomes[700] = 1e9
+    served = Pool(advice, intervals=(0.9,)).play(advice, outcomes).prediction[100:]
+    widths = served[:, 2] - served[:, 1]
+    assert widths.max() < 5 * np.median(widths)
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e48])
+def test_they_ignore_the_scale(size):
+    advice, outcomes = stream(0, 200)
+    plain, scaled = (
+        Pool(advice, intervals=(0.8,)).play(advice * one, outcomes * one).prediction / one
+        for one in (1, size)
+    )
+    assert_allclose(scaled, plain)
+
+
+@settings(max_examples=30)
+@given(seed=st.integers(0, 10**6))
+def test_no_accepted_input_breaks_the_state_or_the_nesting(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.choice([0, 5e-324, 1e-160, 1e-50, 1, -1, 3, 1e9, 1e50, -1e50], 4)
+    advice, outcomes = rng.choice(values, (80, 2)), rng.choice(values, 80)
+    pool = Pool(advice, keys=2, intervals=(1e-9, 0.5, 0.51))
+    events = Events(advice, horizon=rng.choice([-1, 0, 1, 49, 2**62], 80))
+    order = schedule.in_rounds(np.ones(80, bool), delay=seed % 3)
+    served = pool.run(events, order, np.arange(80) % 3 - 1, outcomes=outcomes).served.prediction
+    assert np.isfinite(pool.saved()).all()
+    assert np.isfinite(pool.rows).all()
+    assert np.isfinite(served[20:]).all()
+    assert (np.diff(served[20:, [5, 3, 1, 2, 4, 6]]) >= 0).all()

@@ -1,5 +1,10 @@
 """A learner of numbers that also serves intervals.
 
+An error is expected to be of some `scale`, given its series, its horizon and the advice. The errors
+of all series, in those scales, give the interval its `bounds`, which are stretched or narrowed
+until they cover what they should: Gibbs and Candes (2021), "Adaptive conformal inference under
+distribution shift".
+
 >>> import numpy as np
 >>> from onlinesvc.core import catalog, learner, schedule, types
 >>> pool = catalog.make_learner(types.Settings("regression", "ml-poly", intervals=(0.9,)))
@@ -20,7 +25,8 @@ import numpy as np
 
 from onlinesvc.core.forecaster import Forecaster
 from onlinesvc.core.intervals import state as states
-from onlinesvc.core.intervals.steps import STEPS
+from onlinesvc.core.intervals.series import Series
+from onlinesvc.core.intervals.steps import PARTS, STEPS
 from onlinesvc.core.learner import Addition
 from onlinesvc.core.loop import Setup, Steps, compile_loop
 from onlinesvc.core.losses import WIS, Loss
@@ -47,7 +53,7 @@ class WithIntervals(Forecaster):
             (len(pool.sizes), len(key.sizes)),
         )
         self.prediction_width += 2 * len(coverages)
-        self.parts_width += states.PARTS
+        self.parts_width += PARTS
 
     def steps(self) -> Steps:
         return self._plain.steps()
@@ -56,7 +62,7 @@ class WithIntervals(Forecaster):
         pool, key = super().blank(shape, prior)
         return (
             self._extended(pool, states.Pool.start(), states.Interval.start()),
-            self._extended(key, states.Series.start(), states.Count.start()),
+            self._extended(key, Series.start(), states.Count.start()),
         )
 
     def summary(

@@ -1,37 +1,30 @@
-"""What intervals remember: of a pool, of a series, and of a prediction."""
+"""What a pool remembers for all its intervals, and what it and its keys do for each."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from onlinesvc.core.forms import scalar
+from onlinesvc.core.intervals.bounds import BINS
+from onlinesvc.core.intervals.scale import Model
+from onlinesvc.core.intervals.series import Series
+from onlinesvc.core.pace import Pace
 from onlinesvc.core.types import Floats
-
-# The parts of a prediction, counted from the end, since the rule's come first.
-SCALE, CLOCK = -2, -1
-PARTS = 2
-BINS = 64
-
-
-class Series(NamedTuple):
-    events: Floats
-    size: Floats  # fading mean absolute error
-    negative: Floats  # 1 once an outcome has been below zero
-
-    @classmethod
-    def start(cls) -> "Series":
-        return cls(*np.zeros((3, 1)))
 
 
 class Pool(NamedTuple):
     series: Series  # of the events with no key
-    events: Floats
-    wait: Floats  # the mean number of events learned between serving one and learning it
-    histogram: Floats  # (BINS,): of errors in scales
+    pace: Pace
+    horizon: Floats  # a mean
+    model: Model
+    histogram: Floats
+    errors: Floats  # how many have had a scale
 
     @classmethod
     def start(cls) -> "Pool":
-        return cls(Series.start(), scalar(), scalar(), np.zeros(BINS))
+        return cls(
+            Series.start(), Pace.start(), np.zeros(2), Model.start(), np.zeros(BINS), scalar()
+        )
 
 
 class Count(NamedTuple):

@@ -1,14 +1,26 @@
-"""How the loop serves and learns intervals."""
+"""How the loop serves and learns intervals. Each leaves out its share in `tails` on either side."""
 
 import math
 from typing import Any
 
+from onlinesvc.core import pace
+from onlinesvc.core.auto.means import VALUE, average
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import Form
-from onlinesvc.core.intervals.state import BINS, CLOCK, SCALE, Count, Interval, Pool, Series
+from onlinesvc.core.intervals import bounds, scale
+from onlinesvc.core.intervals.scale import SCALE, SPREAD
+from onlinesvc.core.intervals.series import Series, measure
+from onlinesvc.core.intervals.state import Count, Interval, Pool
 from onlinesvc.core.loop import Setup, States, Steps, Table
 from onlinesvc.core.types import Delays, Floats, Ints
-from onlinesvc.core.vectors import clip, total
+from onlinesvc.core.vectors import clip
+
+CLOCK, PARTS = scale.PARTS, scale.PARTS + 1  # the parts are the scale's, and then the clock
+OVERLAP = 0.6  # the errors of a round are alike: its n events count as n ** (1 - OVERLAP)
+SPAN = 16.0  # rounds in the histogram, beyond enough events for the widest interval
+TAIL_EVENTS = 50.0  # in each tail, which are enough
+GAIN = 0.4  # of the log of the stretch, for a round whose coverage is one deviation off
+MOST_STRETCH = 3.0
 
 _FORMS = [Form(kind.start()) for kind in (Pool, Series, Interval, Count)]
 _cut_pool, _cut_series, _cut_interval, _cut_count = (form.cutter() for form in _FORMS)
@@ -24,59 +36,74 @@ def _allocate(pool: Pool, states: States, table: Table, setup: Setup) -> Floats:
 def _serve(
     pool: Pool, states: States, table: Table, tails: Floats, start: int, stop: int, _: Delays
 ) -> None:
-    mass = total(pool.histogram)
     for row in range(start, stop):
-        series = _series(pool, states, table.key[row])
-        scale = series.size[0] * max(table.horizon[row], 1) ** 0.3 if series.events[0] else math.nan
-        table.parts[row, SCALE], table.parts[row, CLOCK] = scale, pool.events[0]
-    below, above = math.inf, -math.inf
+        series, parts = _series(pool, states, table.key[row]), _parts(table, row)
+        value = table.prediction[row, 0]
+        scale.expect(pool.model, series, table.horizon[row], table.advice[row], value, parts)
+        parts[CLOCK] = pool.pace.events[0]
+    below, above, doubt = math.inf, -math.inf, pace.round_size(pool.pace) ** OVERLAP
     for at in range(len(tails)):
         stretch = math.exp(_interval(states, at).stretch[0])
-        below = min(below, stretch * _quantile(pool.histogram, tails[at] * mass))
-        above = max(above, stretch * _quantile(pool.histogram, (1 - tails[at]) * mass))
+        low, high = bounds.ends(pool.histogram, tails[at], doubt, stretch)
+        below, above = min(low, below), max(high, above)  # so it holds the narrower ones
+        ready = pool.errors[0] * tails[at] > 0.99  # one error is due in each tail
         for row in range(start, stop):
-            served, scale = table.prediction[row], table.parts[row, SCALE]
+            served, size = table.prediction[row], _parts(table, row)[SCALE]
             low = high = math.nan
-            if mass * tails[at] >= 1 and scale >= 0:
+            if ready and not math.isnan(size):
                 floor = -math.inf if _series(pool, states, table.key[row]).negative[0] else 0.0
-                low = max(served[0] + scale * below, floor)
-                high = max(served[0] + scale * above, floor)
+                low, high = (
+                    max(served[0] + size * below, floor),
+                    max(served[0] + size * above, floor),
+                )
             served[1 + 2 * at], served[2 + 2 * at] = low, high
 
 
 @jitable
 def _learn(pool: Pool, states: States, table: Table, tails: Floats, rows: Ints) -> None:
     for row in rows:
-        key, served, outcome = table.key[row], table.prediction[row], table.outcome[row]
-        series, error, scale = (
-            _series(pool, states, key),
-            outcome - served[0],
-            table.parts[row, SCALE],
-        )
-        pool.events[0] += 1
-        wait = pool.events[0] - 1 - table.parts[row, CLOCK]
-        if wait >= 0:
-            pool.wait[0] += (wait - pool.wait[0]) / min(pool.events[0], 32 + 16 * pool.wait[0])
-        round_size = 1 + 2 * pool.wait[0]
-        for at in range(len(tails)):
-            if not math.isnan(served[1 + 2 * at]):
-                covered = served[1 + 2 * at] <= outcome <= served[2 + 2 * at]
-                interval = _interval(states, at)
-                _count(interval.counts, covered)
-                if key >= 0:
-                    edges = states.key_edges[_SERIES + at * _COUNT :]
-                    _count(_cut_count(states.keys[key], edges), covered)
-                step = (1 - covered - 2 * tails[at]) / (round_size + 30)
-                interval.stretch[0] = clip(interval.stretch[0] + step, 2.0)
-        if scale > 0:
-            for place in range(BINS):
-                pool.histogram[place] *= 1 - 1 / (1000 + 8 * round_size)
-            pool.histogram[int(BINS / 2 + clip(8 * math.asinh(error / scale), 31.5))] += 1
-        size = abs(error) / max(table.horizon[row], 1) ** 0.3
-        series.events[0] += 1
-        series.size[0] += (size - series.size[0]) / min(series.events[0], 16.0)
+        series, parts = _series(pool, states, table.key[row]), _parts(table, row)
+        value, outcome, horizon = table.prediction[row, 0], table.outcome[row], table.horizon[row]
+        error = outcome - value
+        pace.count(pool.pace, parts[CLOCK])
+        round_size = pace.round_size(pool.pace)
+        average(pool.horizon, float(max(horizon, 1)), 1.0, SPAN * (1 + round_size))
+        forecasts = 2 * pool.horizon[VALUE] + 1
+        _check(states, table, tails, row, GAIN * pace.step(pool.pace, forecasts))
+        if not math.isnan(parts[SCALE]):
+            pool.errors[0] += 1
+        if abs(error) < bounds.REACH * parts[SCALE]:
+            keep = 1 - 1 / (TAIL_EVENTS / tails[-1] + SPAN * round_size)
+            bounds.add(pool.histogram, error / parts[SCALE], keep)
+            scale.learn(pool.model, parts, abs(error), round_size, round_size**OVERLAP)
+            scale.learn_horizon(pool.model, series, horizon, abs(error), round_size / forecasts)
+        factor = scale.horizon_factor(pool.model, horizon)
+        spread = 0.0 if math.isnan(parts[SPREAD]) else parts[SPREAD]  # served before the intervals
+        measure(series, abs(error) / factor, spread / factor, abs(value), forecasts)
         if outcome < 0:
             series.negative[0] = 1.0
+
+
+@jitable
+def _check(states: States, table: Table, tails: Floats, row: int, step: float) -> None:
+    """Count what each interval covered, and stretch it by what it missed."""
+    served, key = table.prediction[row], table.key[row]
+    for at in range(len(tails)):
+        if not math.isnan(served[1 + 2 * at]):
+            covered = served[1 + 2 * at] <= table.outcome[row] <= served[2 + 2 * at]
+            interval, due = _interval(states, at), 2 * tails[at]
+            _count(interval.counts, covered)
+            if key >= 0:
+                edges = states.key_edges[_SERIES + at * _COUNT :]
+                _count(_cut_count(states.keys[key], edges), covered)
+            if _parts(table, row)[SCALE] > 0:
+                excess = (1 - covered - due) / math.sqrt(due * (1 - due) + 1e-3)
+                interval.stretch[0] = clip(interval.stretch[0] + step * excess, MOST_STRETCH)
+
+
+@jitable
+def _parts(table: Table, row: int) -> Floats:
+    return table.parts[row, -PARTS:]
 
 
 @jitable
@@ -93,15 +120,6 @@ def _interval(states: States, at: int) -> Any:
 def _count(count: Count, covered: bool) -> None:
     count.served[0] += 1
     count.covered[0] += covered
-
-
-@jitable
-def _quantile(histogram: Floats, mass: float) -> float:
-    for place in range(BINS):
-        if histogram[place] > mass:
-            return math.sinh((place + mass / histogram[place] - BINS / 2) / 8)
-        mass -= histogram[place]
-    return 0.0
 
 
 STEPS = Steps(_cut_pool, _allocate, _serve, _learn)

@@ -1,4 +1,8 @@
-"""The learner of quantile pools.
+"""The learner of quantile pools, whose one rule is `auto`.
+
+It is ML-Poly with one weight for all levels, learned from the pool's events and again from each
+series' own. Advice far from the median counts less, and the blend is stretched or narrowed until it
+covers what its levels say. Read `state`, then `serving`, then `learning`.
 
 >>> import numpy as np
 >>> from onlinesvc.core import catalog, learner, schedule, types
@@ -9,7 +13,7 @@
 >>> run = learner.Run(pool, pool.start(types.Shape(2, 3)), events, order, outcomes=outcomes)
 >>> run.advance().served.prediction[[0, -1]].round()
 array([[13., 15., 17.],
-       [ 9., 11., 13.]])
+       [ 8., 10., 12.]])
 """
 
 import numpy as np
@@ -17,10 +21,25 @@ import numpy as np
 from onlinesvc.core import checks
 from onlinesvc.core.forecaster import Forecaster
 from onlinesvc.core.losses import Loss
-from onlinesvc.core.quantiles.blend import METHOD
+from onlinesvc.core.method import Method
+from onlinesvc.core.quantiles.learning import learn
+from onlinesvc.core.quantiles.serving import serve
+from onlinesvc.core.quantiles.state import PARTS, start
 from onlinesvc.core.rules.ml_poly import RULE
+from onlinesvc.core.rules.rule import UNPROVEN
 from onlinesvc.core.tally import shares
 from onlinesvc.core.types import Delays, Events, Floats, Settings, State, Summary
+
+METHOD = Method(
+    "auto-quantiles",
+    start,
+    lambda levels: PARTS,
+    serve,
+    learn,
+    RULE.admit,
+    RULE.admit,
+    lambda pool, evidence: (UNPROVEN, None),
+)
 
 
 class Quantiles(Forecaster):
@@ -37,6 +56,6 @@ class Quantiles(Forecaster):
     def summary(
         self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
     ) -> Summary:
-        counted = self._view_of(state, key_row).method
+        counted = self._view_of(state, key_row).method.coverage
         coverage = shares(counted.below, counted.events)
         return super().summary(state, active, delays, key_row)._replace(coverage=coverage)
