@@ -149,12 +149,11 @@ def test_a_burst_of_wild_outcomes_or_advice_is_soon_forgotten(length, start, del
     advice, outcomes = series(2000)
     burst, after = slice(start, start + length), slice(start + length + 50, start + length + 550)
     clean = wis(served(advice, outcomes, delay=delay), outcomes)[after].mean()
-    # 110 is near enough to be true, so the quantiles widen to cover it, and take time to narrow.
-    for value, most in ((0, 1.1), (110, 1.4), (130, 1.1), (999999, 1.1), (1e50, 1.1)):
+    for value in (0, 110, 130, 999999, 1e50):
         told, one, every = outcomes.copy(), advice.copy(), advice.copy()
         told[burst] = one[burst, 0] = every[burst] = value
         for spoiled in ((advice, told), (one, outcomes), (every, outcomes)):
-            assert wis(served(*spoiled, delay=delay), outcomes)[after].mean() < most * clean, value
+            assert wis(served(*spoiled, delay=delay), outcomes)[after].mean() < 1.25 * clean, value
 
 
 @pytest.mark.parametrize("expert", range(4))

@@ -31,7 +31,9 @@ WORST = 5.0  # the largest score of one event, so that a glitch is soon made up 
 GAIN = 0.3  # of the log of the stretch, for a round whose coverage is one deviation off
 EARLY_GAIN = 1.5  # the same, for all events so far: a young pool has further to go
 MOST_STRETCH = math.log(4)
-REACH = 3.0  # widths, each over the share that it covers: about 10 standard deviations
+# No stretch would come near an outcome further off than this many of the blend's widths, each over
+# the share that it covers: about 15 standard deviations.
+REACH = 4.0
 
 
 @jitable
@@ -66,15 +68,7 @@ def learn(
     for i in range(len(misses)):
         misses[i] = (advice[i] - outcome) / scale
     outliers.settle(pool.credit, misses, event.awake, (parts[CENTRE] - outcome) / scale)
-
-    # Judged as if served with today's stretch, or late outcomes would correct it many times over.
-    narrowness = _narrowness(
-        event.loss.levels, served, outcome, math.exp(pool.stretch[0]) / parts[STRETCH]
-    )
-    step = GAIN * pace.step(pool.pace)
-    step += EARLY_GAIN / (pool.pace.events[0] + 1 / step)
-    step = belief * min(importance * step, GAIN)
-    pool.stretch[0] = clip(pool.stretch[0] + step * narrowness, MOST_STRETCH)
+    _calibrate(pool, event.loss.levels, answer, outcome, belief, importance)
 
 
 @jitable
@@ -127,15 +121,30 @@ def _add_scores(pool: Pool, event: Event, ours: float, scale: float, belief: flo
 
 
 @jitable
+def _calibrate(
+    pool: Pool, levels: Floats, answer: Answer, outcome: float, belief: float, importance: float
+) -> None:
+    served, stretch = answer.prediction, answer.parts[STRETCH]
+    reach = REACH * (served[-1] - served[0]) / stretch
+    if abs(outcome - pivot(levels, served)[1]) * (levels[-1] - levels[0]) > reach:
+        return
+    # Judged as if served with today's stretch, or late outcomes would correct it many times over.
+    narrowness = _narrowness(levels, served, outcome, math.exp(pool.stretch[0]) / stretch)
+    # A large stretch moves faster, so that it does not long outlast its cause.
+    step = GAIN * (1 + 2 * pool.stretch[0] ** 2) * pace.step(pool.pace)
+    step += EARLY_GAIN / (pool.pace.events[0] + 1 / step)
+    step = belief * min(importance * step, GAIN)
+    pool.stretch[0] = clip(pool.stretch[0] + step * narrowness, MOST_STRETCH)
+
+
+@jitable
 def _narrowness(levels: Floats, served: Floats, outcome: float, factor: float) -> float:
     """How much further out the outcome fell than the levels expect, in standard deviations.
 
     It is 0 on average when each level is right, after a stretch by `factor`. A tie, as of counts
-    at zero, says nothing; nor does an outcome that no stretch would come near.
+    at zero, says nothing.
     """
     (half, centre), excess, deviation = pivot(levels, served), 0.0, EXACT
-    if abs(outcome - centre) * (levels[-1] - levels[0]) > REACH * (served[-1] - served[0]):
-        return 0.0
     for at in range(len(levels)):
         level = levels[at]
         variance = level * (1 - level) + 1e-3  # so that no far level has all the say
