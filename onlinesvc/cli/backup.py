@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from onlinesvc.cli.options import Command
 from onlinesvc.errors import InvalidInput
 from onlinesvc.store.urls import DEFAULT_URL, open_store
 
@@ -20,7 +21,7 @@ _store = click.option(
 )
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @_store
 def backup(file: Path, url: str) -> None:
@@ -40,7 +41,7 @@ def backup(file: Path, url: str) -> None:
         )
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @_store
 @click.option("--replace", is_flag=True, help="Overwrite pools and models of the same names.")

@@ -2,8 +2,10 @@
 
 import click
 
+from onlinesvc.cli.options import Command
 
-@click.command("compile")
+
+@click.command("compile", cls=Command)
 def compile_rules() -> None:
     """Compile the rules now, so that no later start or first use has to."""
     import logging

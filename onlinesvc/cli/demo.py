@@ -9,6 +9,7 @@ import click
 
 from onlinesvc.addresses import Address
 from onlinesvc.cli.connection import with_client
+from onlinesvc.cli.options import Command
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client
@@ -17,7 +18,7 @@ POOL = "demo-polls"
 _POLLSTERS = ["gallup", "ipsos", "morning_consult", "rasmussen", "you_gov"]
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--pause",
     type=click.FloatRange(0, 60),

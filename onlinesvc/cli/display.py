@@ -87,6 +87,9 @@ def print_stats(pool: pb.Pool, stats: Stats) -> None:
                 for name, a in stats.arms.items()
             ),
         )
+    if stats.covered:
+        headings = ["level", "outcomes at or below"] if pool.quantiles else ["interval", "covered"]
+        print_table(headings, stats.covered.items())
     regret = "estimated regret" if stats.arms else "regret"
     click.echo(f"Mean loss {_cell(stats.loss)}, {regret} {_cell(stats.regret)}.")
     if math.isfinite(stats.accuracy):
@@ -110,7 +113,7 @@ def print_stats(pool: pb.Pool, stats: Stats) -> None:
         click.echo(note)
 
 
-def review_columns(events: Sequence[Event], classes: Sequence[str]) -> dict[str, list[Any]]:
+def review_columns(events: Sequence[Event], pool: pb.Pool) -> dict[str, list[Any]]:
     """A row for each event, with an empty outcome for a person to fill in."""
     rows = []
     for event in events:
@@ -119,8 +122,12 @@ def review_columns(events: Sequence[Event], classes: Sequence[str]) -> dict[str,
             shown = f"{len(value):,} bytes" if isinstance(value, bytes) else value
             row[f"{name} (feature)" if name in row else name] = shown
         for name, advice in event.advice.items():
-            if isinstance(advice, list):
-                chance, label = max(zip(advice, classes, strict=True))
+            if isinstance(advice, list) and pool.quantiles:
+                shown_at = sorted({0, len(advice) // 2, len(advice) - 1})
+                quantiles = (f"{pool.quantiles[at]:g}: {advice[at]:.6g}" for at in shown_at)
+                row[f"{name} says"] = ", ".join(quantiles)
+            elif isinstance(advice, list):
+                chance, label = max(zip(advice, pool.classes, strict=True))
                 row[f"{name} says"] = f"{label} {chance:.0%}"
             else:
                 row[f"{name} says"] = advice

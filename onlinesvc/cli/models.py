@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 import click
 
 from onlinesvc.cli.connection import with_client
+from onlinesvc.cli.options import Group
 from onlinesvc.cli.train import names_option
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client
 
 
-@click.group()
+@click.group(cls=Group)
 def models() -> None:
     """Manage the models that pools can host. MODEL is NAME@HASH, or NAME for its newest."""
 

@@ -15,3 +15,15 @@ class Command(click.Command):
             if takes_one and count > 1:
                 raise click.UsageError(f"{option.opts[0]} takes one value, and has {count}", ctx)
         return super().parse_args(ctx, args)
+
+
+class Group(click.Group):
+    command_class = Command
+
+
+def shares(_: click.Context, __: click.Parameter, value: str | None) -> list[float]:
+    """The callback of an option that takes levels."""
+    try:
+        return [float(item) for item in value.split(",")] if value else []
+    except ValueError:
+        raise click.BadParameter("give numbers between 0 and 1, as in 0.5,0.9") from None

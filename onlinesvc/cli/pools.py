@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onlinesvc.cli.connection import with_client
+from onlinesvc.cli.options import Group, shares
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client
@@ -25,6 +26,12 @@ def _numbers(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 
 def _changeable(command: Any) -> Any:
     for option in (
+        click.option(
+            "--intervals",
+            metavar="0.8,0.95",
+            callback=shares,
+            help="Serve intervals around a number.",
+        ),
         click.option("--label-budget", type=float, help="The share of events to ask about."),
         click.option("--confidence", type=float, help='Below this, the answer is "unsure".'),
         click.option("--deadline", type=float, help="Seconds that a hosted expert may take."),
@@ -36,7 +43,7 @@ def _changeable(command: Any) -> Any:
     return command
 
 
-@click.group()
+@click.group(cls=Group)
 def pools() -> None:
     """Create, inspect, change and delete the pools of a running server."""
 
@@ -61,6 +68,9 @@ def list_(client: "Client", as_json: bool) -> None:
 @click.option("--host", "hosted", metavar="EXPERT=MODEL", multiple=True, help="A hosted expert.")
 @click.option("--detectors", metavar="A,B", callback=_listed, help="Experts that send raw scores.")
 @click.option("--classes", metavar="A,B", callback=_listed, help="Makes a pool that classifies.")
+@click.option(
+    "--quantiles", metavar="0.1,0.5,0.9", callback=shares, help="Makes a pool of quantiles."
+)
 @click.option("--arms", metavar="A,B", callback=_listed, help="Makes a bandit pool.")
 @click.option("--rule", default="auto", show_default=True)
 @click.option("--param", "params", metavar="NAME=NUMBER", multiple=True, callback=_numbers)
@@ -139,7 +149,7 @@ def retire(client: "Client", name: str, member: str) -> None:
 @_changeable
 @with_client
 def update(client: "Client", name: str, **settings: Any) -> None:
-    """Change a live pool's wait, limits and thresholds."""
+    """Change a live pool's wait, limits and thresholds, or give it intervals."""
     client.pool(name).update(**settings)
 
 
@@ -173,10 +183,10 @@ def review(client: "Client", name: str, limit: int, out: str | None, as_json: bo
     elif out:
         from onlinesvc.analysis.tables import write_table
 
-        write_table(out, display.review_columns(events, pool.classes))
+        write_table(out, display.review_columns(events, pool.settings))
         click.echo(f"Wrote {len(events):,} events.", err=True)
     elif events:
-        columns = display.review_columns(events, pool.classes)
+        columns = display.review_columns(events, pool.settings)
         del columns["outcome"]
         display.print_table(list(columns), zip(*columns.values(), strict=True))
     else:

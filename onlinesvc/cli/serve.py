@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from onlinesvc import addresses
+from onlinesvc.cli.options import Command
 from onlinesvc.store.urls import DEFAULT_URL
 
 
@@ -17,7 +18,7 @@ def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Calla
     return click.option(name, envvar=variable, show_envvar=True, show_default=True, **settings)
 
 
-@click.command()
+@click.command(cls=Command)
 @_option("--store", default=DEFAULT_URL, metavar="URL", help="sqlite:///FILE or redis://HOST:PORT.")
 @_option(
     "--listen", default=addresses.DEFAULT, metavar="HOST:PORT", help="Port 0 picks a free one."

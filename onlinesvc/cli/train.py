@@ -9,22 +9,23 @@ from typing import Any
 
 import click
 
+from onlinesvc.cli.options import Command
 from onlinesvc.errors import Error, InvalidInput
 
 PRINTED_ROUNDS = 20
 
-Command = Callable[..., None]
+Callback = Callable[..., None]
 
 
 def _names(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> list[str]:
     return [name for names in csv.reader(lists, skipinitialspace=True) for name in names if name]
 
 
-def names_option(option: str, help: str) -> Callable[[Command], Command]:
+def names_option(option: str, help: str) -> Callable[[Callback], Callback]:
     return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
 @click.option("--outcome", metavar="COL", required=True, help="The column to predict.")
 @click.option("--weight", metavar="COL", help="A column that says how much each row counts.")

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 import onlinesvc
 from onlinesvc.analysis.tables import read_table
 from onlinesvc.cli.main import main
+from onlinesvc.cli.options import Command
 
 
 @pytest.fixture
@@ -63,3 +64,34 @@ def test_an_export_reads_back_and_keeps_ids_as_text(pools, address, tmp_path, en
     table = read_table(file)
     assert (table.texts("id"), table.texts("outcome")) == (["=1+1", "007"], ["stay", None])
     assert table.numbers("prediction:leave") == pytest.approx([0.25, 0.5])
+
+
+def test_a_pool_of_quantiles_shows_its_coverage_events_and_review(pools, address):
+    pools("create", "hub", "--experts", "a,b", "--quantiles", "0.1, 0.5,0.9", "--label-budget", 1)
+    with onlinesvc.connect(address) as svc:
+        hub = svc.pool("hub")
+        hub.observe(["e"], [[[1, 2, 3], [3, 4, 5]]], [3.5])
+        hub.predict_many(None, [[[1, 2, 3], [13, 14, 15]]] * 5)
+    assert "0.1 0 0.5 0 0.9 1" in " ".join(pools("show", "hub").output.split())
+    assert json.loads(pools("show", "hub", "--json").output)["covered"]["0.9"] == 1
+    event = json.loads(pools("event", "hub", "e").output)
+    assert (event["advice"]["b"], event["served"]["quantiles"]["0.9"]) == ([3, 4, 5], 4)
+    assert "0.1: 13, 0.5: 14, 0.9: 15" in pools("review", "hub", "--out", "-").output
+
+
+def test_intervals_are_added_to_a_live_pool(pools, address):
+    pools("create", "load", "--experts", "a")
+    assert "between 0 and 1" in pools("update", "load", "--intervals", "90%").output
+    assert pools("update", "load", "--intervals", "0.9").exit_code == 0
+    with onlinesvc.connect(address) as svc:
+        svc.pool("load").predict("e", [1])
+    assert "interval covered" in " ".join(pools("show", "load").output.split())
+    served = json.loads(pools("event", "load", "e").output)["served"]
+    assert served["intervals"] == {"0.9": [None, None]}
+
+
+def test_no_command_passes_over_a_repeated_option(pools):
+    assert "takes one value" in pools("create", "p", "--experts", "a", "--experts", "b").output
+    for command in main.commands.values():
+        for leaf in getattr(command, "commands", {"": command}).values():
+            assert isinstance(leaf, Command), leaf.name

@@ -128,6 +128,67 @@ def test_a_bandit_shows_its_arms(server, tab):
     assert not errors(tab.driver)
 
 
+def traces(tab, figure):
+    script = f"return document.getElementById('{figure}').data"
+    return {trace["name"]: trace for trace in tab.driver.execute_script(script)}
+
+
+def test_a_pool_of_quantiles_shows_a_fan_for_each_key_and_its_coverage(server, tab):
+    pool = server.client.create_pool("hub", experts=["a", "b"], quantiles=[0.05, 0.5, 0.95])
+    pool.predict("first", {"a": [8, 10, 13], "b": [6, 8, 15]}, key="north", at="2027-01-01")
+    for day in range(1, 5):
+        for key, size in [("north", 10), (MARKUP, 100)]:
+            pool.actuals(at=f"2027-01-0{day}", outcomes=[size], keys=[key])
+            advice = np.tile(size + np.array([-day, 0, day]), (2, 2, 1))
+            times = [f"2027-01-0{day + ahead}" for ahead in (2, 1)]
+            last = pool.predict_many(None, advice, keys=[key] * 2, at=times)
+    tab.open(server.url, find="hub")
+    tab.shows("#pools", "hub quantiles auto")
+    tab.open(server.url, pool="hub")
+    tab.shows("#settings", "quantiles at 5%, 50%, 95%")
+    tab.shows("#series", f"of {MARKUP}")
+    tab.shows("#fan .legendtext", "5% to 95% 50% quantile outcome")
+    tab.shows("#coverage", "outcomes at or below")
+    fan = traces(tab, "fan")
+    assert fan["outcome"]["x"] == [f"2027-01-0{day}" for day in range(2, 7)]
+    assert fan["outcome"]["y"] == [100, 100, 100, None, None]
+    assert fan["5% to 95%"]["y"][-2:] == last.quantiles[0.95][::-1].tolist()
+
+    tab.open(server.url, pool="hub", key="north", event="first")
+    tab.shows("#event", "Median 9 Outcome 10")
+    tab.shows("#event", "At 5% At 50% At 95% a 50.0% 8 10 13 b 50.0% 6 8 15")
+    tab.shows("#event", "5% 7 7 50% 9 9 95% 14 14")
+    wait_until(lambda: traces(tab, "fan")["outcome"]["y"][:4] == [10] * 4, "the key's fan")
+    assert not errors(tab.driver)
+
+
+def test_intervals_show_once_there_are_enough_errors(server, tab):
+    pool = server.client.create_pool("bands", experts=["a"], intervals=[0.8])
+    pool.predict("early", [5.0])
+    tab.open(server.url, find="bands")
+    tab.shows("#pools", "regression with intervals")
+    tab.open(server.url, pool="bands", event="early")
+    tab.shows("#event", "Predicted 5 80% interval not yet known")
+    tab.shows("#fan .legendtext", "prediction")
+    assert not tab.text("#coverage")
+    pool.observe(range(500), np.full((500, 1), 5), np.random.default_rng(0).normal(5, 1, 500))
+    low, high = pool.predict("late", [5.0]).intervals[0.8]
+    tab.open(server.url, pool="bands", event="late")
+    tab.shows("#event", f"80% interval {low:.4g} to {high:.4g}")
+    tab.shows("#summary", f"Inside the 80% interval {pool.stats().covered[0.8]:.1%}")
+    tab.shows("#coverage", "outcomes inside")
+    assert traces(tab, "fan")["80%"]["y"][-1] == high
+    assert not errors(tab.driver)
+
+
+def test_the_search_for_a_keys_events_is_bounded(server, tab):
+    pool = server.client.create_pool("busy", experts=["a"], intervals=[0.8])
+    pool.observe(["e"], [[1]], [1], keys=["old"])
+    pool.predict_many(None, np.ones((30_000, 1)))
+    tab.open(server.url, pool="busy", key="old")
+    tab.shows("#summary", "not among the pool's latest events")
+
+
 def test_a_failing_expert_is_marked_with_its_error(server, tab, tmp_path, monkeypatch):
     troubled.install(tmp_path, monkeypatch)
     members = {"sound": None, "moody": server.client.push_model({"kind": "troubled"})}

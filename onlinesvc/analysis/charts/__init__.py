@@ -3,6 +3,7 @@
 It imports nothing else of this project, and of plotly just the script that the package ships.
 """
 
+from onlinesvc.analysis.charts.distributions import coverage, fan
 from onlinesvc.analysis.charts.figures import (
     Figure,
     bars,
@@ -22,6 +23,8 @@ __all__ = [
     "Grid",
     "Section",
     "bars",
+    "coverage",
+    "fan",
     "histogram",
     "lines",
     "page",

@@ -47,8 +47,8 @@ def lines(
         elif name in dashed:
             line = {"color": _GREY, "width": 2, "dash": "dash"}
         mode = "lines" if len(x) > 1 else "markers"
-        traces.append(_series(name, x[shown], np.asarray(y)[shown], mode=mode, line=line))
-    return _figure(traces, x_title, y_title, hovermode="x unified", showlegend=True)
+        traces.append(trace_of(name, x[shown], np.asarray(y)[shown], mode=mode, line=line))
+    return figure_of(traces, x_title, y_title, hovermode="x unified", showlegend=True)
 
 
 def weights_over_time(
@@ -76,7 +76,7 @@ def weights_over_time(
     # Negative weights cannot be stacked.
     stack = {"stackgroup": "all"} if (weights > -1e-9).all() else {}
     traces = [
-        _series(
+        trace_of(
             name,
             x[shown],
             y,
@@ -87,7 +87,7 @@ def weights_over_time(
         )
         for name, y, colour in bands
     ]
-    figure = _figure(traces, x_title, "weight", hovermode="x unified", showlegend=True)
+    figure = figure_of(traces, x_title, "weight", hovermode="x unified", showlegend=True)
     figure["layout"]["yaxis"] |= {"tickformat": ".0%", "hoverformat": ".1%"}
     return figure
 
@@ -129,7 +129,7 @@ def bars(
     trace = {
         "type": "bar",
         "orientation": "h",
-        "x": _plain(values),
+        "x": json_values(values),
         "y": rows,
         "hovertext": [_label(name, 200) for name in names],
         "hoverinfo": "x+text",
@@ -138,7 +138,7 @@ def bars(
         "cliponaxis": False,
         "marker": {"color": [_ACCENT if name in bold else _COLOURS[0] for name in names]},
     }
-    figure = _figure([trace], x_title, "", height=90 + 28 * len(names))
+    figure = figure_of([trace], x_title, "", height=90 + 28 * len(names))
     figure["layout"]["margin"]["r"] = 70
     figure["layout"]["yaxis"] |= {
         "tickvals": rows,
@@ -160,11 +160,11 @@ def scatter(
     x, y = x[shown], y[shown]
     few = len(x) < 200
     marker = {"color": _COLOURS[0], "size": 8 if few else 5, "opacity": 0.85 if few else 0.5}
-    traces = [_series("", x, y, mode="markers", marker=marker, hoverinfo="x+y")]
+    traces = [trace_of("", x, y, mode="markers", marker=marker, hoverinfo="x+y")]
     if diagonal and len(finite := x[np.isfinite(x)]):
         ends, line = [finite.min(), finite.max()], {"color": _GREY, "dash": "dash", "width": 1.5}
-        traces.append(_series("", ends, ends, mode="lines", line=line, hoverinfo="skip"))
-    return _figure(traces, x_title, y_title, showlegend=False)
+        traces.append(trace_of("", ends, ends, mode="lines", line=line, hoverinfo="skip"))
+    return figure_of(traces, x_title, y_title, showlegend=False)
 
 
 def histogram(series: Mapping[str, ArrayLike], *, x_title: str = "", bins: int = 40) -> Figure:
@@ -173,7 +173,7 @@ def histogram(series: Mapping[str, ArrayLike], *, x_title: str = "", bins: int =
     arrays = [values[np.isfinite(values)] for values in arrays]
     edges = np.histogram_bin_edges(np.concatenate(arrays), bins)
     traces = [
-        _series(
+        trace_of(
             name,
             (edges[1:] + edges[:-1]) / 2,
             np.histogram(values, edges)[0],
@@ -182,7 +182,7 @@ def histogram(series: Mapping[str, ArrayLike], *, x_title: str = "", bins: int =
         )
         for name, values in zip(series, arrays, strict=True)
     ]
-    return _figure(traces, x_title, "count", barmode="overlay", bargap=0.04)
+    return figure_of(traces, x_title, "count", barmode="overlay", bargap=0.04)
 
 
 def with_ticks(figure: Figure, labels: Mapping[int, str]) -> Figure:
@@ -206,7 +206,7 @@ def _colours(names: list[str], order: Sequence[str] = ()) -> dict[str, str]:
     return {name: kept.get(name) or next(spare, _GREY) for name in names}
 
 
-def _plain(values: ArrayLike) -> list[Any]:
+def json_values(values: ArrayLike) -> list[Any]:
     """JSON has no NaN, and null makes a gap in a line."""
     array = np.asarray(values)
     if array.dtype.kind == "f":
@@ -214,11 +214,17 @@ def _plain(values: ArrayLike) -> list[Any]:
     return list(array.tolist()) if array.dtype.kind in "iub" else [_label(str(v)) for v in array]
 
 
-def _series(name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> dict[str, Any]:
-    return {"type": "scatter", "name": _label(name), "x": _plain(x), "y": _plain(y), **style}
+def trace_of(name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> dict[str, Any]:
+    return {
+        "type": "scatter",
+        "name": _label(name),
+        "x": json_values(x),
+        "y": json_values(y),
+        **style,
+    }
 
 
-def _figure(traces: list[dict[str, Any]], x_title: str, y_title: str, **layout: Any) -> Figure:
+def figure_of(traces: list[dict[str, Any]], x_title: str, y_title: str, **layout: Any) -> Figure:
     def axis(title: str) -> dict[str, Any]:
         return {
             "title": {"text": _label(title, 80), "standoff": 10},

@@ -115,7 +115,7 @@ def _describe(pool: Pool) -> Row:
     leader = max(shares, key=shares.__getitem__) if stats.counts.resolved else ""
     return Row(
         plan.name,
-        task=plan.task.name,
+        task=plan.task.name + " with intervals" * bool(plan.settings.intervals),
         rule=plan.settings.rule,
         leader=leader,
         share=shares.get(leader),

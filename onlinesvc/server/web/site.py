@@ -22,6 +22,7 @@ from onlinesvc.server.pools import Pools
 from onlinesvc.server.web import views
 from onlinesvc.server.web.guard import CHALLENGE, HEADERS, Guard
 from onlinesvc.server.web.overview import Overview
+from onlinesvc.server.web.recent import recent
 
 PAGE = 50  # pools
 _CODES = {
@@ -124,7 +125,8 @@ class Site:
         name, key = request.query.get("pool", ""), request.query.get("key", "")
 
         def read(pool: Pool) -> Any:  # the pool's calls wait for this, so it only copies
-            return pool.plan, statistics.stats(pool, key), [] if key else history.points(pool)
+            stats, points = statistics.stats(pool, key), [] if key else history.points(pool)
+            return pool.plan, stats, points, recent(pool, key) if pool.plan.task.levels else None
 
         view = await asyncio.to_thread(views.pool_view, *await self._pools.read(name, read))
         return _json(view | {"overview": await self._overview.rows([name])})

@@ -14,19 +14,27 @@ from onlinesvc.engine.history import Point
 from onlinesvc.engine.lookup import Event
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.statistics import Stats
+from onlinesvc.server.web.recent import Recent
 from onlinesvc.v1 import service_pb2 as pb
 
 ROWS = 100  # in a table of experts, arms or classes
 _X = "events learned"
 
 
-def pool_view(plan: Plan, found: Stats, points: Sequence[Point]) -> dict[str, Any]:
+def pool_view(
+    plan: Plan, found: Stats, points: Sequence[Point], recent: Recent | None = None
+) -> dict[str, Any]:
     pool, stats = write(pb.Pool(), plan.settings), write(pb.Stats(), found)
     experts = nlargest(ROWS, stats.experts, lambda expert: (expert.failures > 0, expert.weight))
     arms = nlargest(ROWS, stats.arms, lambda arm: arm.share)
+    figures = _figures(pool, points) if len(points) > 1 else {}
+    figures |= _distributions(pool, found, recent)
+    levels = {"quantiles": pool.quantiles[:], "intervals": pool.intervals[:]}
     return {
         "task": plan.task.name,
-        "settings": _scalars(pool) | {"params": dict(pool.params)},
+        "settings": _scalars(pool) | {"params": dict(pool.params)} | levels,
+        "covered": [one._asdict() for one in found.covered],
+        "recent": recent and {"key": recent.key, "timed": bool(recent.times)},
         "stats": _scalars(stats),
         "counts": _scalars(stats.counts),
         "notes": stats.notes[:],
@@ -37,7 +45,7 @@ def pool_view(plan: Plan, found: Stats, points: Sequence[Point]) -> dict[str, An
         },
         "experts": {"rows": list(map(_scalars, experts)), "total": len(stats.experts)},
         "arms": {"rows": list(map(_scalars, arms)), "total": len(stats.arms)},
-        "figures": _figures(pool, points) if len(points) > 1 else {},
+        "figures": {name: _small(figure) for name, figure in figures.items()},
     }
 
 
@@ -62,28 +70,52 @@ def _figures(pool: pb.Pool, points: Sequence[Point]) -> dict[str, Figure]:
     proven = points[-1].bound is not None
     limits = np.array([point.bound if proven else point.certificate for point in points], float)
     guarantee = None if np.isnan(limits).all() else limits
-    figures = {
+    return {
         "weights": charts.weights_over_time(x, weights, names, x_title=_X),
         "loss": charts.lines(x, losses, x_title=_X, y_title="mean loss", bold=["all events"]),
         "regret": charts.regret(x, regret[:, None], ["regret"], guarantee, x_title=_X),
     }
-    for figure in figures.values():
-        layout = figure["layout"]
-        layout["height"], layout["font"]["size"] = 280, 12
-        for axis in ("xaxis", "yaxis"):
-            layout[axis]["title"]["font"] = {"size": 12}
+
+
+def _distributions(pool: pb.Pool, stats: Stats, recent: Recent | None) -> dict[str, Figure]:
+    figures = {}
+    if recent:
+        figures["fan"] = charts.fan(
+            recent.times or np.arange(1 - len(recent.served), 1),
+            recent.served,
+            recent.outcomes,
+            quantiles=pool.quantiles[:],
+            intervals=pool.intervals[:],
+            x_title="" if recent.times else "events, up to the newest",
+        )
+    if any(not np.isnan(one.share) for one in stats.covered):
+        levels, shares = np.array(stats.covered).T
+        figures["coverage"] = charts.coverage(levels, shares, of_quantiles=bool(pool.quantiles))
     return figures
 
 
+def _small(figure: Figure) -> Figure:
+    layout = figure["layout"]
+    layout["height"], layout["font"]["size"] = 280, 12
+    for axis in ("xaxis", "yaxis"):
+        layout[axis]["title"]["font"] = {"size": 12}
+    return figure
+
+
 def event_view(plan: Plan, found: Event) -> dict[str, Any]:
-    """For classes and arms, the advice shown is each expert's probability of the one favoured."""
+    """For classes and arms, the advice shown is each expert's probability of the one favoured.
+
+    For quantiles it is a list.
+    """
     event = write(pb.Event(), found)
     served, weights = event.prediction, np.array(event.weights)
     advice = np.array(event.advice)
     classes = dict(zip(served.classes, served.probabilities, strict=False))
     answer = served.values[0] if served.values else served.labels[0]
     option = max(classes, key=classes.__getitem__, default=answer)  # the answer may be "unsure"
-    if plan.shape.options:
+    if served.quantiles:
+        advice = advice.reshape(len(weights), -1)
+    elif plan.shape.options:
         options = found.advice.shape[-1]  # as many as there were then
         # An arm that was retired and added again has two columns, and one of them is zero.
         advice = advice.reshape(-1, options)[:, plan.task.option_names[:options] == option].sum(
@@ -104,6 +136,9 @@ def event_view(plan: Plan, found: Event) -> dict[str, Any]:
         "classes": nlargest(ROWS, classes.items(), lambda item: item[1]),
         "outcome": getattr(event, outcome) if outcome else None,
         "experts": {"rows": experts, "total": len(weights)},
-        "weighted": advice @ weights,
+        "weighted": weights @ advice,
+        "levels": served.levels[:],
+        "quantiles": served.quantiles[:],
+        "intervals": np.reshape(served.intervals, (-1, 2)),
         "asleep": {"rows": asleep[:ROWS], "total": len(asleep)},
     }

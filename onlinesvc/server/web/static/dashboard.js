@@ -58,11 +58,11 @@ async function loadPool(place) {
     if (event) showEvent(event, place);
     else fill("event");
     $("pool").hidden = false;
-    return draw(pool.figures, place.pool);
+    return draw(pool.figures, place.pool, pool.recent?.key);
   };
 }
 
-async function draw(figures, pool) {
+async function draw(figures, pool, series) {
   for (const node of document.querySelectorAll(".figure")) node.parentNode.hidden = !figures[node.id];
   for (const [id, { data, layout }] of Object.entries(figures)) {
     await loadPlotly();
@@ -70,7 +70,7 @@ async function draw(figures, pool) {
     if (pool !== here().pool || shown[id] === source) continue;
     shown[id] = source;
     // `uirevision` keeps the reader's zoom and legend through an update.
-    await Plotly.react(id, data, { ...layout, uirevision: pool }, {
+    await Plotly.react(id, data, { ...layout, uirevision: JSON.stringify([pool, id === "fan" && series]) }, {
       responsive: true, displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
     });
   }

@@ -24,6 +24,7 @@ const format = (options) => {
 };
 export const count = format({ maximumFractionDigits: 0 });
 export const percent = format({ style: "percent", minimumFractionDigits: 1 });
+export const level = format({ style: "percent", maximumSignificantDigits: 6 });
 const usual = format({ maximumSignificantDigits: 4, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
 export const rough = format({ maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
 export const exact = format({ maximumSignificantDigits: 7 });

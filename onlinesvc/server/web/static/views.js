@@ -1,7 +1,7 @@
 // What the page shows for each answer of the server.
 
 import {
-  badge, count, counted, el, exact, facts, fill, link, note, number, percent, rough, share, table,
+  badge, count, counted, el, exact, facts, fill, level, link, note, number, percent, rough, share, table,
 } from "./elements.js";
 
 export function showList({ rows, total, page, pages }, find) {
@@ -32,7 +32,12 @@ const warnings = (row) => [
   row.asleep && badge(`${count(row.asleep)} asleep`),
 ];
 
-export function showPool({ task, settings, stats, counts, notes, guarantees, experts, arms, overview }, key, problem) {
+export function showPool(pool, key, problem) {
+  const { task, settings, stats, counts, covered, recent, notes, guarantees, experts, arms, overview } = pool;
+  fill("series", recent && [
+    recent.key && [" of ", link(recent.key, { pool: settings.name, key: recent.key })],
+    recent.timed && ", each time by its latest forecast",
+  ]);
   fill("settings", describe(task, settings));
   const [row] = overview;
   fill(
@@ -47,6 +52,8 @@ export function showPool({ task, settings, stats, counts, notes, guarantees, exp
       Correction: stats.correction && number(stats.correction),
       Accuracy: stats.accuracy !== null && percent(stats.accuracy),
       Coverage: counts.unsure && percent(stats.coverage),
+      ...Object.fromEntries((settings.intervals.length ? covered : []).map((one) =>
+        [`Inside the ${level(one.level)} interval`, percent(one.share)])),
       Predicted: count(counts.predicted),
       Learned: count(counts.resolved),
       Pending: count(counts.pending),
@@ -67,6 +74,7 @@ export function showPool({ task, settings, stats, counts, notes, guarantees, exp
     }, "minor"),
     row && el("div", { className: "warnings" }, warnings(row)),
     problem && note(problem),
+    key && covered.length && !recent && note("This key is not among the pool's latest events, so it has no fan chart."),
   );
   fill("experts", experts.total && [el("h2", {}, "Experts"), table(experts.rows, {
     Expert: (e) => [
@@ -96,8 +104,12 @@ export function showPool({ task, settings, stats, counts, notes, guarantees, exp
 function describe(task, settings) {
   const params = Object.entries(settings.params).map(([name, value]) => `${name} ${number(value)}`);
   const silence = settings.unanswered_label || number(settings.unanswered_value);
+  const { quantiles, intervals } = settings;
+  const levels = quantiles.length > 5 ?
+    `${quantiles.length} levels from ${level(quantiles[0])} to ${level(quantiles.at(-1))}` : quantiles.map(level).join(", ");
   return [
-    task,
+    levels ? `${task} at ${levels}` : task,
+    intervals.length && `intervals of ${intervals.map(level).join(", ")}`,
     `rule ${settings.rule}`,
     ...params,
     settings.loss && `${settings.loss} loss`,
@@ -112,14 +124,20 @@ export function showEvent(event, place) {
     link("Close", { pool: place.pool, key: place.key ?? "" }),
   );
   if (event instanceof Error) return fill("event", heading, note(event.message));
-  const { task, answer, experts, asleep, weighted } = event;
+  const { task, answer, experts, asleep, weighted, levels, quantiles, intervals } = event;
   const shown = (value) => (typeof value === "string" ? value : number(value, exact));
+  const advised = quantiles.length ? someLevels(levels) : {
+    [task === "regression" ? "Advice" : `Probability of ${event.option}`]: (e) => shown(e.advice),
+    "Weight × advice": (e) => shown(e.weight * e.advice),
+  };
   const others = asleep.total - asleep.rows.length;
   fill(
     "event",
     heading,
     facts({
-      [task === "bandit" ? "Chosen" : "Predicted"]: shown(answer),
+      [{ bandit: "Chosen", quantiles: "Median" }[task] ?? "Predicted"]: answer !== null && shown(answer),
+      ...Object.fromEntries(intervals.map(([low, high], n) =>
+        [`${level(levels[n])} interval`, low === null ? "not yet known" : `${number(low)} to ${number(high)}`])),
       Probability: event.probability !== null && percent(event.probability),
       Outcome: shown(event.outcome),
       State: event.state,
@@ -128,12 +146,11 @@ export function showEvent(event, place) {
     experts.total && table(experts.rows, {
       Expert: (e) => e.name,
       "Weight then": (e) => share(e.weight),
-      [task === "regression" ? "Advice" : `Probability of ${event.option}`]: (e) => shown(e.advice),
-      "Weight × advice": (e) => shown(e.weight * e.advice),
+      ...advised,
     }, experts),
     el("p", {},
       `Served on ${new Date(1000 * event.time).toLocaleString("en-GB", { dateStyle: "long", timeStyle: "long" })}. `,
-      experts.total && `The weighted advice is ${shown(weighted)}. `,
+      experts.total && !quantiles.length && `The weighted advice is ${shown(weighted)}. `,
       task === "regression" && correction(answer, weighted, experts.rows),
       event.option !== answer && "No class reached the pool's confidence. ",
       event.review && "The pool asked for its outcome. ",
@@ -141,7 +158,19 @@ export function showEvent(event, place) {
       asleep.total && `Asleep: ${asleep.rows.join(", ")}${others ? ` and ${count(others)} more` : ""}.`,
     ),
     event.classes.length && table(event.classes, { Class: ([name]) => name, Probability: ([, p]) => share(p) }),
+    quantiles.length && table([...levels.keys()], {
+      Level: (n) => level(levels[n]),
+      Served: (n) => shown(quantiles[n]),
+      "Weighted advice": (n) => shown(weighted[n]),
+    }),
   );
+}
+
+/** Columns of advice for at most five levels, evenly spaced among them. */
+function someLevels(levels) {
+  const places = [0, 1, 2, 3, 4].map((n) => (n * (levels.length - 1)) / 4);
+  const nearest = places.map((place, n) => (n < 2 ? Math.floor(place) : Math.ceil(place)));
+  return Object.fromEntries(nearest.map((n) => [`At ${level(levels[n])}`, (e) => number(e.advice[n])]));
 }
 
 function correction(answer, weighted, rows) {
