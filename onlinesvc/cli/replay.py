@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onlinesvc.cli.connection import connect
-from onlinesvc.cli.options import Command
+from onlinesvc.cli.options import Command, shares
 
 if TYPE_CHECKING:
     from onlinesvc.analysis.backtest import Backtest
@@ -59,7 +59,15 @@ def _params(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[s
     help="A parameter of the rule.",
 )
 @click.option(
-    "--loss", metavar="L", help="square, absolute, percentage, pinball:0.9; log, brier, zero-one."
+    "--loss",
+    metavar="L",
+    help="square, absolute, percentage, pinball:0.9; wis; log, brier, zero-one.",
+)
+@click.option(
+    "--quantiles", metavar="0.1,0.5,0.9", callback=shares, help="Blend just these levels."
+)
+@click.option(
+    "--intervals", metavar="0.8,0.95", callback=shares, help="Learn intervals around a number."
 )
 @click.option(
     "--out",
@@ -195,6 +203,8 @@ def _text(result: "Backtest") -> Iterator[str]:
         printable, [heading, *wording.columns_used(result.history), *result.history.notes]
     )
     yield from ["", *aligned(wording.scores(result, most=15)), ""]
+    if result.covered:
+        yield from [*aligned(wording.coverage(result)), ""]
     if len(result.rules) > 1:
         yield from [*aligned(wording.rules(result)), ""]
     if result.comparison.horizons:

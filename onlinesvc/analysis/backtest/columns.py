@@ -50,6 +50,14 @@ def only_outcome(table: Table) -> str:
     return names[0] if len(names) == 1 else default_outcome(table)
 
 
+def comparable(table: Table, outcome: str) -> Floats:
+    """The outcomes as numbers, or as codes if they are text. NaN is unknown."""
+    if table.kind(outcome) != "text":
+        return table.numbers(outcome)
+    codes = table.codes(outcome)[0]
+    return np.where(codes < 0, np.nan, codes)
+
+
 def label_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
     """The columns that hold no numbers to blend, each with what it holds."""
     kinds = {name: table.kind(name) for name in names}

@@ -61,8 +61,8 @@ class Comparison(NamedTuple):
 
 
 def event_losses(settings: Settings, history: History, predictions: Floats) -> Floats:
-    """Of predictions shaped (events,), (events, 1) or (events, classes)."""
-    shaped = predictions if history.classes else predictions.reshape(-1)
+    """Of predictions shaped (events,) or (events, options). Intervals are not scored."""
+    shaped = predictions if history.options or predictions.ndim == 1 else predictions[:, 0]
     return loss_values(settings, shaped, history.outcomes)
 
 
@@ -73,6 +73,8 @@ def plain_mean(advice: Floats) -> Floats:
 
 def median(advice: Floats) -> Floats:
     """As `nanmedian` along the experts, several times as fast."""
+    if advice.ndim == 3:
+        return np.column_stack([median(at_level) for at_level in advice.transpose(2, 0, 1)])
     medians, step = np.empty(len(advice)), 1 + _CELLS // advice.shape[1]
     for start in range(0, len(advice), step):
         block = np.sort(advice[start : start + step], axis=1)  # NaN goes last

@@ -1,11 +1,13 @@
 """A pool's export, which says exactly what the pool had learned when it served each event."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from onlinesvc.analysis.backtest.calendar import Calendar
 from onlinesvc.analysis.backtest.ordering import Order
+from onlinesvc.analysis.backtest.quantiles import LEVEL
 from onlinesvc.analysis.tables import Table
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput
@@ -22,6 +24,25 @@ def is_export(table: Table) -> bool:
 
 def roles(table: Table) -> dict[str, str]:
     return {"id": "id"} | ({"key": "key"} if table.codes("key", keep_na=True)[1] else {})
+
+
+def has_quantiles(table: Table) -> bool:
+    """An export of classes has their probabilities in such columns too, and other outcomes."""
+    levels = {name.partition(":")[2] for name in table.names if name.startswith("prediction:")}
+    if not levels or not all(re.fullmatch(LEVEL, level) for level in levels):
+        return False
+    return not set(table.codes("outcome")[1]) <= levels
+
+
+def models(table: Table, names: Sequence[str]) -> list[str]:
+    """In an export of quantiles, the experts of these columns or names."""
+    return list(dict.fromkeys(n.rpartition(":")[0] if n in table.names else n for n in names))
+
+
+def intervals(table: Table) -> list[float]:
+    """Those that the pool served."""
+    matches = (re.fullmatch(f"low:({LEVEL})", name) for name in table.names)
+    return [float(match[1]) for match in matches if match]
 
 
 def advice_columns(table: Table, experts: Sequence[str] | None) -> list[str]:
@@ -47,9 +68,9 @@ def order(table: Table, rows: Ints) -> Order:
     return Order(rows[events], calendar.rounds, calendar, [])
 
 
-def agreement(table: Table, rows: Ints, classes: list[str], predictions: Floats) -> str:
+def agreement(table: Table, rows: Ints, options: list[str], predictions: Floats) -> str:
     """Whether the replay gave what the pool served."""
-    names = [table.match(f"prediction:{label}") for label in classes] or [table.match("prediction")]
+    names = [table.match(f"prediction:{label}") for label in options] or [table.match("prediction")]
     if not all(names):
         return "The export has no predictions to compare."
     served = np.column_stack([table.numbers(str(name))[rows] for name in names])

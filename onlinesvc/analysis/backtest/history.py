@@ -10,16 +10,19 @@ import numpy as np
 
 from onlinesvc import identity
 from onlinesvc.analysis.backtest import classes as labelled
-from onlinesvc.analysis.backtest import columns, exports
-from onlinesvc.analysis.backtest.calendar import Calendar
+from onlinesvc.analysis.backtest import columns, exports, quantiles
+from onlinesvc.analysis.backtest.actuals import find_actuals, joined
+from onlinesvc.analysis.backtest.calendar import Calendar, recognise
 from onlinesvc.analysis.backtest.leaks import computed_from
-from onlinesvc.analysis.backtest.long import widened
+from onlinesvc.analysis.backtest.long import Wide, widened
 from onlinesvc.analysis.backtest.ordering import Rows, lexical, place
-from onlinesvc.analysis.backtest.roles import Columns, find_roles
+from onlinesvc.analysis.backtest.roles import Columns, find_roles, telling
 from onlinesvc.analysis.tables import Table, as_table, doubts_about_spelling, read_table
 from onlinesvc.core.schedule import Schedule, in_rounds
 from onlinesvc.core.types import Floats, Ints, Task
 from onlinesvc.errors import InvalidEvent, InvalidInput, hint
+
+_UP_TO_THE_TABLE = quantiles.Asked()
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class History:
 
     table: Table
     rows: Ints  # (events,): where each is in the table
-    advice: Floats  # (events, experts) or (events, experts, classes)
+    advice: Floats  # (events, experts), or (events, experts, classes or levels)
     outcomes: Floats  # (events,): a number or the index of a class; NaN if unknown
     rounds: Ints | None  # (events,): rising from 0
     calendar: Calendar | None
@@ -39,6 +42,9 @@ class History:
     experts: list[str]
     benchmarks: dict[str, Floats]  # advice that is scored and not blended
     classes: list[str]
+    levels: list[float]  # of quantiles
+    form: quantiles.Form | None  # in which the table has them
+    written: list[tuple[str, str]]  # as in `long.Wide`
     key_names: list[str]
     series_names: list[str]
     roles: dict[str, list[str]]  # the columns of the outcome, round, issued, at, key and id
@@ -54,7 +60,12 @@ class History:
 
     @property
     def task(self) -> Task:
-        return "classification" if self.classes else "regression"
+        return "classification" if self.classes else "quantiles" if self.levels else "regression"
+
+    @property
+    def options(self) -> list[str]:
+        """The names along the last axis of the advice. Numbers have none."""
+        return self.classes or list(map(str, self.levels))
 
     @property
     def event_keys(self) -> list[str]:
@@ -75,7 +86,7 @@ class History:
         """How far ahead each event is, from 1: its rank among its series' targets in its round."""
         if self.exported and self.table.match("horizon"):
             return np.nan_to_num(self.table.numbers("horizon")[self.rows]).astype(np.int64)
-        if self.calendar is None or "issued" not in self.roles:
+        if self.calendar is None or "at" not in self.roles:
             return None
         starts = np.diff(self.calendar.rounds, prepend=-1) != 0
         if self.series is not None:
@@ -121,12 +132,12 @@ def read_history(
     benchmark: Sequence[str] = (),
     delay: Any = None,
     of_classes: bool = False,
-    level: float = 0.5,
+    asked: quantiles.Asked = _UP_TO_THE_TABLE,
     **given: Any,
 ) -> History:
     """See `replay` for the arguments. `given` has the round, key, id, issued and at.
 
-    `of_classes` takes an outcome of numbers for classes. Of quantiles, those at `level` are read.
+    `of_classes` takes an outcome of numbers for classes.
     """
     is_path = isinstance(data, str | os.PathLike)
     is_table = is_path or isinstance(data, Table) or hasattr(data, "items") or hasattr(data, "lazy")
@@ -144,23 +155,54 @@ def read_history(
     given = {role: value for role, value in given.items() if value is not None}
     benchmark = _listed(benchmark)
     if exported := exports.is_export(table):
+        asked = asked._replace(quantiles=exports.has_quantiles(table) or asked.quantiles)
         if given.keys() & {"round", "issued", "at"} or not str(delay or 0).isdecimal():
             raise InvalidInput(f"{table.source} is a pool's export, which has its own calendar")
         given = exports.roles(table) | given
         experts = exports.advice_columns(table, None if experts is None else _listed(experts))
+        if exports.has_quantiles(table):
+            experts = exports.models(table, experts)
         benchmark = exports.advice_columns(table, benchmark)
-    found, timing = find_roles(table, {"outcome": outcome, **given}, delay)
+    named = [one if isinstance(one := given.get(role), str) else None for role in ("issued", "at")]
+    actuals = find_actuals(outcome, table, recognise(table, *named)[1][1])
+    found, timing = find_roles(table, {"outcome": None if actuals else outcome, **given}, delay)
     tables = [table, *(one.table for one in found.values())]
     notes: list[str] = []
-    table, found, models = widened(table, found, level, notes)
+    wide = widened(table, found, asked, notes)
+    table, found, models, offered, written = wide
+    if "key" in found and "key" not in given:  # the other targets may have been skipped
+        found["key"] = Columns(table, telling(table, found["key"].names))
+    if actuals:
+        by = found["key"].names if "key" in found and found["key"].table is table else []
+        found["outcome"] = Columns(
+            joined(actuals, table, found["at"].names[0], by), [actuals.outcome]
+        )
     roles = {role: names for role, (source, names) in found.items() if source is table}
     source, [outcome] = found["outcome"]
 
     left_out: dict[str, str] = {}
     labels: dict[str, str] = {}
-    if is_table:
-        taken = {name for names in roles.values() for name in names}
-        free = [name for name in table.names if name not in taken]
+    taken = {name for names in roles.values() for name in names}
+    if actuals and table.match(outcome):  # older outcomes, and no advice
+        taken.add(table.find(outcome))
+    free = [name for name in table.names if name not in taken]
+    levels: list[float] = []
+    experts = None if experts is None else _listed(experts)
+    if not is_table and asked.quantiles:
+        names = _axis_names(experts, data.shape[1], "experts")
+        offered = quantiles.of_array(data, names, [round(q, 9) for q in asked.levels], "levels")
+    elif not offered and not of_classes and asked.quantiles is not False:
+        offered = _quantile_columns(wide, free, experts, benchmark, bool(asked.quantiles), notes)
+    if offered:
+        names, levels, advice = quantiles.gather(
+            table, offered, experts, benchmark, asked.levels, notes
+        )
+        read = labelled.Classified(names, [], advice, source.numbers(outcome))
+        others = [name for name in free if is_table and name not in offered.columns]
+        labels = columns.label_columns(table, others)
+        left_out = {} if exported else dict.fromkeys(others, "no quantiles")
+        left_out |= labels
+    elif is_table:
         of_classes = of_classes or source.kind(outcome) == "text"
         of_classes = of_classes or labelled.names_classes(source, outcome, free)
         rivals = _chosen(table, free, benchmark, of_classes)
@@ -229,6 +271,9 @@ def read_history(
         experts=names,
         benchmarks={name: values[rows] for name, values in benchmarks.items()},
         classes=classes,
+        levels=levels,
+        form=offered.form if offered else None,
+        written=written,
         key_names=key_names,
         series_names=series[1],
         roles=roles,
@@ -239,6 +284,43 @@ def read_history(
 
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(map(str, names))
+
+
+def _quantile_columns(
+    wide: Wide,
+    free: list[str],
+    experts: list[str] | None,
+    benchmarks: list[str],
+    wanted: bool,
+    notes: list[str],
+) -> quantiles.Offered | None:
+    """Unless quantiles are `wanted`, only if every expert and benchmark has bounds."""
+    table, (source, [outcome]) = wide.table, wide.found["outcome"]
+    offered = quantiles.in_columns(free)
+    if wanted and not offered:
+        raise InvalidInput(
+            f"{table.source} has no quantiles: no column of levels, and none named as gbm-lo-90 "
+            "or gbm:0.05 is. For intervals around point forecasts, give --intervals 0.9"
+        )
+    if wanted or not offered:
+        return offered
+    if source.kind(outcome) == "text" or labelled.names_classes(source, outcome, free):
+        return None
+    if offered.form == "levels":  # ridge:0.1 may as well be a model and its parameter
+        notes.append(f'If columns such as "{offered.columns[0]}" are quantiles, give --loss wis.')
+        return None
+    if experts is None:
+        others = [name for name in free if name not in {*offered.columns, *benchmarks}]
+        left_out = _other_columns(table, others, [], source, outcome, False, [])
+        experts = [name for name in others if name not in left_out]
+    if lacking := [name for name in (*experts, *benchmarks) if name not in offered.advice]:
+        notes.append(
+            f'"{lacking[0]}" has no bounds, so point forecasts are blended. '
+            "--loss wis blends the quantiles of the models that have them."
+        )
+        return None
+    notes.append("The bounds are blended as quantiles. For point forecasts, give --loss square.")
+    return offered
 
 
 def _advised(table: Table, advice: Floats, notes: list[str]) -> Ints:

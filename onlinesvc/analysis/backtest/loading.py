@@ -35,14 +35,15 @@ class Loaded(NamedTuple):
 
 
 def settings_of(client: Client, name: str, asked: dict[str, Any]) -> dict[str, Any]:
-    """The rule, params and loss of a pool, if it exists. They must be any that were asked for."""
+    """What a replay needs of a pool's settings, if it exists. They must be any that were asked."""
     try:
         pool = client.pool(name).settings
     except NotFound:
         return {}
     if pool.arms:
         raise Refused(f'pool "{name}" is a bandit, which learns only from its own choices')
-    settings = {"rule": pool.rule, "params": dict(pool.params), "loss": pool.loss}
+    settings: dict[str, Any] = {"rule": pool.rule, "params": dict(pool.params), "loss": pool.loss}
+    settings |= {"quantiles": pool.quantiles[:], "intervals": pool.intervals[:]}
     for field, value in settings.items():
         if asked.get(field, value) != value:
             raise Refused(
@@ -117,7 +118,7 @@ class _Sender:
         if history.classes:
             labels = np.array([*history.classes, None], object)
             self._outcomes = labels[np.nan_to_num(history.outcomes, nan=-1).astype(int)]
-        fits = limits.events_per_request(len(pool.settings.experts), len(pool.classes)) // 4
+        fits = limits.events_per_request(len(pool.settings.experts), advice[0, 0].size) // 4
         self.size, self.learned, self.late = max(1, min(_BATCH, fits)), 0, 0
 
     def serve(self, fresh: Ints, edges: list[int], *, answered: bool) -> None:
@@ -194,14 +195,18 @@ def _pool(client: Client, name: str, result: Backtest) -> Pool:
     try:
         return client.pool(name)
     except NotFound:
-        _, rule, params, loss, *_ = result.settings
+        settings = result.settings._asdict()
+        del settings["task"]
         experts, classes = result.history.experts, result.history.classes
-        return client.create_pool(
-            name, experts=experts, classes=classes, rule=rule, params=params, loss=loss
-        )
+        return client.create_pool(name, experts=experts, classes=classes, **settings)
 
 
 def _in_pool_order(history: History, pool: Pool) -> Floats:
+    if (levels := [round(level, 9) for level in pool.settings.quantiles]) != history.levels:
+        theirs, ours = (
+            f"quantiles {one}" if one else "no quantiles" for one in (levels, history.levels)
+        )
+        raise InvalidInput(f'pool "{pool.name}" has {theirs}, but the replay has {ours}')
     if bool(history.classes) != bool(pool.classes) or set(history.classes) - set(pool.classes):
         theirs, ours = (", ".join(c) or "numbers" for c in (pool.classes, history.classes))
         raise InvalidInput(f'pool "{pool.name}" predicts {theirs}, but the table has {ours}')

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc.analysis.backtest import columns
+from onlinesvc.analysis.backtest.calendar import HUBVERSE
 from onlinesvc.analysis.backtest.classes import MOST_CELLS
+from onlinesvc.analysis.backtest.quantiles import Asked, Offered, of_array
 from onlinesvc.analysis.backtest.roles import Columns
 from onlinesvc.analysis.tables import Table
 from onlinesvc.core.types import Floats, Ints
@@ -28,7 +30,7 @@ class Long(NamedTuple):
     points: Floats  # (events, models): forecasts without a level
     event_of_row: Ints  # (rows,): -1 in a row of another type, such as a sample
     firsts: Ints  # (events,): the first row of each
-    used: list[str]  # the columns of the model, the value, and any level and type
+    parts: dict[str, str]  # the columns of the "model", the "value", and any "level" and "type"
     shared: list[str]  # the columns that describe an event
 
     def at_level(self, level: float) -> Floats:
@@ -50,7 +52,9 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
         one.lower() for one in table.codes(kind)[1]
     }:
         kind = None
-    used = [name for name in (model, value, level, kind) if name]
+    named = {"model": model, "value": value, "level": level, "type": kind}
+    parts = {part: name for part, name in named.items() if name}
+    used = list(parts.values())
     model_of_row, models = table.codes(model, keep_na=True)
     others = [name for name in table.names if name not in (*used, outcome)]
     labels = columns.label_columns(table, others)
@@ -75,6 +79,7 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
         raise InvalidInput(f"{table.source} has neither quantiles nor point forecasts")
     if len(rows) < len(table):
         table.notes.append(f"Rows of other output types were skipped: {len(table) - len(rows):,}.")
+    rows = _dated(table, rows)
     present, firsts, event = np.unique(events.codes[rows], return_index=True, return_inverse=True)
     by_name = np.argsort(np.argsort(models))  # so that the order of the rows does not matter
     shape = len(present), len(models), len(levels) + int(level_of_row.max() >= len(levels)) * 3
@@ -97,23 +102,51 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
     event_of_row[rows] = event
     quantiles = values[..., : len(levels)]
     return Long(
-        sorted(models), levels, quantiles, points, event_of_row, rows[firsts], used, telling
+        sorted(models), levels, quantiles, points, event_of_row, rows[firsts], parts, telling
     )
 
 
-def widened(
-    table: Table, found: dict[str, Columns], level: float, notes: list[str]
-) -> tuple[Table, dict[str, Columns], list[str]]:
-    """A long table as one with a column for each model, its roles, and the models.
+class Wide(NamedTuple):
+    """A table with a row for each event, and its roles."""
 
-    Any other table stays as it is, with no models.
-    """
-    source, [outcome] = found["outcome"]
+    table: Table
+    found: dict[str, Columns]
+    models: list[str]  # of a long table: its columns of advice
+    offered: Offered | None  # or else its quantiles
+    written: list[tuple[str, str]]  # its columns, each with its key in `Long.parts`, or ""
+
+
+def widened(table: Table, found: dict[str, Columns], asked: Asked, notes: list[str]) -> Wide:
+    """Any table but a long one stays as it is. The outcome may be missing from `found`."""
+    source, [outcome] = found.get("outcome", (None, [""]))
     taken = {name for one in found.values() if one.table is table for name in one.names}
     long = read_long(table, taken, outcome if source is table else None)
     if long is None:
-        return table, found, []
-    model, value = long.used[:2]
+        return Wide(table, found, [], None, [])
+    model, value = long.parts["model"], long.parts["value"]
+    notes.append(f'Each "{model}" is an expert, with its advice in "{value}".')
+    has_levels = bool(len(long.levels))
+    whole = bool((long.levels != 0.5).any()) if asked.quantiles is None else asked.quantiles
+    offered, advice = None, {}
+    if whole and has_levels:
+        offered = of_array(long.quantiles, long.models, long.levels.tolist(), "long")
+    else:
+        advice = dict(zip(long.models, _one_level(table, long, asked.level, notes).T, strict=True))
+    kept = [name for name in table.names if name in long.shared or name in taken]
+    for name in set(advice).intersection(kept):
+        raise InvalidInput(f'{table.source}: "{name}" names a model and a column; rename one')
+    rows = long.firsts if source is None else _rows_with_outcome(long, source, outcome)
+    wide = table.take(rows, kept).beside(advice)
+    moved = {
+        role: Columns(wide if one.table is table else one.table.take(rows), one.names)
+        for role, one in found.items()
+    }
+    parts = {name: part for part, name in long.parts.items()}
+    written = [(name, parts.get(name, "")) for name in table.names if name in {*kept, *parts}]
+    return Wide(wide, moved, list(advice), offered, written)
+
+
+def _one_level(table: Table, long: Long, level: float, notes: list[str]) -> Floats:
     advice = long.at_level(level if len(long.levels) else 0.5)
     if len(long.levels) and np.isnan(advice).all():
         levels = ", ".join(f"{one:g}" for one in long.levels)
@@ -121,26 +154,15 @@ def widened(
             f"{table.source} has no quantile at level {level:g}, only at {levels}; "
             f"choose one as in --loss pinball:{long.levels[-1]:g}"
         )
-    notes.append(f'Each "{model}" is an expert, with its advice in "{value}".')
     if len(long.levels) > 1:
         which = "the median" if level == 0.5 else f"level {level:g}"
         notes.append(f"Of {len(long.levels)} quantile levels, only {which} is replayed.")
-    kept = [name for name in table.names if name in long.shared or name in taken]
-    for name in set(long.models).intersection(kept):
-        raise InvalidInput(f'{table.source}: "{name}" names a model and a column; rename one')
-    rows = _rows_with_outcome(long, source, outcome)
-    wide = table.take(rows, kept).beside(dict(zip(long.models, advice.T, strict=True)))
-    moved = {
-        role: Columns(wide if one.table is table else one.table.take(rows), one.names)
-        for role, one in found.items()
-    }
-    return wide, moved, long.models
+    return advice
 
 
 def _rows_with_outcome(long: Long, source: Table, outcome: str) -> Ints:
     """For each event, a row that has its outcome if any does. Its rows must not disagree."""
-    codes = source.codes(outcome)[0] if source.kind(outcome) == "text" else None
-    values = source.numbers(outcome) if codes is None else np.where(codes < 0, np.nan, codes)
+    values = columns.comparable(source, outcome)
     rows = np.flatnonzero(~np.isnan(values) & (long.event_of_row >= 0))
     chosen = long.firsts.copy()
     chosen[long.event_of_row[rows]] = rows
@@ -151,6 +173,20 @@ def _rows_with_outcome(long: Long, source: Table, outcome: str) -> Ints:
             f"the same {', '.join(long.shared)}; name the column that tells them apart with --key"
         )
     return chosen
+
+
+def _dated(table: Table, rows: Ints) -> Ints:
+    """Without the rows of a hub's targets that never have a date, such as a season's peak."""
+    at, target = next(filter(None, map(table.match, HUBVERSE.at)), None), table.match("target")
+    if not at or not target:
+        return rows
+    targets, names = table.codes(target, keep_na=True)
+    dated = np.isin(targets[rows], np.unique(targets[table.codes(at)[0] >= 0]))
+    if dated.all() or not dated.any():
+        return rows
+    skipped = ", ".join([*names, ""][code] for code in np.unique(targets[rows[~dated]]))
+    table.notes.append(f'Targets without a "{at}" were skipped: {skipped}.')
+    return rows[dated]
 
 
 def _meet(table: Table, names: list[str], model: str) -> bool:

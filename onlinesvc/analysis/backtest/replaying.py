@@ -10,6 +10,7 @@ import numpy as np
 from onlinesvc.analysis.backtest import comparing, exports
 from onlinesvc.analysis.backtest.hindsight import Mixer
 from onlinesvc.analysis.backtest.history import read_history
+from onlinesvc.analysis.backtest.quantiles import Asked
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.backtest.running import (
     Progress,
@@ -40,6 +41,8 @@ def replay(
     rule: str = "auto",
     params: Mapping[str, float] | None = None,
     loss: str = "",
+    quantiles: Sequence[float] = (),
+    intervals: Sequence[float] = (),
     progress: Progress | None = None,
 ) -> Backtest:
     """Predict each row from the outcomes known by then, as a live pool would have.
@@ -53,9 +56,13 @@ def replay(
     hubverse's columns are found by themselves. Outcomes come `delay` late: so many rounds, or a
     duration such as "2d". A `benchmark` is scored and not blended. `rule="all"` also runs every
     other rule that fits.
+
+    A table of quantiles is blended as such, unless the loss, the rule or `intervals` ask for
+    numbers. `quantiles` picks its levels, or names those of an array (events, experts, levels).
     """
     if rule == "all" and params:
         raise InvalidInput('parameters belong to one rule, so they cannot go with "all"')
+    quantiles, intervals = (np.ravel(one).tolist() for one in (quantiles, intervals))
     for_classes = set(rule_names("classification")) - set(rule_names("regression"))
     history = read_history(
         data,
@@ -66,18 +73,22 @@ def replay(
         issued=issued,
         at=at,
         delay=delay,
-        level=_level(loss),
+        asked=_asked(rule, loss, quantiles, intervals),
         round=round,
         key=key,
         id=id,
         of_classes=loss in NAMES["classification"] or rule in for_classes,
     )
-    learner, *rivals = learners_for(history, Settings(history.task, rule, params or {}, loss))
+    if history.exported and history.task == "regression":
+        intervals = intervals or exports.intervals(history.table)
+    asked = Settings(history.task, rule, params or {}, loss, (*history.levels,), (*intervals,))
+    learner, *rivals = learners_for(history, asked)
     settings, events = learner.settings, checked(history, learner)
     others = checked_benchmarks(history, learner)
     run = run_rule(history, events, learner, progress)
     if history.exported:
-        told = exports.agreement(history.table, history.rows, history.classes, run.prediction)
+        served = run.prediction if history.options else run.prediction[:, :1]
+        told = exports.agreement(history.table, history.rows, history.options, served)
         history.notes.append(told)
     rules = {settings.rule: run.summary.loss}
     for rival in rivals:
@@ -111,7 +122,9 @@ def replay(
     )
 
 
-def _level(loss: str) -> float:
-    """Of the quantile that a loss asks for."""
-    is_pinball = loss.startswith("pinball:")
-    return make_loss(Settings("regression", loss=loss)).quantile if is_pinball else 0.5
+def _asked(rule: str, loss: str, levels: Sequence[float], intervals: Sequence[float]) -> Asked:
+    if levels or loss in NAMES["quantiles"]:
+        return Asked(True, levels)
+    if loss.startswith("pinball:"):
+        return Asked(False, level=make_loss(Settings("regression", loss=loss)).quantile)
+    return Asked(False if loss or intervals or rule not in rule_names("quantiles") else None)

@@ -8,6 +8,7 @@ from onlinesvc import identity
 from onlinesvc.analysis import charts
 from onlinesvc.analysis.backtest import wording
 from onlinesvc.analysis.backtest.columns import DATE
+from onlinesvc.analysis.backtest.comparing import event_losses
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.charts import Facts, Figure, Grid, Section
@@ -15,6 +16,7 @@ from onlinesvc.core.losses import loss_values
 from onlinesvc.core.types import Floats, Ints
 
 _SHOWN = 9  # experts in a chart
+_FAN = 200  # events in a fan chart
 _HISTOGRAM = 20  # series that make one worth drawing
 
 
@@ -31,13 +33,18 @@ def report(result: Backtest) -> str:
     sections = [
         _verdict(result),
         _losses(result, ranked),
+        *_distributions(result, time),
         *_breakdowns(result),
         Section(
             "Weights over time",
             ["The weight that each expert had when it advised.", time.labelled(weights)],
         ),
         _regret(result, ranked[:_SHOWN], time, order),
-        _calibration(result) if history.classes else _fit(result, time),
+        *(
+            []
+            if history.levels
+            else [_calibration(result) if history.classes else _fit(result, time)]
+        ),
         Section("How the table was read", [*wording.columns_used(history), *history.notes]),
     ]
     if len(result.rules) > 1:
@@ -70,6 +77,9 @@ def _verdict(result: Backtest) -> Section:
         facts[f"Against {name}"] = wording.change(*result.comparison.total[1:])
     for name, loss in wording.mixes(result).items():
         facts[f"Against the {name}"] = wording.change(result.mean_loss, loss)
+    if usual := min(result.covered, key=lambda share: abs(share - 0.9), default=None):
+        share = result.coverage[usual]
+        facts[f"Inside the {100 * usual:g}% interval"] = "-" if np.isnan(share) else f"{share:.1%}"
     calendar = result.history.calendar
     told = f"{calendar.assumed}." if calendar else "Predictions use earlier outcomes only."
     if (best := wording.best_expert(result)) is not None:
@@ -112,6 +122,51 @@ def _breakdowns(result: Backtest) -> Iterator[Section]:
         yield Section("By series", parts)
 
 
+def _distributions(result: Backtest, time: _Timeline) -> Iterator[Section]:
+    history, settings = result.history, result.settings
+    if not settings.quantiles and not settings.intervals:
+        return
+    yield Section("Fan chart", list(_fans(result, time)))
+    levels, shares = list(result.coverage), list(result.coverage.values())
+    told = "The share of the outcomes inside each interval."
+    if history.levels:
+        known = ~np.isnan(history.outcomes)
+        levels = history.levels
+        shares = (history.outcomes[known, None] <= result.served[known]).mean(0)
+        told = "The share of the outcomes at or below each quantile."
+    figure = charts.coverage(levels, shares, of_quantiles=bool(history.levels))
+    table = [wording.coverage(result)] if result.covered else []
+    yield Section("Coverage", [f"{told} Honest ones lie near the dashed line.", figure, *table])
+
+
+def _fans(result: Backtest, time: _Timeline) -> Iterator[str | Figure]:
+    """The latest events of the series with the most loss, at its nearest and furthest horizons."""
+    history, events, told = result.history, np.arange(result.events), "The latest events"
+    if history.series is not None and len(history.series_names) > 1:
+        losses = np.nan_to_num(event_losses(result.settings, history, result.served))
+        worst = int(np.bincount(history.series + 1, losses)[1:].argmax())
+        events = np.flatnonzero(history.series == worst)
+        told += f" of {history.series_names[worst]}, the series with the most loss"
+    steps = np.zeros(len(events), int) if history.steps is None else history.steps[events]
+    ends = sorted({int(steps.min()), int(steps.max())})
+    for step in ends:
+        shown = events[steps == step][-_FAN:]
+        yield told + (f", {wording.count(step, 'step')} ahead." if len(ends) > 1 else ".")
+        x, x_title = time.x[shown], "event"
+        if at := history.roles.get("at"):
+            times = identity.canonical(history.table.take(history.rows[shown], at).labels(at))
+            if len(set(times)) == len(times):
+                x, x_title = np.array(times), at[0]
+        yield charts.fan(
+            x,
+            result.served[shown],
+            history.outcomes[shown],
+            quantiles=result.settings.quantiles,
+            intervals=result.settings.intervals,
+            x_title=x_title,
+        )
+
+
 def _losses(result: Backtest, ranked: list[int]) -> Section:
     summary = result.summary
     losses = [("the blend", result.mean_loss), *wording.mixes(result).items()]
@@ -128,10 +183,7 @@ def _losses(result: Backtest, ranked: list[int]) -> Section:
 
 def _regret(result: Backtest, experts: list[int], time: _Timeline, order: list[str]) -> Section:
     history, summary = result.history, result.summary
-    served = result.served
-    ours = loss_values(
-        result.settings, served[:, None] if history.classes else served, history.outcomes
-    )
+    ours = event_losses(result.settings, history, result.served)[:, None]
     theirs = loss_values(result.settings, history.advice[:, experts], history.outcomes)
     figure = charts.regret(
         time.x,

@@ -1,13 +1,18 @@
 """What a replay found."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from onlinesvc.analysis.backtest.comparing import Comparison, Part
+from onlinesvc.analysis.backtest.coverage import Covered, central_intervals
 from onlinesvc.analysis.backtest.history import History
+from onlinesvc.client.frames import column_name
 from onlinesvc.core.types import Floats, Settings, Summary
+
+_MODEL = "blend"
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,7 +21,7 @@ class Backtest:
 
     history: History
     settings: Settings
-    served: Floats  # (events, 1) or (events, classes), in order of time
+    served: Floats  # in order of time, shaped as `core.types.Served.prediction`
     served_weights: Floats  # (events, experts), likewise
     summary: Summary
     stages: dict[int, Summary]  # after so many events
@@ -66,12 +71,33 @@ class Backtest:
 
     @property
     def predictions(self) -> Floats:
-        """In the order of the input: (rows,) or (rows, classes). NaN where nobody advised.
+        """In the order of the input: (rows,), or (rows, classes or levels). NaN if nobody advised.
 
         A long table has one for each event, in the order of `columns()`.
         """
         predictions = self._by_row(self.served)
-        return predictions if self.history.classes else predictions[:, 0]
+        return predictions if self.history.options else predictions[:, 0]
+
+    @property
+    def quantiles(self) -> dict[float, Floats]:
+        """By level, with a value for each of `predictions`."""
+        return dict(zip(self.history.levels, self._by_row(self.served).T, strict=False))
+
+    @property
+    def intervals(self) -> dict[float, tuple[Floats, Floats]]:
+        """The low and high ends for each of `predictions`. NaN until there were enough errors."""
+        ends = self._by_row(self.served).T
+        shares = enumerate(self.settings.intervals)
+        return {share: (ends[2 * i + 1], ends[2 * i + 2]) for i, share in shares}
+
+    @cached_property
+    def covered(self) -> dict[float, Covered]:
+        return central_intervals(self.settings, self.served, self.history.outcomes)
+
+    @property
+    def coverage(self) -> dict[float, float]:
+        """The share of the outcomes inside each central interval."""
+        return {share: one.share for share, one in self.covered.items()}
 
     @property
     def weights_by_row(self) -> Floats:
@@ -83,10 +109,24 @@ class Backtest:
         return [*self.history.notes, *self.summary.notes]
 
     def columns(self) -> dict[str, Any]:
-        """For each row of the input: what identifies it, its outcome, prediction and weights."""
+        """For each row of the input: what identifies it, its outcome, prediction and weights.
+
+        Quantiles in a hub's layout or in Nixtla's are written in that, as the model "blend".
+        """
         history, predictions = self.history, self.predictions
         outcomes = self._by_row(history.outcomes)
-        made: dict[str, Any] = {"outcome": outcomes, "prediction": predictions}
+        if history.form == "long":
+            return self._long()
+        if history.form == "bounds":
+            blend = {column_name(_MODEL, level): one for level, one in self.quantiles.items()}
+            return self._labelled({history.roles.get("outcome", ["y"])[0]: outcomes} | blend)
+        made: dict[str, Any] = {"outcome": outcomes}
+        made |= {f"prediction:{level}": one for level, one in self.quantiles.items()} or {
+            "prediction": predictions
+        }
+        for share, ends in self.intervals.items():
+            for level, end in zip((0.5 - share / 2, 0.5 + share / 2), ends, strict=True):
+                made[column_name("prediction", level)] = end
         if history.classes:
             names = np.array([*history.classes, None], object)
             likeliest = self._by_row(self.served.argmax(1))
@@ -95,6 +135,27 @@ class Backtest:
                 "prediction": names[np.nan_to_num(likeliest, nan=-1).astype(int)],
             } | {f"probability:{c}": p for c, p in zip(history.classes, predictions.T, strict=True)}
         made |= {f"weight:{e}": w for e, w in zip(self.experts, self.weights_by_row.T, strict=True)}
+        return self._labelled(made)
+
+    def _long(self) -> dict[str, Any]:
+        """A row for each event and level."""
+        history, order = self.history, np.argsort(self.history.rows)
+        rows = history.rows[order].repeat(len(history.levels))
+        parts = {
+            "model": [_MODEL] * len(rows),
+            "type": ["quantile"] * len(rows),
+            "level": np.tile(history.levels, len(order)),
+            "value": self.served[order].ravel(),
+        }
+        table = history.table.take(rows)
+
+        def kept(name: str) -> Any:
+            return table.texts(name) if table.kind(name) == "date" else table.column(name)
+
+        return {name: parts[part] if part else kept(name) for name, part in history.written}
+
+    def _labelled(self, made: dict[str, Any]) -> dict[str, Any]:
+        history = self.history
         kept = {*history.left_out, *history.labels}
         return {
             f"input:{name}" if name in made else name: history.table.texts(name, keep_na=True)
@@ -111,6 +172,8 @@ class Backtest:
             "scored": self.scored,
             "experts": self.experts,
             "classes": history.classes,
+            "quantiles": history.levels,
+            "intervals": list(self.settings.intervals),
             "rule": self.settings.rule,
             "params": dict(self.settings.params),
             "loss": self.settings.loss,
@@ -123,6 +186,7 @@ class Backtest:
             "plain_mean_loss": self.plain_mean_loss,
             "median_loss": self.median_loss,
             "benchmarks": self.benchmarks,
+            "coverage": {f"{s:g}": c.share if c.events else None for s, c in self.covered.items()},
             "comparison": self.comparison.to_dict(),
             "best_mix_loss": self.best_mix_loss,
             "best_mix": self.best_mix,

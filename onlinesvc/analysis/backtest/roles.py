@@ -50,10 +50,14 @@ def find_roles(
     if "at" in found and "key" not in found:
         usual = layout.series if layout else ("unique_id",)
         series = [name for name in map(table.match, usual) if name and name not in taken]
-        # A hub's one target would only lengthen each key.
-        if series := series[:1] + [n for n in series[1:] if len(table.groups([n]).firsts) > 1]:
-            found["key"] = Columns(table, series)
+        if series:
+            found["key"] = Columns(table, telling(table, series))
     return found, Timing(layout, unit, _delay(delay))
+
+
+def telling(table: Table, series: list[str]) -> list[str]:
+    """The first, and the others that vary: a hub's one target would only lengthen each key."""
+    return series[:1] + [name for name in series[1:] if len(table.groups([name]).firsts) > 1]
 
 
 def _delay(given: Any) -> int | times.Duration | None:
@@ -79,6 +83,8 @@ def _locate(table: Table, given: Mapping[str, Any]) -> dict[str, Columns]:
         if anchor.index is None and source.index is not None:
             anchor = source  # paired by position, so its index now labels the rows
         found[role] = Columns(source, names)
+    if "outcome" not in found:
+        return found
     source, [outcome] = found["outcome"]
     if sum(other is source and outcome in names for other, names in found.values()) > 1:
         raise InvalidInput(f'"{outcome}" cannot be both the outcome and a round or key, time or id')

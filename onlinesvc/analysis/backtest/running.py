@@ -32,7 +32,7 @@ def checked(history: History, learner: Learner) -> Events:
     try:
         for row, reason in learner.faults(history.outcomes[known]).items():
             raise InvalidEvent(int(known[row]), reason)
-        return learner.clean(Events(history.advice))
+        return learner.clean(Events(history.advice, horizon=history.steps))
     except InvalidEvent as fault:
         raise history.blame(fault) from None
 
@@ -56,12 +56,12 @@ def checked_benchmarks(history: History, learner: Learner) -> dict[str, Floats]:
 def learners_for(history: History, settings: Settings) -> list[Learner]:
     """The one that is asked for, or all that work under one loss, the default first."""
     if settings.rule != "all":
-        return [make_learner(settings, len(history.classes))]
+        return [make_learner(settings, len(history.options))]
     settings = settings._replace(loss=make_loss(settings).name)
     learners, unfit = [], []
     for rule in rule_names(settings.task):
         try:
-            learners.append(make_learner(settings._replace(rule=rule), len(history.classes)))
+            learners.append(make_learner(settings._replace(rule=rule), len(history.options)))
         except InvalidInput:
             unfit.append(rule)
     if unfit:
@@ -71,7 +71,7 @@ def learners_for(history: History, settings: Settings) -> list[Learner]:
 
 def run_rule(history: History, events: Events, learner: Learner, progress: Progress | None) -> Run:
     """Replay in stages, to show progress and to read the guarantee after each."""
-    total, shape = len(history.rows), Shape(len(history.experts), len(history.classes))
+    total, shape = len(history.rows), Shape(len(history.experts), len(history.options))
     state, keys = learner.start(shape), None
     if history.keys is not None:
         keys = Keys(learner.start_keys(state, len(history.key_names)), history.keys)

@@ -57,6 +57,7 @@ def columns_used(history: History) -> list[str]:
         "Experts": history.experts,
         "Benchmarks": list(history.benchmarks),
         "Classes": history.classes,
+        "Levels": [f"{level:g}" for level in history.levels],
         "Left out": left_out,
     }
     for title, names in lists.items():
@@ -192,12 +193,31 @@ def rules(result: Backtest) -> Grid:
     return Grid(["rule", "mean loss", "against the plain mean"], rows, bold=[0])
 
 
+def coverage(result: Backtest) -> Grid:
+    """Of the central intervals."""
+    rows = [
+        [
+            f"{100 * nominal:g}%",
+            *([f"{share:.1%}", number(width)] if events else "--"),
+            f"{events:,}",
+        ]
+        for nominal, (events, share, width) in result.covered.items()
+    ]
+    return Grid(["interval", "covered", "mean width", "events"], rows)
+
+
 def remarks(result: Backtest) -> list[str]:
     """What a reader of `scores` should know."""
     summary = result.summary
     lines = ["The best fixed mix is chosen in hindsight, knowing every outcome."]
     if (summary.counts < result.scored).any():
         lines.append("Each expert is compared with the blend on the events where it was awake.")
+    if result.history.levels:
+        lines.append("WIS, the weighted interval score, is twice the mean pinball loss.")
+    if early := max((result.scored - one.events for one in result.covered.values()), default=0):
+        lines.append(
+            f"{count(early, 'event')} came before there were enough errors for an interval."
+        )
     if summary.correction:
         lines.append(
             f"The blend ends by adding {number(summary.correction)} to the weighted advice."

@@ -44,7 +44,7 @@ def test_a_replay_gives_the_predictions_of_a_pool_fed_by_the_calendar(svc, name,
         (walks(), {}),
         (walks(horizon=1), {}),
         (walks(), {"delay": "2d"}),
-        (hub(walks(freq="W-SAT")), {}),
+        (hub(walks(freq="W-SAT")), {"loss": "square"}),
         (walks().drop(columns=["ds", "cutoff"]), {"delay": 3, "round": np.arange(72) // 4}),
     ],
 )

@@ -35,7 +35,7 @@ def test_a_hubs_medians_are_replayed_by_its_calendar(tmp_path):
     table = hub(WEEKLY)
     trend = {"output_type": "pmf", "output_type_id": "increase", "value": 0.2}
     pd.concat([table, table[:9].assign(**trend)]).to_csv(tmp_path / "hub.csv")
-    result = replay(tmp_path / "hub.csv")
+    result = replay(tmp_path / "hub.csv", loss="square")
     assert_allclose(result.predictions, replay(WEEKLY).predictions)
     assert "Of 3 quantile levels, only the median is replayed." in result.notes
     assert "Rows of other output types were skipped: 9." in result.notes
@@ -47,6 +47,11 @@ def test_a_pinball_loss_replays_its_own_level():
     result = replay(hub(WEEKLY), loss="pinball:0.9", experts=["Naive"])
     assert_allclose(result.predictions[:3], WEEKLY.Naive[:3] + 4, rtol=0.02)
     assert_allclose(np.sort(result.history.advice[:, 0]), np.sort(WEEKLY.Naive + 4))
+
+
+def test_a_loss_whose_level_is_missing_is_refused():
+    with pytest.raises(InvalidInput, match=r"no quantile at level 0.2, only at 0.1, 0.5, 0.9"):
+        replay(hub(WEEKLY), loss="pinball:0.2")
 
 
 def test_each_target_of_a_location_is_a_series():
@@ -70,7 +75,6 @@ def test_outcomes_given_apart_follow_the_rows_of_the_long_table():
     [
         (lambda t: pd.concat([t, t[:1]]), '"Naive" has another forecast'),
         (lambda t: t.assign(observation=t.observation + (t.index == 0)), "row 0.* differs from"),
-        (lambda t: t[t.output_type_id != 0.5], "no quantile at level 0.5, only at 0.1, 0.9"),
         (lambda t: t.assign(output_type_id=t.output_type_id * 100), "from 0 to 1"),
         (lambda t: t.assign(model_id=t.model_id.mask(t.index == 3)), "row 3.*model is missing"),
         (lambda t: t.drop(columns="observation"), 'no column "outcome"'),
