@@ -1,71 +1,50 @@
 """`auto` on panels: many series, several horizons, real delays. Usage: panels DATA_FOLDER
 
-A panel is a Parquet file in Nixtla's layout. A round is a cutoff, and a row's outcome is known to
-the forecasts whose cutoff is at or after its `ds`.
+A panel is a Parquet file in Nixtla's layout. It is replayed by its calendar, so outcomes are
+learned when, and in the order in which, a live pool would learn them.
 """
 
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
-from onlinesvc.core import schedule
-from onlinesvc.core.catalog import make_learner
-from onlinesvc.core.learner import Run
-from onlinesvc.core.types import Events, Floats, Ints, Keys, Settings, Shape
+import onlinesvc
+from onlinesvc.core.types import Floats
 
 
-class Panel(NamedTuple):
-    advice: Floats
-    outcomes: Floats
-    keys: Ints
-    order: schedule.Schedule
-
-
-def arrange(table: pl.DataFrame) -> Panel:
-    table = table.sort("cutoff", maintain_order=True)
-    cutoffs, rounds = np.unique(table["cutoff"].to_numpy(), return_inverse=True)
-    delays = np.searchsorted(cutoffs, table["ds"].to_numpy()) - rounds - 1
+def figures(table: pl.DataFrame) -> dict[str, float]:
     advice = table.drop("unique_id", "ds", "cutoff", "y").cast(pl.Float64).to_numpy()
     outcomes = table["y"].cast(pl.Float64).to_numpy()
-    keys = np.unique(table["unique_id"].to_numpy(), return_inverse=True)[1]
-    return Panel(advice, outcomes, keys, schedule.in_rounds(~np.isnan(outcomes), rounds, delays))
 
-
-def predictions(panel: Panel, rule: str = "auto", loss: str = "", keyed: bool = True) -> Floats:
-    learner = make_learner(Settings("regression", rule, loss=loss), 0)
-    state = learner.start(Shape(panel.advice.shape[1], 0))
-    keys = Keys(learner.start_keys(state, panel.keys.max() + 1), panel.keys) if keyed else None
-    events = learner.clean(Events(panel.advice))
-    run = Run(learner, state, events, panel.order, keys=keys, outcomes=panel.outcomes)
-    return run.advance().served.prediction[:, 0]
-
-
-def figures(panel: Panel) -> dict[str, float]:
     def error(predicted: Floats, power: int = 2) -> float:
-        return float(np.nanmean(np.abs(predicted - panel.outcomes) ** power))
+        return float(np.nanmean(np.abs(predicted - outcomes) ** power))
 
-    median, known = np.nanmedian(panel.advice, axis=1), ~np.isnan(panel.outcomes)
+    def auto(loss: str) -> Floats:
+        return onlinesvc.replay(table, loss=loss).predictions
+
+    unkeyed = onlinesvc.replay(
+        advice, outcomes, issued=table["cutoff"], at=table["ds"], rule="ml-poly"
+    )
+    median, known = np.nanmedian(advice, axis=1), ~np.isnan(outcomes)
     squared = {
-        "mean": error(np.nanmean(panel.advice, axis=1)),
+        "mean": error(np.nanmean(advice, axis=1)),
         "median": error(median),
-        "ml-poly": error(predictions(panel, "ml-poly", keyed=False)),
+        "ml-poly": error(unkeyed.predictions),
     }
-    covered = panel.outcomes <= predictions(panel, loss="pinball:0.9")
     best = min(squared.values())
-    squared["auto"] = error(predictions(panel))
+    squared["auto"] = error(auto("square"))
     return {name: value / best for name, value in squared.items()} | {
-        "absolute": error(predictions(panel, loss="absolute"), 1) / error(median, 1),
-        "covered": float(np.mean(covered[known])),
+        "absolute": error(auto("absolute"), 1) / error(median, 1),
+        "covered": float(np.mean((outcomes <= auto("pinball:0.9"))[known])),
     }
 
 
 def main(folder: Path) -> None:
     files = sorted(folder.glob("panels/*.parquet"))
-    rows = {path.stem: figures(arrange(pl.read_parquet(path))) for path in files}
+    rows = {path.stem: figures(pl.read_parquet(path)) for path in files}
     table = pd.DataFrame.from_dict(rows, orient="index")
     table.loc["geometric mean"], table.loc["largest"] = np.exp(np.log(table).mean()), table.max()
     print(
