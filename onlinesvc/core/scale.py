@@ -10,9 +10,9 @@ from onlinesvc.core.method import Event
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import largest, select
 
-GROWTH = 2.5  # the most that one event raises the peak by: only errors that recur are believed
+GROWTH = 2.5  # an error is capped at this many times the peak, so one outlier moves it little
 KEEP = 1 - 1 / 1024  # of the past, at each event with an error
-YOUNG = 4  # events that nothing came before to cap, so that the next ones must
+YOUNG = 4  # the first errors have no cap, so among these a far smaller one restarts the scale
 EXACT = 1e-200  # a squared error that counts as none
 
 
