@@ -157,3 +157,32 @@ def test_the_weighted_median_is_that_of_the_values_repeated(pairs, copies):
     values, counts = np.array([*pairs, (0, 1)] * copies).T
     low, high = middle(np.sinh(values * 20.0), counts / 7)
     assert (low + high) / 2 == np.median(np.sinh(values * 20.0).repeat(counts))
+
+
+@pytest.mark.parametrize("advice", [(29, 31), (0, 1000), (29, 29.5, 30.5, 31), (28, 29, 31)])
+def test_the_prediction_does_not_jump_when_weights_cross(advice):
+    """The experts have the same record, so the prior alone moves the weighted median."""
+    history, outcomes = stream(0, 50, experts=1)
+    history, others, predictions = history.repeat(len(advice), axis=1), len(advice) - 1, []
+    for first in np.linspace(0.24 if others > 1 else 0.4, 0.6, 150):
+        pool = Pool(history, prior=[first] + [(1 - first) / others] * others)
+        pool.play(history, outcomes)
+        predictions.append(pool.serve([advice]).prediction[0, 0])
+    assert np.abs(np.diff(predictions)).max() < 0.02 * np.ptp(advice)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_statistics_show_the_weights_that_two_experts_are_served_with(seed):
+    rng = np.random.default_rng(seed)
+    advice = rng.normal(size=(100, 2)) * [1, 1 + seed / 4]
+    pool = Pool(advice)
+    pool.play(advice, rng.normal(size=100))
+    assert_allclose(pool.serve([[-1, 1], [2, 0]]).weights, [pool.summary().weights] * 2)
+
+
+def test_a_quantile_is_nearly_covered_within_a_short_history():
+    rng, rounds = np.random.default_rng(0), np.arange(2000) // 100
+    advice, outcomes = 0.3 * rng.normal(size=(2000, 4)), rng.normal(size=2000)
+    pool = Pool(advice, loss="pinball:0.9", keys=100)
+    served = pool.play(advice, outcomes, np.arange(2000) % 100, rounds=rounds)
+    assert np.mean(outcomes <= served.prediction[:, 0]) > 0.86

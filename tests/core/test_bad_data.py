@@ -51,6 +51,15 @@ def test_a_burst_is_forgotten_with_late_outcomes_and_with_keys(length, value):
     assert harm(*series(10_000), 2000, 5 * length, value, **timing) < 1.25
 
 
+@pytest.mark.parametrize("length", [14, 60, 300])
+@pytest.mark.parametrize("start", [100, 1000])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_burst_is_forgotten_when_the_experts_share_a_bias(length, start, seed):
+    advice, outcomes = series(2500, seed=seed)
+    for value in (0, 110, 130, 999999):
+        assert harm(advice + 5, outcomes, start, length, value) < 1.25, value
+
+
 @pytest.mark.parametrize("value", [0, 999999])
 def test_a_burst_is_forgotten_on_the_polls(value):
     assert harm(*polls(), 300, 14, value) < 1.25
@@ -72,6 +81,28 @@ def test_a_day_of_zeros_does_not_spoil_the_next_day(seed):
     for day in (10, 25, 40):
         errors = np.sqrt(losses(advice, load, load * (days != day), rounds=days)) / load
         assert errors[days == day + 1].mean() < 0.08
+
+
+def test_after_a_day_of_zeros_it_is_no_worse_than_the_mean_of_biased_experts():
+    """The experts share errors of a tenth that last for days, which only fresh outcomes correct."""
+    rng, days = np.random.default_rng(0), np.arange(24 * 60) // 24
+    shape = 100 + 20 * np.sin(np.arange(24 * 60) * np.pi / 12)
+    weather = np.convolve(rng.normal(size=24 * 70), 0.99 ** np.arange(241), "valid")
+    advice, load = shape[:, None] + 2 * rng.normal(size=(24 * 60, 4)), shape + 1.4 * weather
+    ours = plain = 0
+    for day in range(10, 59):
+        after = days == day + 1
+        ours += np.sqrt(losses(advice, load, load * (days != day), rounds=days))[after].sum()
+        plain += np.abs(advice.mean(axis=1) - load)[after].sum()
+    assert ours < plain
+
+
+@pytest.mark.parametrize("experts", [2, 4])
+def test_an_expert_that_was_shut_out_is_used_once_it_is_repaired(experts):
+    advice, outcomes = series(1400, experts)
+    advice[:1000, 0] += 1000
+    advice[1000:, 1:] += 8 * np.random.default_rng(1).normal(size=(400, experts - 1))
+    assert losses(advice, outcomes)[1100:].mean() < 8**2 / (experts - 1) / 5
 
 
 @pytest.mark.parametrize("jump", [3, 10, 100])

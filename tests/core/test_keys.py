@@ -70,3 +70,32 @@ def test_the_only_key_with_a_bias_is_corrected():
     pool = Pool(advice, keys=40)
     pool.play(advice, outcomes + 3 * (keys == 0), keys, rounds=rounds)
     assert_allclose([pool.summary(key=key).correction for key in (0, 1)], [3, 0], atol=0.3)
+
+
+@pytest.mark.parametrize("prior", [None, [0.3, 0.7]])
+@pytest.mark.parametrize("advice", [(4, 6), (0, 5), (-1, 1), (0.1, 500), (4, 4, 6), (9, 9, 9, 12)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_new_series_gets_the_weights_that_statistics_show(advice, prior, seed):
+    """Of three or more, the median's part depends on the order of the advice."""
+    rng, experts = np.random.default_rng(seed), len(advice)
+    history, outcomes = rng.normal(size=(200, experts)), rng.normal(size=200)
+    pool = Pool(history, prior=prior if experts == 2 else None, keys=3)
+    pool.play(history, outcomes, np.arange(200) % 2)
+    for keys in ([2], None):
+        weights = pool.serve([advice], keys).weights[0]
+        assert_allclose(weights, pool.summary().weights, atol=1e-9 if experts == 2 else 0.1)
+        assert weights.min() > 0.05
+
+
+def test_a_new_series_leaves_out_a_glitch_and_an_expert_that_is_always_wild():
+    advice, outcomes = stream(0, 200, experts=3)
+    pool = Pool(advice, keys=3)
+    pool.play(advice, outcomes, np.arange(200) % 2)
+    assert pool.serve([[30, 31, 1e9]], [2]).prediction[0, 0] == pytest.approx(30, abs=1)
+
+    advice = advice[:, :2] * [1, 1000]
+    pool = Pool(advice, keys=3)
+    pool.play(advice, outcomes, np.arange(200) % 2)
+    assert pool.serve([[30, 30_000]], [2]).prediction[0, 0] == pytest.approx(30, abs=1)
+    for key in (None, 0, 2):
+        assert_allclose(pool.summary(key=key).weights, [1, 0], atol=1e-9)

@@ -12,9 +12,9 @@ from onlinesvc.core.vectors import clip
 
 SIZE_SPAN = 8  # events: few, since the size of errors follows seasons and waves
 BIAS_SPAN = 16.0  # events: its noise then adds 3% to the squared error
-GROWTH = 7.0  # the most scales that one error counts for: only errors that recur are believed
-BLOCK = 6  # events: so many small errors in a row are hardly ever chance
-LINGER = 0.7  # of the doubt in one outcome that falls on the next: bad data comes in runs
+GROWTH = 7.0  # scales at which an error is capped, so one outlier cannot inflate the size
+BLOCK = 6  # events: the size is capped at twice the largest error of the last two blocks
+CARRY = 0.7  # share of the doubt in one outcome that passes to the next: bad data comes in runs
 
 
 class Errors(NamedTuple):
@@ -39,7 +39,7 @@ def measure(errors: Errors, error: float, apart: float, scale: float) -> None:
     size[0] += (min(error, GROWTH * scale) - size[0]) / min(events, SIZE_SPAN)
     apart = apart if events == 1 else min(apart, GROWTH * max(errors.apart[0], scale))
     errors.apart[0] += (apart - errors.apart[0]) / min(events, BIAS_SPAN)
-    if events == 1:  # nothing came before to cap it, so the next error must
+    if events == 1:  # the first error had no cap, so it must not count as a peak
         return
     if int(events) % BLOCK == 0:
         errors.peaks[1], errors.peaks[0] = errors.peaks[0], 0.0
@@ -53,8 +53,8 @@ def measure(errors: Errors, error: float, apart: float, scale: float) -> None:
 
 @jitable
 def follow(errors: Errors, residual: float, belief: float) -> None:
-    """Outcomes that are not believed may be the start of a jump, so they loosen the old bias."""
-    belief = min(belief, 1 - LINGER * errors.doubt[0])
+    """Learn a residual. A doubted one may start a lasting jump, so it fades the old bias."""
+    belief = min(belief, 1 - CARRY * errors.doubt[0])
     average(errors.bias, residual, belief, BIAS_SPAN)
     errors.bias[WEIGHT] *= (1 + belief) / 2
     errors.last[0], errors.doubt[0] = residual, 1 - belief

@@ -18,6 +18,7 @@ CLIP = 2.0  # scales: a larger error teaches no more than this
 LEAD, DAMPING = 1.0, 40.0  # added to ML-Poly's sums, so that a young one stays near the prior
 WORST = 100.0  # the largest cost in a score, so that one glitch is soon made up for
 BORROWED = 4.0  # events' worth of the pool's scores in those of a series
+SHUT_OUT = 2.7  # a mean score that leaves no weight: under squared loss, errors of about 9 scales
 RATE = 2.0  # twice the usual error then leaves an expert two fifths of the usual weight
 
 
@@ -59,12 +60,18 @@ def add_regrets(
 
 
 @jitable
-def score_factors(pool: Scores, series: Scores, factors: Floats) -> None:
-    """Exponential weights, before the prior."""
-    borrowed = BORROWED / (pool.events[0] + 1)
-    rate = RATE / (series.events[0] + BORROWED)
+def score_factors(pool: Scores, series: Scores, factors: Floats, eligible: Floats) -> None:
+    """Write exponential weights, before the prior, and how far each expert is eligible at all.
+
+    One that is far off both in this series and lately in the pool is not, even for the mean.
+    """
+    per_pooled, per_own = 1 / (pool.events[0] + 1), 1 / (series.events[0] + BORROWED)
     for i in range(len(factors)):
-        factors[i] = exp(-rate * (series.sums[i] + borrowed * pool.sums[i]))
+        pooled = per_pooled * pool.sums[i]
+        own = per_own * (series.sums[i] + BORROWED * pooled)
+        factors[i] = exp(-RATE * own)
+        margin = 3 * (SHUT_OUT - (own if own < pooled else pooled))
+        eligible[i] = 1.0 if margin > 1 else margin if margin > 1e-100 else 1e-100
 
 
 @jitable

@@ -19,6 +19,7 @@ from onlinesvc.core.auto.state import (
     LEADERS,
     MEAN,
     MEASURED,
+    MEDIAN,
     OFFSET,
     OWN,
     POOLED,
@@ -38,9 +39,10 @@ from onlinesvc.core.vectors import clip
 LONG, RECENT = 2000.0, 8.0  # rounds
 OVERLAP = 0.6  # the errors of a round are alike: its n events count as n ** (1 - OVERLAP)
 SERIES_SPAN = 1024.0  # of a series' records, in its own events
-SIZES = 0.5, 10.0  # the least and the most that an event counts for its scale, beside the usual
-PENALTY = 6.0  # events' worth of belief in the regression's guesses
+SIZES = 0.5, 10.0  # limits on an event's weight, which is its scale over the pool's usual one
+PENALTY = 6.0  # of the ridge, toward the guesses: the weight of so many events
 OFFSET_PENALTIES = 10.0, 2.0  # times that on the constant: a mean seldom needs one, a quantile does
+SETTLED = 2000.0  # events, after which solving the regression at every fourth one keeps up
 HUBER = 1.5  # scales of error from which squared loss is learned as if it were absolute
 FOLLOWED = 4.5  # scales of error up to which corrections follow: they act on the very next event
 KINK = 0.2  # scales over which the corner of absolute and pinball loss is rounded
@@ -130,8 +132,12 @@ def _apart(event: Event, centre: float) -> float:
 
 @jitable
 def _cover(pool: Pool, missed: float, events: float) -> None:
-    """Steer the share of outcomes covered to the quantile; less on a small, noisy round."""
-    step = COVERAGE_STEP * missed / (events + 4) ** 0.8
+    """Steer the share of outcomes covered to the quantile; less on a small, noisy round.
+
+    Steps start three times as long, so that a short history gets there too.
+    """
+    early = 1 + 2 / (1 + pool.events[0] / (3 * events))
+    step = early * COVERAGE_STEP * missed / (events + 4) ** 0.8
     pool.coverage[0] = clip(pool.coverage[0] + step, CLIP)
 
 
@@ -182,8 +188,13 @@ def _regress(pool: Pool, loss: Loss, parts: Floats, outcome: Outcome) -> None:
         weight = outcome.weight / math.sqrt(1 + (error / HUBER) ** 2)
     else:
         weight = outcome.weight * tilt(loss, error) / math.sqrt(KINK**2 + error**2)
+    # Recent noise lowers the event's weight, so that a burst of bad outcomes teaches little.
+    # It also raises the penalty: the less noise, the sooner the evidence outweighs the guesses.
+    average(pool.noise, clip(error, CLIP) ** 2, outcome.belief, RECENT * outcome.events)
+    deviation = math.sqrt(pool.noise[VALUE] + 0.01)
+    weight /= deviation
     features = (
-        (parts[CENTRE] - mean) * inverse,
+        (parts[MEDIAN] - mean) * inverse,
         (parts[POOLED] - mean) * inverse,
         (parts[OWN] - parts[POOLED]) * inverse,
         (parts[LEADERS] - mean) * inverse,
@@ -194,9 +205,8 @@ def _regress(pool: Pool, loss: Loss, parts: Floats, outcome: Outcome) -> None:
     )
     keep = 1 - 1 / (LONG * outcome.events)
     ridge.add(pool.ridge, features, -_error(mean, outcome), weight, keep)
-
-    # The less noise there is, the sooner the evidence outweighs the guesses.
-    average(pool.noise, clip(error, CLIP) ** 2, outcome.belief, RECENT * outcome.events)
-    penalty = PENALTY * outcome.events**OVERLAP * (pool.noise[VALUE] + 0.01)
+    if pool.events[0] > SETTLED and int(pool.events[0]) % 4:
+        return
+    penalty = PENALTY * outcome.events**OVERLAP * deviation
     offset = OFFSET_PENALTIES[0] if loss.quantile == 0.5 else OFFSET_PENALTIES[1]
     ridge.improve(pool.ridge, GUESSES, (1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, offset), penalty)

@@ -9,18 +9,33 @@ from onlinesvc.core.compiler import jitable, reduction
 from onlinesvc.core.method import Event
 from onlinesvc.core.types import Floats
 
-FENCE = 10.00001  # scales from the centre; off the ties that round numbers would make
-SAVINGS = 8.0  # times its distance that a run of luck can earn: as many misses spend it
+FENCE = 10.00001  # scales from the centre; not 10, on which round numbers would land exactly
+MAX_CREDIT = 8.0  # times the distance of the advice, so 8 misses undo any run of hits
 
 
 @reduction
 def outvoted(prior: Floats, distances: Floats, usual: float) -> bool:
-    """Whether most experts are far further from the centre than usual: its leader has glitched."""
+    """Whether most experts are far further from the centre than usual, so it is the outlier."""
     majority = 0.0
     for i in range(len(prior)):
         outside = 1.0 if distances[i] > FENCE * usual else 0.0
         majority += prior[i] * (outside - 0.5 - 1e-9)  # a tie is no majority, even after rounding
     return majority > 0
+
+
+@reduction
+def two_camps(awake: Floats, weights: Floats, distances: Floats, fence: float, new: bool) -> bool:
+    """Whether those beyond the fence are too many to be called outliers.
+
+    They must be half of the experts, with a third of the weight. In a `new` series, where the
+    fence is only a guess, half or more of the experts is enough.
+    """
+    surplus = support = 0.0
+    for i in range(len(awake)):
+        outside = 1.0 if distances[i] > fence else 0.0
+        surplus += awake[i] * (outside - 0.5)
+        support += weights[i] * (outside - 1 / 3)
+    return surplus >= 0 if new else surplus == 0 and support > 0
 
 
 @jitable
@@ -45,4 +60,4 @@ def settle(credit: Floats, errors: Floats, awake: Floats, centre: float) -> None
         distance = abs(errors[i] - centre)
         if distance > FENCE and awake[i]:
             earned = credit[i] + max(distance - 2 * abs(errors[i]), -distance)
-            credit[i] = max(0.0, min(earned, max(credit[i], SAVINGS * distance)))
+            credit[i] = max(0.0, min(earned, max(credit[i], MAX_CREDIT * distance)))

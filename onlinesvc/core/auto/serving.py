@@ -9,12 +9,12 @@ from onlinesvc.core.auto.experts import CLIP
 from onlinesvc.core.auto.means import VALUE, WEIGHT
 from onlinesvc.core.auto.state import (
     BIAS,
+    CENTRE,
     CLOCK,
     DRIFT,
     EXACT,
     FITTED,
     LAST,
-    LEADERS,
     MEASURED,
     OFFSET,
     OWN,
@@ -29,10 +29,10 @@ from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import add, assign, clip, dot, normalise
 
-# A series starts to go its own way once that saves this share of the loss, which luck seldom does,
-# and has gone all the way at the second.
-PARTING, PARTED = 0.15, 0.5
-PATIENCE = 2.0  # events that prove nothing; more in large rounds, whose errors are alike
+# Shares of the loss that a series' own blend and bias save. It starts to use them at the first,
+# and uses nothing else from the second.
+SOME_GAIN, FULL_GAIN = 0.05, 0.4
+SHRINKAGE = 2.0  # events of no gain added to that record; more in large rounds, which are alike
 
 
 @jitable
@@ -40,18 +40,17 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
     series, parts, weights = key if keyed else pool.series, answer.parts, answer.weights
     advice = event.advice[0]
     centre, scale = blends.weigh(pool, series, event)
-    for blend in range(LEADERS + 1):
-        parts[blend] = dot(normalise(event.scratch[blend]), advice)
-    parts[SCALE], parts[MEASURED], parts[CLOCK] = scale, series.errors.size[0] > 0, pool.events[0]
+    parts[CENTRE], parts[SCALE] = centre, scale
+    parts[MEASURED], parts[CLOCK] = series.errors.size[0] > 0, pool.events[0]
     _residuals(pool, series, blends.unit(event.loss, centre) / max(scale, EXACT), parts)
 
-    blends.combine(pool.ridge.coefficients, event.scratch, weights)
+    blends.combine(pool.ridge.coefficients, event, parts, weights)
     fitted, alone = corrections(pool, parts)
     parts[FITTED] = dot(weights, advice) + scale * fitted
     share = _independence(pool, series)
     if share:
         add(weights, weights, -share)
-        add(weights, event.scratch[OWN], share)
+        add(weights, normalise(event.scratch[OWN]), share)
     if pool.events[0] == 0:
         assign(weights, event.awake_prior)
         normalise(weights)
@@ -93,5 +92,5 @@ def _independence(pool: Pool, series: Series) -> float:
     """The share of a series' own blend and bias: what suits most series may not suit this one."""
     fitted, events = series.fitted_loss[VALUE], series.fitted_loss[WEIGHT]
     saved = (fitted - series.own_loss[VALUE]) / (fitted + EXACT)
-    saved *= events / (events + PATIENCE * math.sqrt(round_size(pool)))
-    return float(max(0.0, min((saved - PARTING) / (PARTED - PARTING), 1.0)))
+    saved *= events / (events + SHRINKAGE * math.sqrt(round_size(pool)))
+    return float(max(0.0, min((saved - SOME_GAIN) / (FULL_GAIN - SOME_GAIN), 1.0)))

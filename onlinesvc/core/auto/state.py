@@ -13,7 +13,7 @@ from onlinesvc.core.types import Floats
 
 # The parts of a prediction. First, five blends of the advice:
 MEAN = 0  # by the prior
-CENTRE = 1  # the median, weighted by the scores
+MEDIAN = 1  # weighted by the scores, and interpolated
 POOLED = 2  # by the pool's ML-Poly
 OWN = 3  # by the series' ML-Poly
 LEADERS = 4  # by the scores, sharply
@@ -27,9 +27,10 @@ SCALE = 9  # how large an error to expect
 MEASURED = 10  # 1 if the series' own errors were behind that, and 0 if it had none yet
 FITTED = 11  # the regression's prediction
 CLOCK = 12  # how many events the pool had learned
-PARTS = 13
+CENTRE = 13  # the weighted median with no interpolation: errors and distances are measured from it
+PARTS = 14
 
-# The regression's coefficients before any evidence. Its features are CENTRE - MEAN, POOLED - MEAN,
+# The regression's coefficients before any evidence. Its features are MEDIAN - MEAN, POOLED - MEAN,
 # OWN - POOLED, LEADERS - MEAN, DRIFT, BIAS, LAST and OFFSET; its target is the outcome - MEAN.
 GUESSES = 0.2, 0.5, 0.3, 0.2, 0.0, 0.0, 0.2, 0.0
 EXACT = 1e-100  # a scale that counts as none

@@ -92,6 +92,7 @@ def key_parts(old: Parts, loss: str) -> dict[str, Floats]:
     # A key that did better than the pool goes on alone, with as much correction as it used.
     record, trust = old["record"], _trust(old["record"], loss)
     count, least = record[:, :1], record[:, 2:].min(axis=1, keepdims=True)
+    least = least + 0.1 * record[:, 1:2]  # the old rule needed a larger gain than today's to do so
     parts["fitted_loss"] = np.hstack((record[:, 1:2] / (count + TINY), count))
     parts["own_loss"] = np.hstack((least / (count + TINY), count))
     parts["errors.bias"][:, :1] = _sum(_shares(trust[:, 1:])[:, 1:] * np.hstack((bias, last)))
