@@ -11,6 +11,7 @@ import polars as pl
 from onlinesvc.analysis.backtest.calendar import HUBVERSE, NIXTLA, Column, day_or_month
 from onlinesvc.analysis.backtest.columns import comparable
 from onlinesvc.analysis.tables import Table, as_table, read_table, times
+from onlinesvc.analysis.tables.table import ROW_NAMES
 from onlinesvc.errors import InvalidInput
 
 _TIMES = [*HUBVERSE.at, *NIXTLA.at, "date"]
@@ -55,10 +56,19 @@ def joined(actuals: Actuals, table: Table, at: str, keys: Sequence[str]) -> Tabl
     """The actuals, with a row for each of the table's: blank if they have none for it."""
     source, time, outcome = actuals
     for name in keys:
-        if not source.match(name) and len(table.groups([name]).firsts) > 1:
+        if not source.match(name) and _count(table, [name]) > 1:
             raise InvalidInput(f'{source.source} needs a column "{name}", as {table.source} has')
     usual = filter(None, map(table.match, HUBVERSE.series))
     series = [name for name in dict.fromkeys([*keys, *usual]) if source.match(name)]
+    for name in filter(source.match, table.names):  # other labels, such as a region, if needed
+        is_label = (
+            table.kind(name) in ("text", "id")
+            and name != ROW_NAMES
+            and source.find(name) not in (time, outcome)
+        )
+        by = [time, *map(source.find, series)]
+        if is_label and _count(source, [*by, source.find(name)]) > _count(source, by):
+            series.append(name)
     ours, theirs = _targets(Column(table, at), series), _targets(Column(source, time), series)
     on = ours.columns
     values = pl.Series(comparable(source, outcome), nan_to_null=True)
@@ -91,6 +101,10 @@ def joined(actuals: Actuals, table: Table, at: str, keys: Sequence[str]) -> Tabl
     taken = source.take(found)
     taken.notes += [*source.notes, *notes]
     return taken
+
+
+def _count(table: Table, names: Sequence[str]) -> int:
+    return len(table.groups(names).firsts)
 
 
 def _targets(time: Column, series: Sequence[str]) -> pl.DataFrame:

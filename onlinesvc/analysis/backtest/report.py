@@ -146,7 +146,7 @@ def _fans(result: Backtest, time: _Timeline) -> Iterator[str | Figure]:
         losses = np.nan_to_num(event_losses(result.settings, history, result.served))
         worst = int(np.bincount(history.series + 1, losses)[1:].argmax())
         events = np.flatnonzero(history.series == worst)
-        told += f" of {history.series_names[worst]}, the series with the most loss"
+        told += f' of "{history.series_names[worst]}", the series with the most loss'
     steps = np.zeros(len(events), int) if history.steps is None else history.steps[events]
     ends = sorted({int(steps.min()), int(steps.max())})
     for step in ends:

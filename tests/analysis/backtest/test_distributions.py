@@ -142,6 +142,12 @@ def test_a_hubs_target_data_is_joined_by_location_and_date(tmp_path, form):
     assert result.mean_loss == pytest.approx(expected.mean_loss)
 
 
+def test_target_data_is_joined_by_labels_that_are_no_key():
+    table, actuals = (t.rename(columns={"location": "region"}) for t in (HUB, target_data()))
+    result = replay(table.drop(columns="observation"), actuals)
+    assert result.mean_loss == pytest.approx(replay(table).mean_loss)
+
+
 def test_a_frame_of_actuals_replaces_a_tables_own_and_may_lack_some():
     actuals = WEEKLY[["unique_id", "ds", "y"]].drop_duplicates()[:-1]
     result = replay(WEEKLY.assign(y=WEEKLY.y + 0.5), actuals)

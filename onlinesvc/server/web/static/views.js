@@ -152,6 +152,7 @@ export function showEvent(event, place) {
       `Served on ${new Date(1000 * event.time).toLocaleString("en-GB", { dateStyle: "long", timeStyle: "long" })}. `,
       experts.total && !quantiles.length && `The weighted advice is ${shown(weighted)}. `,
       task === "regression" && correction(answer, weighted, experts.rows),
+      quantiles.length && "The rule may rescale the weighted advice around its median. ",
       event.option !== answer && "No class reached the pool's confidence. ",
       event.review && "The pool asked for its outcome. ",
       task === "bandit" && "The arm was drawn at random, with the probability above. ",
