@@ -73,14 +73,13 @@ def plain_mean(advice: Floats) -> Floats:
 
 def median(advice: Floats) -> Floats:
     """As `nanmedian` along the experts, several times as fast."""
-    if advice.ndim == 3:
-        return np.column_stack([median(at_level) for at_level in advice.transpose(2, 0, 1)])
-    medians, step = np.empty(len(advice)), 1 + _CELLS // advice.shape[1]
+    points = np.moveaxis(advice, 1, -1)
+    medians, step = np.empty(points.shape[:-1]), 1 + _CELLS // advice[0].size
     for start in range(0, len(advice), step):
-        block = np.sort(advice[start : start + step], axis=1)  # NaN goes last
+        block = np.sort(points[start : start + step].reshape(-1, advice.shape[1]))  # NaN goes last
         awake, rows = np.count_nonzero(block == block, axis=1), np.arange(len(block))
         low, high = block[rows, (awake - 1) // 2], block[rows, awake // 2]
-        medians[start : start + step] = (low + high) / 2
+        medians[start : start + step] = ((low + high) / 2).reshape(-1, *medians.shape[1:])
     return medians
 
 

@@ -10,7 +10,7 @@ from onlinesvc.analysis.backtest.calendar import HUBVERSE
 from onlinesvc.analysis.backtest.classes import MOST_CELLS
 from onlinesvc.analysis.backtest.quantiles import Asked, Offered, of_array
 from onlinesvc.analysis.backtest.roles import Columns
-from onlinesvc.analysis.tables import Table
+from onlinesvc.analysis.tables import Table, doubts_about_spelling
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput
 
@@ -125,6 +125,7 @@ def widened(table: Table, found: dict[str, Columns], asked: Asked, notes: list[s
         return Wide(table, found, [], None, [])
     model, value = long.parts["model"], long.parts["value"]
     notes.append(f'Each "{model}" is an expert, with its advice in "{value}".')
+    notes += doubts_about_spelling(long.models, "models")
     has_levels = bool(len(long.levels))
     whole = bool((long.levels != 0.5).any()) if asked.quantiles is None else asked.quantiles
     offered, advice = None, {}

@@ -1,6 +1,7 @@
 """Advice as sets of quantiles: a hub's levels, Nixtla's bounds, or columns named `expert:level`."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -32,7 +33,8 @@ class Offered(NamedTuple):
     """The quantiles that a table has."""
 
     form: Form
-    advice: Mapping[str, Mapping[float, Floats | str]]  # by model and level: values, or a column
+    # By model: its levels, and a column for each or their values, shaped (rows, levels).
+    advice: Mapping[str, tuple[Sequence[float], list[str] | Floats]]
     columns: Sequence[str] = ()  # that hold them
 
 
@@ -58,7 +60,8 @@ def in_columns(names: Sequence[str]) -> Offered | None:
             if 0.5 not in levels or name != model:
                 levels[0.5] = name
             used.append(name)
-    return Offered(form, found, used) if found else None
+    advice = {model: (list(at), list(at.values())) for model, at in found.items()}
+    return Offered(form, advice, used) if found else None
 
 
 def of_array(advice: Floats, names: Sequence[str], levels: Sequence[float], form: Form) -> Offered:
@@ -68,8 +71,8 @@ def of_array(advice: Floats, names: Sequence[str], levels: Sequence[float], form
             f"the advice has shape {advice.shape}; give one shaped (events, experts, levels), "
             "with as many levels in `quantiles`"
         )
-    by_model = zip(names, advice.transpose(1, 2, 0), strict=True)
-    return Offered(form, {name: dict(zip(levels, one, strict=True)) for name, one in by_model})
+    by_model = zip(names, advice.swapaxes(0, 1), strict=True)
+    return Offered(form, {name: (levels, values) for name, values in by_model})
 
 
 def gather(
@@ -91,17 +94,15 @@ def gather(
                 f'{table.source} has no quantiles of "{name}"{hint(name, list(offered.advice))}. '
                 "To replay point forecasts, name a loss such as square or absolute"
             )
-    given = [
-        {level: table.numbers(one) if isinstance(one, str) else one for level, one in cells.items()}
-        for cells in (offered.advice[name] for name in names)
-    ]
-    present = [{level: ~np.isnan(values) for level, values in one.items()} for one in given]
-    made = np.column_stack([np.logical_or.reduce(list(one.values())) for one in present])
-    shares = {
-        level: sum(np.count_nonzero(one.get(level, ())) for one in present) / max(made.sum(), 1)
-        for level in sorted(set().union(*given))
-        if 0 < level < 1
-    }
+    given, counts = [], Counter[float]()
+    made = np.empty((len(table), len(names)), bool)
+    for column, (own, cells) in enumerate(offered.advice[name] for name in names):
+        values = np.transpose([*map(table.numbers, cells)]) if isinstance(cells, list) else cells
+        present = ~np.isnan(values)
+        made[:, column] = present.any(1)
+        counts.update(dict(zip(own, present.sum(0).tolist(), strict=True)))
+        given.append((own, values))
+    shares = {one: counts[one] / max(made.sum(), 1) for one in sorted(counts) if 0 < one < 1}
     levels = [round(level, 9) for level in asked] or [one for one in shares if shares[one] > 0.5]
     if not levels or not all(map(shares.get, levels)):
         cause = "lacks a level that was asked for" if levels else "has no level in most forecasts"
@@ -112,9 +113,9 @@ def gather(
         notes.append(f"Levels that most forecasts lack were passed over: {_listed(rare)}.")
 
     advice = np.empty((len(table), len(names), len(levels)))
-    for column, one in enumerate(given):
-        absent = np.full(len(table), np.nan)
-        advice[:, column] = np.transpose([one.get(level, absent) for level in levels])
+    for column, (own, values) in enumerate(given):
+        has_all = set(levels) <= set(own)
+        advice[:, column] = values.take([*map(own.index, levels)], 1) if has_all else np.nan
     asleep = np.asarray(np.isnan(advice).any(2))
     if (lacking := made & asleep).any():
         shared = [level for level in levels if shares[level] == 1]

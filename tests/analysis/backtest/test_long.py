@@ -54,6 +54,12 @@ def test_a_loss_whose_level_is_missing_is_refused():
         replay(hub(WEEKLY), loss="pinball:0.2")
 
 
+def test_a_model_that_is_spelled_two_ways_is_pointed_out():
+    table = hub(WEEKLY)
+    table.loc[0, "model_id"] = "Naive."
+    assert any("'Naive.'" in note for note in replay(table).notes)
+
+
 def test_each_target_of_a_location_is_a_series():
     table = hub(WEEKLY)
     both = pd.concat([table, table.assign(target="deaths", observation=table.observation / 9)])
