@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
-Column: TypeAlias = NDArray[Any]  # float64 with NaN for a gap, or objects: str, bytes or None
+Column: TypeAlias = NDArray[Any]  # numbers with NaN for a gap, or objects: str, bytes or None
 Features: TypeAlias = Mapping[str, Column]  # columns of equal length
 Output: TypeAlias = Literal["number", "probabilities", "score"]
 

@@ -37,6 +37,7 @@ FEATURE_KINDS = (
 _HEADINGS = frozenset({"pool", "experts", "options", "eligible", "classes", "levels", "failed"}) | {
     heading for _, heading, _ in FEATURE_KINDS
 }
+_HEADINGS |= {"number_dtypes"}
 _PACKED = {
     FieldDescriptor.TYPE_DOUBLE: "<f8",
     FieldDescriptor.TYPE_FLOAT: "<f4",

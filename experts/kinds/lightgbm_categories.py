@@ -32,6 +32,10 @@ class InferredMatrix:
     def __init__(self, text: Text, names: Sequence[str], lists: list[list[Any]]) -> None:
         self._names, self._lists = names, [Categories("", values) for values in lists]
         low, high, self._declared = _training_values(text)
+        self._split_by_size = np.zeros(text.features, bool)
+        for tree in text.trees:
+            self._split_by_size[tree["split_feature"]] = True
+        self._split_by_size &= ~self._declared
         counts = np.array([len(values) for values in lists])[:, None]
         # (lists, features): whether a feature's values were within the codes, and spanned them.
         self._fits = _whole(text) & ~(low < 0) & ~(high >= counts)
@@ -56,10 +60,13 @@ class InferredMatrix:
 
     def faults(self) -> Iterator[str]:
         yield from self._matrix(self._likeliest).faults()
-        for at, rival in self._rivals.items():
+        for at in self._rivals:
             column, values = self._likeliest[at], self._lists[at].values
-            harmless = self._declared[column] and values == list(range(len(values)))
-            if not (harmless or at in self._evident):
+            # Categories that are their own codes matter only for an unseen value. It becomes a gap,
+            # which a split by category treats alike, and a split by size does not.
+            alike = self._declared[column] and values == list(range(len(values)))
+            rival = self._rival(at, self._split_by_size) if alike else self._rivals[at]
+            if rival and at not in self._evident:
                 likeliest = json.dumps([self._names[column] for column in self._likeliest])
                 yield (
                     f"LightGBM does not record whether the categories {values[:5]} are those of "
@@ -72,9 +79,10 @@ class InferredMatrix:
         pairs = zip(columns, self._lists, strict=True)
         return Matrix(self._names, {self._names[column]: known.values for column, known in pairs})
 
-    def _rival(self, at: int) -> Columns | None:
-        """The closest reading that gives this list to another feature."""
+    def _rival(self, at: int, among: Any = True) -> Columns | None:
+        """The closest reading that gives this list to another feature, within the mask `among`."""
         scores = self._exact.astype(float)
+        scores[at] = np.where(among, scores[at], -np.inf)
         scores[at, self._likeliest[at]] = -np.inf
         return self._best(scores)
 

@@ -46,6 +46,8 @@ class Rows:
 
     def _values(self, name: str, column: Column) -> list[Any]:
         if name in self._text:
+            if column.dtype.kind in "iu":  # "1.0", as when it is learned from the stored double
+                column = column.astype(np.float64)
             return ["" if is_gap(value) else str(value) for value in column.tolist()]
         if column.dtype.kind in "OUS":
             text = [isinstance(value, str | bytes) and not is_gap(value) for value in column]

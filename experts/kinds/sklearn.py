@@ -19,7 +19,7 @@ from experts.classes import bare_labels, class_names
 from experts.columns import positions, select
 from experts.kinds import sklearn_audit
 from experts.kinds.sklearn_boosted import BOOSTERS, Boosted
-from experts.kinds.sklearn_inputs import Input, follow
+from experts.kinds.sklearn_inputs import Input, follow, padded
 from experts.notes import Notes, added, in_zip
 from experts.protocol import Column, FeatureError, Features, Floats, ModelError, Output
 
@@ -100,8 +100,9 @@ class Sklearn:
     def _answer(self, columns: list[Column], rows: Column, advice: Floats) -> None:
         """Fill in `rows` of the advice, leaving asleep just those that the model refuses."""
         taken = [column[rows] for column in columns]
+        table = self._table(padded(self._inputs, taken))
         try:
-            found = self._predict(self._table(taken))
+            found = self._predict(table)[: len(rows)]
         except FeatureError:
             raise
         except (ValueError, TypeError, AttributeError) as error:
@@ -119,7 +120,7 @@ class Sklearn:
             return columns[0]
         if not self._named:
             return np.column_stack(columns)
-        if all(column.dtype == np.float64 for column in columns):
+        if {column.dtype.name for column in columns} in ({"float64"}, {"float32"}):
             return pd.DataFrame(np.column_stack(columns), columns=self.features, copy=False)
         series = (pd.Series(column, dtype=column.dtype) for column in columns)
         return pd.DataFrame(dict(zip(self.features, series, strict=True)))

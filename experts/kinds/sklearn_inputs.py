@@ -34,9 +34,12 @@ class Input:
     dtype: Any = None  # of the categories
     documents: bool = False
     imputed: bool = False  # NaN is filled in, so a gap that an encoder met was None
+    filled_as: Any = None  # the float dtype of an imputer's constant, which integers cannot take
     verbatim: bool = False  # it goes on to a booster, which reads it for itself
 
     def __call__(self, column: Column) -> Column:
+        if self.filled_as is not None and column.dtype.kind in "iu":
+            column = column.astype(np.promote_types(column.dtype, self.filled_as))
         if self.verbatim and self.dtype is None:
             return column
         if self.documents:
@@ -70,6 +73,12 @@ class Input:
             )
 
     @cached_property
+    def padding(self) -> list[str]:
+        """A category that is text, if there is one and a gap is None."""
+        values = self._categories.values if self._gap is None and self.dtype == object else []
+        return [value for value in values if isinstance(value, str)][:1]
+
+    @cached_property
     def _categories(self) -> Categories:
         values = [value for value in self.known if value == "" or not is_gap(value)]
         return Categories(self.name, list(dict.fromkeys(values)))
@@ -88,6 +97,19 @@ class Input:
 
 
 Inputs = Sequence[Input | None]  # for each column at some step, the feature that it still is
+
+
+def padded(inputs: Sequence[Input], columns: list[Column]) -> list[Column]:
+    """The columns, with one more row if an answer could depend on the rest of its batch.
+
+    Between steps, pandas turns None into NaN, but only in a column that has some text.
+    """
+    if not any(one.padding for one in inputs):
+        return columns
+    return [
+        np.append(column, np.array(one.padding or column[:1], column.dtype))
+        for one, column in zip(inputs, columns, strict=True)
+    ]
 
 
 def follow(step: Any, inputs: Inputs) -> Inputs:
@@ -140,6 +162,8 @@ def _follow_imputer(step: SimpleImputer, inputs: Inputs) -> Inputs:
             one.known.append(marker)
             one.dtype = np.dtype(object)
         one.imputed = marker != marker
+        if step.strategy == "constant" and step._fit_dtype.kind == "f":
+            one.filled_as = step._fit_dtype
     kept = step.keep_empty_features | (step.statistics_ == step.statistics_)  # None is a value
     return _take(inputs, np.flatnonzero(kept))
 

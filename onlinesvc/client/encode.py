@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onlinesvc import wire
+from onlinesvc.client import dtypes
 from onlinesvc.client.advice import add_advice
 from onlinesvc.client.align import Aligner
 from onlinesvc.client.quantiles import add_quantiles, steps_ahead
@@ -59,6 +60,7 @@ def event(
             if features is not None:
                 request.number_names.extend(features.keys())
                 request.numbers.extend(features.values())
+                request.number_dtypes.extend(dtypes.of_row(features.values()))
             return request
     if not (eligible is None or isinstance(eligible, str)):
         eligible = [labelled(eligible) or list(eligible)]
@@ -229,6 +231,7 @@ def _add_features(rows: Rows, roster: Roster, features: Any) -> None:
         if array.ndim != 2:
             raise InvalidInput(f"features: give a row for each event, not shape {array.shape}")
         rows.headings["number_names"] = [f"x{column}" for column in range(array.shape[1])]
+        rows.headings["number_dtypes"] = dtypes.of_array(features, array.shape[1])
         rows.add("numbers", array)
         return
     kinds: dict[str, dict[str, NDArray[Any]]] = defaultdict(dict)
@@ -241,6 +244,8 @@ def _add_features(rows: Rows, roster: Roster, features: Any) -> None:
     for kind, named in kinds.items():
         rows.headings[f"{kind}_names"] = list(named)
         rows.add(f"{kind}s", np.array(list(named.values())).T)
+    numeric = [columns[name] for name in kinds["number"]]
+    rows.headings["number_dtypes"] = dtypes.of_columns(features, numeric)
 
 
 def _feature(what: str, values: Any) -> tuple[str, NDArray[Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from onlinesvc import identity, limits, names
 from onlinesvc.core.types import Events, Floats, Ints
+from onlinesvc.engine.dtypes import checked_dtypes
 from onlinesvc.engine.features import KINDS, Block, Features
 from onlinesvc.engine.hashing import Words
 from onlinesvc.engine.plan import Plan
@@ -121,4 +122,4 @@ def _features(reader: Reader) -> Features:
             blocks.append(Block(kind, columns, values))
     if named:
         names.check("features", named)
-    return Features(blocks)
+    return Features(blocks, checked_dtypes(reader.request, blocks))

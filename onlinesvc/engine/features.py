@@ -27,9 +27,10 @@ class Block(NamedTuple):
 
 class Features(NamedTuple):
     blocks: Sequence[Block] = ()
+    dtypes: Sequence[tuple[str, str]] = ()  # by name, for numbers. Not stored: learners use doubles
 
     def take(self, rows: Ints | slice) -> "Features":
-        return Features([block._replace(values=block.values[rows]) for block in self.blocks])
+        return self._replace(blocks=[b._replace(values=b.values[rows]) for b in self.blocks])
 
     def columns(self) -> Columns:
         columns: Columns = {}
@@ -38,7 +39,7 @@ class Features(NamedTuple):
                 values = np.where(values.astype(bool), values, np.array(None))
                 values[values == np.array(_EMPTY_TEXT, object)] = ""
             columns.update(zip(names, values.T, strict=True))
-        return columns
+        return columns | {name: columns[name].astype(dtype) for name, dtype in self.dtypes}
 
     def row_bytes(self) -> int:
         """The mean size of one event's features."""

@@ -31,6 +31,7 @@ class Request(NamedTuple):
     texts: Sequence[str] = ()
     blob_names: Sequence[str] = ()
     blobs: Sequence[bytes] = ()
+    number_dtypes: Sequence[str] = ()
 
 
 class Answers(NamedTuple):

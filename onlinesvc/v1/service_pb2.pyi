@@ -431,6 +431,7 @@ class PredictRequest(_message.Message):
     ELIGIBLE_MASK_FIELD_NUMBER: _builtins.int
     NUMBER_NAMES_FIELD_NUMBER: _builtins.int
     NUMBERS_FIELD_NUMBER: _builtins.int
+    NUMBER_DTYPES_FIELD_NUMBER: _builtins.int
     TEXT_NAMES_FIELD_NUMBER: _builtins.int
     TEXTS_FIELD_NUMBER: _builtins.int
     BLOB_NAMES_FIELD_NUMBER: _builtins.int
@@ -497,6 +498,13 @@ class PredictRequest(_message.Message):
     @_builtins.property
     def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
+    def number_dtypes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """None, or one for each of `number_names`: the dtype that a hosted pipeline gets it in, which must
+        hold its values exactly. "float32", "float16", "int8", "int16", "uint8", "uint16", or "" for a
+        double. A retry may differ in this.
+        """
+
+    @_builtins.property
     def text_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -523,6 +531,7 @@ class PredictRequest(_message.Message):
         eligible_mask: _abc.Iterable[_builtins.bool] | None = ...,
         number_names: _abc.Iterable[_builtins.str] | None = ...,
         numbers: _abc.Iterable[_builtins.float] | None = ...,
+        number_dtypes: _abc.Iterable[_builtins.str] | None = ...,
         text_names: _abc.Iterable[_builtins.str] | None = ...,
         texts: _abc.Iterable[_builtins.str] | None = ...,
         blob_names: _abc.Iterable[_builtins.str] | None = ...,
@@ -530,7 +539,7 @@ class PredictRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "number_dtypes", b"number_dtypes", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

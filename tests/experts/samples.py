@@ -48,7 +48,8 @@ def sent(features):
         if dtype is object:
             cells = ["" if cell == wire.EMPTY_TEXT else cell or None for cell in cells]
         found |= {name: np.array(cells[at :: len(names)], dtype) for at, name in enumerate(names)}
-    return found
+    narrow = zip(request.number_names, request.number_dtypes, strict=False)
+    return found | {name: found[name].astype(dtype) for name, dtype in narrow if dtype}
 
 
 def take(features, rows):

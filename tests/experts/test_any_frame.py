@@ -10,7 +10,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -101,6 +101,13 @@ def random_frames(random, holders):
     return train, sum(effects)[:ROWS], frame[ROWS:]
 
 
+def record(frame, row):
+    """Python's own values, but NumPy's scalars for its numbers."""
+    [cells] = frame[row : row + 1].astype(object).to_dict("records")
+    plain = [n for n, c in frame.items() if isinstance(c.dtype, np.dtype) and c.dtype.kind in "fiu"]
+    return cells | {name: frame[name].iloc[row] for name in plain}
+
+
 def lightgbm(random):
     train, y, new = random_frames(random, ["number", "category"])
     declared = "auto"
@@ -177,6 +184,23 @@ def pipeline(random):
     return model.fit(train, y > y.mean() if hasattr(model, "predict_proba") else y), new
 
 
+def scaled(random):
+    """Trees cut at or halfway between scaled values, so the last bit of each counts."""
+    dtypes = ["float32"] * 5 + ["float64", "float16", "Float32", "int8", "uint16", "int64", "bool"]
+    frame = pd.DataFrame(random.integers(40, size=(ROWS + NEW, 3)) / 10, columns=["a", "b", "c"])
+    y = frame.sum(axis=1) + random.normal(size=len(frame))
+    frame = frame.astype({name: pick(random, dtypes) for name in frame})
+    groups = pick(random, [[["a", "b", "c"]], [["a"], ["b", "c"]]])
+    model = make_pipeline(
+        make_column_transformer(*((StandardScaler(), names) for names in groups)),
+        pick(
+            random,
+            [RandomForestRegressor(3, random_state=0), XGBRegressor(n_estimators=4, n_jobs=1)],
+        ),
+    )
+    return model.fit(frame[:ROWS], y[:ROWS]), frame[ROWS:]
+
+
 def unnamed(random):
     train, y, new = random_frames(random, ["number", "object", "str"])
     model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge())
@@ -191,7 +215,7 @@ def ours(random):
     return model.fit(train, y), new
 
 
-@pytest.mark.parametrize("fit", [lightgbm, xgboost, histogram, pipeline, unnamed, ours])
+@pytest.mark.parametrize("fit", [lightgbm, xgboost, histogram, pipeline, scaled, unnamed, ours])
 @pytest.mark.filterwarnings("ignore")
 def test_a_model_answers_as_its_library_does_or_is_refused_at_push(fit):
     seen, seed = Counter(), 0
@@ -210,8 +234,10 @@ def test_a_model_answers_as_its_library_does_or_is_refused_at_push(fit):
             continue
         expert, seen["served"] = experts.load(data), seen["served"] + 1
         close = {"rtol": 1e-6, "atol": 1e-6, "err_msg": f"seed {seed}"}
+        if fit is scaled:
+            close |= {"rtol": 0, "atol": 0}
         assert_allclose(expert.advise(sent(new)), expected, **close)
         for row in (0, 1, 2, NEW - 1):
-            alone = expert.advise(sent(new[row : row + 1].astype(object).to_dict("records")))
+            alone = expert.advise(sent([record(new, row)]))
             assert_allclose(alone[0], expected[row], **close)
     assert seen["served"] > 0.6 * SEEDS

@@ -77,6 +77,18 @@ def test_categories_that_could_be_either_of_two_columns_must_be_named(declared, 
                 pushed(source, categories=names)
 
 
+@pytest.mark.parametrize("sizes", [[0, 1, 2], [False, True, True]], ids=str)
+def test_categories_that_are_their_own_codes_must_be_named_if_they_could_be_split_by_size(sizes):
+    frame = shops(sizes).assign(store=STORE % 2)
+    new = frame.assign(size=pd.Categorical([99, *frame["size"][1:]]))
+    model = lightgbm().fit(frame, Y, categorical_feature=["store"])
+    with pytest.raises(experts.ModelError, match="categories="):
+        pushed(model)
+    assert_serves(pushed(model, categories=["size"]), model, new)
+    model = lightgbm().fit(frame, Y, categorical_feature=["store", "size"])
+    assert_serves(pushed(model), model, new)
+
+
 def test_a_doubtful_model_that_is_already_stored_is_served_by_lightgbms_default():
     model = lightgbm().fit(frame := shops([1, 2, 3]), Y)
     assert_serves(experts.load(model.booster_.model_to_string().encode()), model, frame)
@@ -126,6 +138,17 @@ def test_a_one_hot_column_may_have_blanks(values, gap, before):
     model = one_hot(*before).fit(frame, Y)
     expert, expected = pushed(model), model.predict(frame)
     assert_allclose(expert.advise(sent(frame)), expected)
+
+
+@pytest.mark.parametrize("sizes", [["S", "M", None], [3, 7, None]], ids=str)
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_none_after_an_imputer_is_read_as_in_training_whatever_else_is_in_the_batch(sizes, output):
+    imputer = SimpleImputer(strategy="most_frequent").set_output(transform=output)
+    model = one_hot(imputer).fit(frame := shops(sizes, object), Y)
+    expert, expected = pushed(model), model.predict(frame)
+    for rows in (SIZE == 2, SIZE != 1, SIZE != 0):
+        assert_allclose(expert.advise(sent(frame[rows])), expected[rows])
+    assert_serves(expert, model, frame)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import skops.io
 from lightgbm import LGBMClassifier
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, linear_model
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -21,7 +21,7 @@ from xgboost import XGBRegressor
 
 import experts
 from experts.kinds import sklearn_audit
-from tests.experts.samples import columns, table, take, words
+from tests.experts.samples import columns, sent, table, take, words
 
 FRAME, Y = table()
 NUMBERS = FRAME[["age", "size"]]
@@ -79,7 +79,7 @@ def test_scaled_values_fall_on_their_own_side_of_xgboosts_cuts(dtype, sparse_thr
     frame = FRAME.assign(**FRAME[["age", "net pay"]].round(1).astype(dtype))
     model = encoded(XGBRegressor(n_estimators=9, n_jobs=1), sparse_threshold=sparse_threshold)
     model.fit(frame, Y)
-    assert_allclose(expert(model).advise(columns(frame)), model.predict(frame))
+    assert_array_equal(expert(model).advise(sent(frame)), model.predict(frame))
 
 
 def test_an_outlier_detector_scores_anomalies_high():
