@@ -15,7 +15,9 @@ def main() -> None:
     failed = False
     for route in sys.argv[1:] or faults.ROUTES:
         with TemporaryDirectory() as folder:
-            found = faults.run(folder, route, EVENTS, batch=2_000, legs=24)
+            found = faults.run(
+                folder, route, EVENTS, batch=2_000, legs=24, revisions=6 * (route != "streams")
+            )
         print(f"{route}: {found.stats.resolved:,} of {EVENTS:,} events resolved")
         print(f"  weights within {found.weight_error:.1e} of the offline calculation")
         print(f"  {found.stats.duplicates:,} duplicates recognised")

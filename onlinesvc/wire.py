@@ -80,7 +80,10 @@ def events(request: pb.PredictRequest | pb.FeedbackRequest) -> int:
 
 def layout(request: Batch) -> Hashable:
     """Requests with equal layouts can be joined."""
-    if not (count := events(request)):
+    alone = isinstance(request, pb.FeedbackRequest) and any(
+        (request.revise, request.retract, request.revision, request.source, request.offset)
+    )
+    if alone or not (count := events(request)):
         return object()
     return tuple(
         (field.number, tuple(value) if field.name in _HEADINGS else len(value) / count)

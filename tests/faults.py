@@ -122,6 +122,19 @@ class _Traffic:
         mixed = itertools.zip_longest(first[ahead:], [(answer, rows) for rows in self.answers])
         return first[:ahead] + [call for pair in mixed for call in pair if call]
 
+    def revise(self, pool, rows):
+        self.outcomes[rows] = self.random.normal(size=len(rows))
+        pool.feedback_many(self.ids[rows], self.outcomes[rows], revise=True)
+
+    def offline_loss(self, log):
+        """Hedge's mean loss had it been told the last outcomes at first, with the delays seen."""
+        rows = np.array([int(id_.removeprefix("event-")) for id_ in log["id"]])
+        advice, outcomes = self.advice[rows], self.outcomes[rows]
+        losses = ((advice - outcomes[:, None]) ** 2)[np.argsort(log["learned_as"])]
+        seen = np.vstack((0 * losses[0], losses.cumsum(0)))[np.array(log["learned_before"], int)]
+        weights = np.exp(-self.eta * (seen - seen.min(axis=1, keepdims=True)))
+        return np.mean(((weights * advice).sum(axis=1) / weights.sum(axis=1) - outcomes) ** 2)
+
     def judge(self, pool, faults):
         stats, log, events = pool.stats(), pool.export(), len(self.ids)
         losses = ((self.advice - self.outcomes[:, None]) ** 2).sum(axis=0)
@@ -137,6 +150,7 @@ class _Traffic:
             "nothing is left over": not (stats.pending or stats.waiting or stats.backlog),
             "no outcome is refused": not (stats.conflicts or stats.late or receipts["INVALID"]),
             "the weights are the offline ones": error <= 1e-9,
+            "the loss is the offline one": abs(stats.loss - self.offline_loss(log)) <= 1e-9,
             "no outcome is applied twice": applied.max() <= 1,
             "each event is stored once": np.array_equal(np.sort(rows), np.arange(events)),
             "each answer is the stored one": np.array_equal(log["prediction"], self.served[rows]),
@@ -146,8 +160,11 @@ class _Traffic:
         return Findings(faults, receipts, stats, float(error), failures)
 
 
-def run(folder, route, events, batch, legs):
-    """Send the traffic in `legs`. In each, replies are cut off and a process is killed."""
+def run(folder, route, events, batch, legs, revisions=0):
+    """Send the traffic in `legs`. In each, replies are cut off and a process is killed.
+
+    Then come so many rounds of `revisions`, each with a kill while the pool is relearning.
+    """
     traffic, faults = _Traffic(events, batch), Counter()
     with ExitStack() as stack:
         proxies, victims, url = [], [], f"sqlite:///{folder}/pools.db"
@@ -196,6 +213,20 @@ def run(folder, route, events, batch, legs):
                 call.result()
             wait_until(lambda: pool.stats().backlog <= 4 * batch, "the stream", _PATIENCE)
         wait_until(lambda: not pool.stats().backlog, "the stream to drain", _PATIENCE)
+        for _, (kind, victim) in zip(range(revisions), itertools.cycle(victims)):
+            for _, proxy in proxies:
+                proxy.armed = True
+            traffic.revise(pool, traffic.random.choice(events, batch, replace=False))
+            settling = [senders.submit(pool.settle, _PATIENCE) for _ in addresses]
+            late = senders.submit(traffic.revise, pool, traffic.random.choice(events, 1))
+            time.sleep(traffic.random.uniform(0, events * 2e-6))
+            faults["kills while relearning"] += not all(call.done() for call in settling)
+            victim.kill()
+            victim.start()
+            faults[kind] += 1
+            for call in (*settling, late):
+                call.result()
+        wait_until(lambda: (s := pool.stats()).relearned == s.corrections, "relearning", _PATIENCE)
         for kind, proxy in proxies:
             faults[kind] += proxy.cuts
         return traffic.judge(pool, faults)

@@ -7,7 +7,7 @@ from typing import Any
 from onlinesvc import names
 from onlinesvc.api.library import Library
 from onlinesvc.api.messages import read, write
-from onlinesvc.engine import changing, configuring
+from onlinesvc.engine import changing, configuring, relearning
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import SPACE, NoPool, Pool, creation
 from onlinesvc.engine.runner import Runner
@@ -49,7 +49,7 @@ class Registry:
                 with suppress(NoPool):
                     existing = self.plan(asked.name).config
                     configuring.check_same(existing, config.settings, asked.max_pending is None)
-                    return write(pb.Pool(), existing.settings)
+                    return write(pb.Pool(), existing.shown())
                 with suppress(Conflict):
                     self.store.commit(SPACE + asked.name, None, creation(config))
                     return write(pb.Pool(), config.settings)
@@ -58,6 +58,16 @@ class Registry:
         changes = read(request, Update)
         with self.library.enlisting(changes.add_experts, self.plan(request.pool).settings):
             return write(pb.Pool(), commit(request.pool, lambda p: changing.update(p, changes)))
+
+    def preview(
+        self, request: pb.UpdatePoolRequest, pause: Callable[[], None] = lambda: None
+    ) -> pb.PreviewResponse:
+        source, changes = relearning.reader(self.store, request.pool, pause), read(request, Update)
+        plan, found, events = relearning.preview(source, self.plan(request.pool), changes)
+        weights = dict(zip(plan.column_names, found.weights.tolist(), strict=True))
+        return pb.PreviewResponse(
+            events=events, loss=found.loss, regret=found.regret, weights=weights
+        )
 
     def delete(self, name: str) -> None:
         names.check("pool", [name])

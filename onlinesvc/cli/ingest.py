@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -32,6 +33,8 @@ _PATIENCE = 120.0  # seconds for a server to come back
 @click.option("--at", metavar="COL", help="In place of ids: the time that each is the actual of.")
 @click.option("--key", "keys", multiple=True, metavar="COL", help="With --at: the series.")
 @click.option("--outcome", metavar="COL", help="outcome by default, or y beside Nixtla's ds.")
+@click.option("--revise", is_flag=True, help="Replace the outcomes that the events have.")
+@click.option("--happened", metavar="COL", help="When each outcome happened, with its time zone.")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @with_client
 def ingest(
@@ -42,6 +45,8 @@ def ingest(
     at: str | None,
     keys: Sequence[str],
     outcome: str | None,
+    revise: bool,
+    happened: str | None,
     as_json: bool,
 ) -> None:
     """Send the outcomes in FILE (CSV or JSON Lines; - is standard input) to a pool.
@@ -56,6 +61,8 @@ def ingest(
 
     pool, console = client.pool(name), Console(stderr=True, markup=False, highlight=False)
     counts = Counter({status.name.lower(): 0 for status in Status})
+    if not revise:
+        del counts["revised"]
 
     told: set[str] = set()
 
@@ -67,7 +74,14 @@ def ingest(
     with console.status("Sending") as progress:
         for table in read_pieces(file, on_fault=refused):
             counts.update(
-                _send(pool, table, _columns(table, id_columns, at, keys, outcome), refused)
+                _send(
+                    pool,
+                    table,
+                    _columns(table, id_columns, at, keys, outcome),
+                    refused,
+                    revise,
+                    happened,
+                )
             )
             for note in table.notes:
                 if note not in told and len(told) < _SHOWN:
@@ -117,6 +131,8 @@ def _send(
     table: "Table",
     columns: Columns,
     refused: Callable[[str, str], None],
+    revise: bool,
+    happened: str | None,
 ) -> Counter[str]:
     import numpy as np
 
@@ -135,11 +151,17 @@ def _send(
     else:
         outcomes, faults = table.readable_numbers(outcome)
         rows = np.flatnonzero(~np.isnan(outcomes))
+    at, keys = labels([columns.at] if columns.at else []), labels(columns.keys)
+    ids, how = None if columns.at else labels(columns.ids), dict[str, Any](timeout=_PATIENCE)
+    if happened:
+        how["happened"] = np.array(table.texts(happened), object)[rows]
+    if revise:  # named by its rows, so that running an old file again undoes no later one
+        cells = [None if one is None else one.tolist() for one in (ids, at, keys, outcomes[rows])]
+        how["revise"] = blake2b(repr(cells).encode(), digest_size=12).hexdigest()
     if columns.at:
-        at, keys = labels([columns.at]), labels(columns.keys)
-        receipts = pool.actuals(at=at, outcomes=outcomes[rows], keys=keys, timeout=_PATIENCE)
+        receipts = pool.actuals(at=at, outcomes=outcomes[rows], keys=keys, **how)
     else:
-        receipts = pool.feedback_many(labels(columns.ids), outcomes[rows], timeout=_PATIENCE)
+        receipts = pool.feedback_many(ids, outcomes[rows], **how)
     counts = Counter({status.name.lower(): count for status, count in receipts.counts.items()})
     if blank := len(table) - len(rows) - len(faults):
         counts["blank"] = blank

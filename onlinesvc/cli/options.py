@@ -27,3 +27,12 @@ def shares(_: click.Context, __: click.Parameter, value: str | None) -> list[flo
         return [float(item) for item in value.split(",")] if value else []
     except ValueError:
         raise click.BadParameter("give numbers between 0 and 1, as in 0.5,0.9") from None
+
+
+def named_numbers(
+    _: click.Context, __: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, _, value in (pair.rpartition("=") for pair in pairs)}
+    except ValueError:
+        raise click.BadParameter("give NAME=NUMBER") from None

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from onlinesvc.cli import corrections
 from onlinesvc.cli.connection import with_client
-from onlinesvc.cli.options import Group, shares
+from onlinesvc.cli.options import Group, named_numbers, shares
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client
@@ -15,13 +16,6 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 def _listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
     return [item.strip() for item in value.split(",")] if value else []
-
-
-def _numbers(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
-    try:
-        return {name: float(value) for name, _, value in (pair.rpartition("=") for pair in pairs)}
-    except ValueError:
-        raise click.BadParameter("give NAME=NUMBER") from None
 
 
 def _changeable(command: Any) -> Any:
@@ -37,13 +31,14 @@ def _changeable(command: Any) -> Any:
         click.option("--deadline", type=float, help="Seconds that a hosted expert may take."),
         click.option("--memory", type=int, help="Resolved events to remember."),
         click.option("--max-pending", type=int, help="Refuse predictions past this many."),
+        click.option("--score-when-full", type=bool, help="Past that, answer with no record."),
         click.option("--wait", type=float, help="Seconds until an event expires; 0 is never."),
     ):
         command = option(command)
     return command
 
 
-@click.group(cls=Group)
+@click.group(cls=Group, commands=[corrections.retract, corrections.relearn])
 def pools() -> None:
     """Create, inspect, change and delete the pools of a running server."""
 
@@ -73,9 +68,9 @@ def list_(client: "Client", as_json: bool) -> None:
 )
 @click.option("--arms", metavar="A,B", callback=_listed, help="Makes a bandit pool.")
 @click.option("--rule", default="auto", show_default=True)
-@click.option("--param", "params", metavar="NAME=NUMBER", multiple=True, callback=_numbers)
+@click.option("--param", "params", metavar="NAME=NUMBER", multiple=True, callback=named_numbers)
 @click.option("--loss")
-@click.option("--prior", metavar="EXPERT=WEIGHT", multiple=True, callback=_numbers)
+@click.option("--prior", metavar="EXPERT=WEIGHT", multiple=True, callback=named_numbers)
 @click.option("--unanswered", help='What silence means: "ignore", a number or a class.')
 @click.option("--reward-range", type=(float, float), metavar="LOW HIGH")
 @click.option("--seed", type=int)
@@ -146,6 +141,7 @@ def retire(client: "Client", name: str, member: str) -> None:
 
 @pools.command()
 @click.argument("name")
+@click.option("--confirm", is_flag=True, help="Shorten the wait of pending events too.")
 @_changeable
 @with_client
 def update(client: "Client", name: str, **settings: Any) -> None:

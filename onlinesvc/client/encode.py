@@ -13,6 +13,7 @@ from onlinesvc import wire
 from onlinesvc.client import dtypes
 from onlinesvc.client.advice import add_advice
 from onlinesvc.client.align import Aligner
+from onlinesvc.client.corrections import add_times
 from onlinesvc.client.quantiles import add_quantiles, steps_ahead
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, new_ids
@@ -113,15 +114,21 @@ def history(
     return rows, answers
 
 
-def outcomes(roster: Roster, ids: Any, given: Any) -> Rows:
+def named(ids: Any) -> Rows:
+    return Rows(Aligner(ids if _is_list(ids) or hasattr(ids, "__next__") else [ids]).ids or [])
+
+
+def outcomes(roster: Roster, ids: Any, given: Any, happened: Any = None) -> Rows:
     align = Aligner(ids)
     if align.ids is None:
         raise InvalidInput("ids: give those of the events")
-    return _outcomes(roster, Rows(align.ids), align.column("outcomes", given))
+    rows = _outcomes(roster, Rows(align.ids), align.column("outcomes", given))
+    if happened is not None:
+        add_times(rows, align, happened)
+    return rows
 
 
-def actuals(roster: Roster, at: Any, given: Any, keys: Any) -> Rows:
-    """Each row's id is only for its receipt."""
+def actuals(roster: Roster, at: Any, given: Any, keys: Any, happened: Any = None) -> Rows:
     if at is None or given is None:
         raise InvalidInput("actuals: give a frame, or `at` and `outcomes`")
     align = Aligner(None)
@@ -129,13 +136,26 @@ def actuals(roster: Roster, at: Any, given: Any, keys: Any) -> Rows:
     given = [given] if lone else align.column("outcomes", given)
     with reading("outcomes"):
         count = len(given)
+    rows = _targets(align, at, keys, count)
+    if happened is not None:
+        add_times(rows, align, happened)
+    return _outcomes(roster, rows, given)
+
+
+def targets(at: Any, keys: Any) -> Rows:
+    count = next((len(column) for column in (at, keys) if _is_list(column)), 1)
+    return _targets(Aligner(None), at, keys, count)
+
+
+def _targets(align: Aligner, at: Any, keys: Any, count: int) -> Rows:
+    """Each row's id is only for its receipt."""
     times, keys = _for_each(align, "at", at, count), _for_each(align, "keys", keys, count)
     for what, column in (("at", times), ("keys", keys)):
         if len(column) != count:
             raise InvalidInput(f"{what}: {len(column)} rows for {count} outcomes")
     rows = Rows([f"{key}/{time}" if key else time for key, time in zip(keys, times, strict=True)])
     rows.columns |= {"at": times, "keys": keys}
-    return _outcomes(roster, rows, given)
+    return rows
 
 
 def _events(

@@ -54,7 +54,8 @@ class Link:
 
     async def call_by(self, method: str, request: Any, deadline: float) -> Any:
         """Every call is safe to repeat, so passing failures are tried again until the deadline."""
-        pause = 0.01
+        pause, ages = 0.01, getattr(request, "ages", [])[:]
+        begun = time.monotonic()
         while True:
             connection = self._here().connection
             try:
@@ -71,6 +72,9 @@ class Link:
                 raise error
             await self.mode.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 0.5)
+            if ages:
+                waited = time.monotonic() - begun
+                request.ages[:] = [age + waited for age in ages]
 
     async def gathered(
         self, method: str, request: Any, read: Callable[[Any, Any], Any], timeout: float | None

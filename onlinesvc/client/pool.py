@@ -1,18 +1,20 @@
 """A handle on one pool."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from onlinesvc import limits, names
-from onlinesvc.client import encode, frames
+from onlinesvc.client import corrections, encode, frames
 from onlinesvc.client.export import read_export
 from onlinesvc.client.link import Link
 from onlinesvc.client.modes import Awaiting, Blocking, operation
-from onlinesvc.client.reports import Event, Model, Stats, read_event, read_stats
+from onlinesvc.client.reports import Event, Model, Preview, Stats, read_event, read_stats
 from onlinesvc.client.results import (
     Choice,
     Choices,
@@ -34,6 +36,7 @@ from onlinesvc.v1 import service_pb2 as pb
 T = TypeVar("T")
 W = TypeVar("W", bound=BaseWriter)
 _ACTUALS = 4_000  # in a request: each may resolve dozens of forecasts
+_SLOW = 0.25  # seconds for a call
 Seconds = float | timedelta
 
 
@@ -151,28 +154,71 @@ class BasePool(Generic[W]):
         return Choices(rows.ids, await self._serve(rows, timeout))
 
     @operation
-    async def feedback(self, id: Id, outcome: Outcome, *, timeout: float | None = None) -> Receipt:
-        """Report an outcome. A malformed one raises `InvalidInput`."""
-        if type(outcome) is float and type(id) is str and id.isascii() and not self.classes:
-            request = pb.FeedbackRequest(pool=self.name, ids=[id], values=[outcome])
+    async def feedback(
+        self,
+        id: Id,
+        outcome: Outcome,
+        *,
+        revise: bool | str = False,
+        happened: Any = None,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Report an outcome, or `revise` the event's. A malformed one raises `InvalidInput`."""
+        if revise or happened is not None:
+            many = self._feedback_many([id], [outcome], timeout, revise=revise, happened=happened)
+            receipt: Receipt = (await many)[0]
         else:
-            rows = encode.outcomes(self._roster, [id], [outcome])
-            request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
-        receipt: Receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
+            if type(outcome) is float and type(id) is str and id.isascii() and not self.classes:
+                request = pb.FeedbackRequest(pool=self.name, ids=[id], values=[outcome])
+            else:
+                rows = encode.outcomes(self._roster, [id], [outcome])
+                request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
+            receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
         if receipt.status is Status.INVALID:
             raise InvalidInput(receipt.cause)
         return receipt
 
     async def _feedback_many(
-        self, ids: Any, outcomes: Any, timeout: float | None = None
+        self,
+        ids: Any,
+        outcomes: Any,
+        timeout: float | None = None,
+        *,
+        revise: bool | str = False,
+        happened: Any = None,
+        source: str = "",
+        offset: int = 0,
     ) -> Receipts:
-        """Report outcomes. Each gets a receipt, and a malformed one does not stop the rest."""
-        rows = encode.outcomes(self._roster, ids, outcomes)
-        requests = (rows.write(pb.FeedbackRequest(pool=self.name), cut) for cut in rows.cuts())
-        replies = [await self._link.call("Feedback", request, timeout) for request in requests]
-        return Receipts(rows.ids, replies)
+        """Report outcomes. Each gets a receipt, and a malformed one does not stop the rest.
+
+        With a `source`, the pool remembers how far into that log it is, and skips what it has had.
+        """
+        rows = encode.outcomes(self._roster, ids, outcomes, happened)
+        heading = corrections.heading(self.name, revise)
+        if source:
+            heading.MergeFrom(message(pb.FeedbackRequest, source=source, offset=offset))
+        return await self._report(heading, rows, timeout)
 
     feedback_many = operation(_feedback_many)
+
+    async def _report(
+        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
+    ) -> Receipts:
+        by_id, replies = "at" not in rows.columns, []
+        for cut in rows.cuts() if by_id else rows.cuts(_ACTUALS):
+            request = rows.write(copy(heading), cut, by_id)
+            request.offset += cut.start if heading.source else 0
+            replies.append(await self._link.call("Feedback", request, timeout))
+        return Receipts(rows.ids, replies)
+
+    async def _report_actuals(
+        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
+    ) -> Receipts:
+        order = calendar_order(rows.columns["at"], rows.columns["keys"])
+        sent = list(await self._report(heading, rows.take(order), timeout))
+        back = np.argsort(order).tolist()
+        statuses, causes = [sent[at].status for at in back], [sent[at].cause for at in back]
+        return Receipts(rows.ids, [pb.FeedbackResponse(statuses=statuses, causes=causes)])
 
     @operation
     async def actuals(
@@ -182,6 +228,8 @@ class BasePool(Generic[W]):
         at: Any = None,
         outcomes: Any = None,
         keys: Any = None,
+        revise: bool | str = False,
+        happened: Any = None,
         timeout: float | None = 300.0,
     ) -> Receipts:
         """Report outcomes by series and time. Each resolves all its forecasts, even later ones.
@@ -190,19 +238,94 @@ class BasePool(Generic[W]):
         """
         if frame is not None:
             at, outcomes, keys = frames.actuals(frame)
-        rows = encode.actuals(self._roster, at, outcomes, keys)
-        order = calendar_order(rows.columns["at"], rows.columns["keys"])
-        ordered, replies = rows.take(order), []
-        for cut in ordered.cuts(_ACTUALS):
-            request = ordered.write(pb.FeedbackRequest(pool=self.name), cut, ids=False)
-            replies.append(await self._link.call("Feedback", request, timeout))
-        sent, back = list(Receipts(ordered.ids, replies)), np.argsort(order).tolist()
-        statuses, causes = [sent[at].status for at in back], [sent[at].cause for at in back]
-        return Receipts(rows.ids, [pb.FeedbackResponse(statuses=statuses, causes=causes)])
+        rows = encode.actuals(self._roster, at, outcomes, keys, happened)
+        return await self._report_actuals(corrections.heading(self.name, revise), rows, timeout)
+
+    @operation
+    async def retract(
+        self,
+        ids: Any = None,
+        *,
+        at: Any = None,
+        keys: Any = None,
+        since: Any = None,
+        until: Any = None,
+        by: str = "learned",
+        timeout: float | None = 300.0,
+    ) -> Receipts:
+        """Unlearn events: by id, by series and time, or all from `since` up to `until`.
+
+        A span is of when they were "learned", or `by="predicted"`.
+        """
+        ways = ids is not None, at is not None, since is not None
+        if (
+            sum(ways) != 1
+            or (keys is not None and at is None)
+            or (until is not None and not ways[2])
+        ):
+            raise InvalidInput(
+                "retract: give ids, or `at` and any `keys`, or `since` and any `until`"
+            )
+        heading = corrections.heading(self.name, True, retract=True)
+        if at is not None:
+            return await self._report_actuals(heading, encode.targets(at, keys), timeout)
+        if since is not None:
+            pages = await self._pages(advice=False)
+            ids = [id_ for page in pages for id_ in corrections.within(page, since, until, by)]
+        return await self._report(heading, encode.named(ids), timeout)
+
+    @operation
+    async def backfill(self, ids: Any, advice: Any, *, timeout: float | None = 300.0) -> int:
+        """Give experts that joined late their advice for earlier events, which are relearned.
+
+        Returns how many of the events the pool still has.
+        """
+        rows = await self._encoded(encode.events, ids, advice, None, None, None)
+        requests = (rows.write(pb.PredictRequest(pool=self.name), c) for c in self._cuts(rows))
+        return sum([(await self._link.call("Backfill", one, timeout)).events for one in requests])
+
+    @operation
+    async def settle(self, timeout: float | None = 600.0) -> None:
+        """Wait until the revisions, retractions and changes of rule so far have been learned."""
+        await self._link.call("Settle", pb.PoolName(pool=self.name), timeout)
+
+    @operation
+    async def preview(
+        self,
+        *,
+        rule: str | None = None,
+        params: Mapping[str, float] | None = None,
+        loss: str | None = None,
+        timeout: float | None = 600.0,
+    ) -> Preview:
+        """How `update` with these would score on the remembered events. It changes nothing."""
+        request = message(pb.UpdatePoolRequest, pool=self.name, rule=rule, params=params, loss=loss)
+        reply = await self._link.call("Preview", request, timeout)
+        return Preview(reply.events, reply.loss, reply.regret, dict(reply.weights))
+
+    async def _send_buffered(
+        self, ids: list[Id], outcomes: list[Outcome], given: list[float], timeout: float
+    ) -> Receipts:
+        """Each says how long it has waited, which takes no agreement between clocks."""
+        rows = encode.outcomes(self._roster, ids, outcomes)
+        heading, sent = pb.FeedbackRequest(pool=self.name), time.monotonic()
+        rows.add("ages", sent - np.array(given))
+        receipts = await self._report(heading, rows, timeout)
+        if (taken := time.monotonic() - sent) < _SLOW or not receipts.counts[Status.LATE]:
+            return receipts
+        # They may have become late on the way, such as in the socket of a server that hung.
+        statuses = np.array(receipts.statuses)
+        rows = rows.take(late := np.flatnonzero(statuses == Status.LATE))
+        rows.columns["ages"] += taken
+        statuses[late] = (await self._report(heading, rows, timeout)).statuses
+        causes = [receipt.cause for receipt in receipts]
+        return Receipts(
+            receipts.ids, [pb.FeedbackResponse(statuses=statuses.tolist(), causes=causes)]
+        )
 
     def writer(self, capacity: int = 100_000, timeout: float = 60.0) -> W:
         """A buffer that sends feedback in the background. Closing the client flushes it."""
-        writer: W = self._writer(self._link.mode, self._feedback_many, capacity, timeout)
+        writer: W = self._writer(self._link.mode, self._send_buffered, capacity, timeout)
         self._link.writers.add(writer)
         return writer
 
@@ -280,9 +403,22 @@ class BasePool(Generic[W]):
         confidence: float | None = None,
         label_budget: float | None = None,
         intervals: Iterable[float] = (),
+        rule: str | None = None,
+        params: Mapping[str, float] | None = None,
+        loss: str | None = None,
+        score_when_full: bool | None = None,
+        confirm: bool = False,
     ) -> None:
-        """Change the settings that may change. A wait of 0 is for ever."""
+        """Change the settings that may change. A wait of 0 is for ever.
+
+        A new rule, parameters or loss take over once they have learned the remembered events.
+        """
         await self._update(
+            rule=rule,
+            params=params,
+            loss=loss,
+            score_when_full=score_when_full,
+            confirm=confirm,
             wait=seconds(wait),
             max_pending=max_pending,
             memory=memory,
@@ -306,10 +442,7 @@ class BasePool(Generic[W]):
     @operation
     async def export(self) -> dict[str, Any]:
         """The pending and remembered events, oldest first, as a dict of columns."""
-        request, pages = pb.ListEventsRequest(pool=self.name, advice=True), list[pb.EventPage]()
-        while not pages or request.cursor:
-            pages.append(await self._link.call("ListEvents", request))
-            request.cursor = pages[-1].next
+        pages = await self._pages(advice=True)
         # Read last, so that it has every arm of the pages.
         self._adopt(await self._link.call("GetPool", pb.PoolName(pool=self.name)))
         return read_export(self.settings, [page for page in pages if page.ids])
@@ -327,6 +460,13 @@ class BasePool(Generic[W]):
                 break
             request.cursor = page.next
         return found
+
+    async def _pages(self, advice: bool) -> list[pb.EventPage]:
+        request, pages = pb.ListEventsRequest(pool=self.name, advice=advice), list[pb.EventPage]()
+        while not pages or request.cursor:
+            pages.append(await self._link.call("ListEvents", request))
+            request.cursor = pages[-1].next
+        return pages
 
     async def _update(self, **changes: Any) -> None:
         request = message(pb.UpdatePoolRequest, pool=self.name, **changes)

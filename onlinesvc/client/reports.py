@@ -62,6 +62,11 @@ class Stats:
     keys: int
     unsure: int
     asked: int
+    revised: int
+    retracted: int
+    unrecorded: int
+    corrections: int
+    relearned: int
     coverage: float
     accuracy: float
     covered: dict[float, float]  # by level of quantiles or intervals
@@ -81,6 +86,15 @@ class Event:
     outcome: float | str | None
     features: dict[str, float | str | bytes]  # while a learner or the review queue needs them
     at: str  # the time that it is for
+    revised_from: list[float | str | None]  # earlier outcomes, oldest first; None if retracted
+
+
+@dataclass(frozen=True)
+class Preview:
+    events: int
+    loss: float
+    regret: float
+    weights: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -142,6 +156,8 @@ def read_event(event: pb.Event) -> Event:
         ),
         weights=dict(zip(event.experts, event.weights, strict=True)),
         outcome=getattr(event, outcome) if outcome else None,
+        revised_from=[None if it != it else it for it in event.revised_values]
+        or [label or None for label in event.revised_labels],
         features={
             name: "" if value == wire.EMPTY_TEXT else value
             for field, heading, _ in wire.FEATURE_KINDS

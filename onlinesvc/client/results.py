@@ -24,6 +24,7 @@ class Status(IntEnum):
     WAITING = pb.WAITING
     LATE = pb.LATE
     INVALID = pb.INVALID
+    REVISED = pb.REVISED
 
 
 _STATUSES = {status.value: status for status in Status}
@@ -51,7 +52,7 @@ class Choice(NamedTuple):
 class Receipt(NamedTuple):
     id: str
     status: Status
-    cause: str  # why it is INVALID
+    cause: str  # why it is INVALID, or why a revision is LATE
 
 
 class Observed(NamedTuple):

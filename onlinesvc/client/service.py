@@ -62,6 +62,7 @@ class BaseClient(Generic[P]):
         label_budget: float | None = None,
         quantiles: Iterable[float] = (),
         intervals: Iterable[float] = (),
+        score_when_full: bool = False,
     ) -> P:
         """Create a pool, or get it if it exists with the same settings.
 
@@ -88,6 +89,7 @@ class BaseClient(Generic[P]):
             label_budget=label_budget,
             quantiles=quantiles,
             intervals=intervals,
+            score_when_full=score_when_full,
             **_silence(unanswered, labels),
         )
         pool: P = self._pool(self._link, await self._link.call("CreatePool", request), request)

@@ -5,6 +5,7 @@ import atexit
 import logging
 import os
 import threading
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
@@ -22,7 +23,7 @@ from onlinesvc.client.values import Id, Outcome, text
 from onlinesvc.errors import Error, Exhausted, InvalidInput, Refused, Timeout, Unavailable
 
 log = logging.getLogger("onlinesvc")
-Send = Callable[[list[Id], list[Outcome], float], Awaitable[Receipts]]
+Send = Callable[[list[Id], list[Outcome], list[float], float], Awaitable[Receipts]]
 _FAILURES = (Status.INVALID, Status.CONFLICT)
 _KEPT = 1_000  # failed receipts
 _BATCH = 20_000
@@ -47,6 +48,7 @@ class _Buffer:
     lock: threading.Lock = field(default_factory=threading.Lock)
     ids: list[Id] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)  # when each was given, by the monotonic clock
     answered: int = 0
     sender: Running | None = None
     turn: int = 0  # of the sender, since one that its loop left behind may wake again
@@ -56,7 +58,7 @@ class _Buffer:
     counts: Counter[Status] = field(default_factory=Counter)
 
     def take_in(self, receipts: Receipts) -> None:
-        del self.ids[: len(receipts)], self.outcomes[: len(receipts)]
+        del self.ids[: len(receipts)], self.outcomes[: len(receipts)], self.times[: len(receipts)]
         self.answered += len(receipts)
         self.counts += receipts.counts
         if any(receipts.counts[status] for status in _FAILURES):
@@ -94,6 +96,7 @@ class BaseWriter:
     async def send(self, id: Id, outcome: Outcome) -> None:
         """Buffer an outcome. Waits only while the buffer is full, and raises if it stays so."""
         buffer, id = self._buffer(), _sendable("id", id)
+        given = time.monotonic()
         if not isinstance(outcome, float | Real | np.bool_):
             outcome = _sendable("outcome", outcome)
         while True:
@@ -104,6 +107,7 @@ class BaseWriter:
                 if len(buffer.ids) < self._capacity:
                     buffer.ids.append(id)
                     buffer.outcomes.append(outcome)
+                    buffer.times.append(given)
                     break
                 buffer.watchers.append(watcher := self._mode.future())
             await self._progress(watcher)
@@ -165,9 +169,9 @@ class BaseWriter:
             with buffer.lock:
                 if buffer.turn != turn:
                     return
-                ids, outcomes = buffer.ids[:_BATCH], buffer.outcomes[:_BATCH]
+                batch = buffer.ids[:_BATCH], buffer.outcomes[:_BATCH], buffer.times[:_BATCH]
             try:
-                receipts, error = await self._send(ids, outcomes, self._patience), None
+                receipts, error = await self._send(*batch, self._patience), None
             except Exception as failure:
                 receipts, error = Receipts([], []), failure
                 level = log.error if isinstance(failure, Error) else log.exception

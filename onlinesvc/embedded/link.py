@@ -10,7 +10,7 @@ from onlinesvc.api.calls import CALLS
 from onlinesvc.api.registry import Registry
 from onlinesvc.client.modes import Threads
 from onlinesvc.client.writer import Writers
-from onlinesvc.engine import upkeep
+from onlinesvc.engine import relearning, upkeep
 from onlinesvc.engine.pool import NoPool, Pool
 from onlinesvc.engine.transactions import Transactions, trim_caches
 from onlinesvc.errors import Refused
@@ -19,7 +19,7 @@ from onlinesvc.v1 import service_pb2 as pb
 
 
 class LocalLink:
-    """It stands in for the client's `Link`. With no timers, waits end when a pool is next used."""
+    """It stands in for the client's `Link`. With no timers, upkeep is done when a pool is used."""
 
     def __init__(self, store: str) -> None:
         self.mode, self.writers = Threads(), Writers()
@@ -33,7 +33,12 @@ class LocalLink:
             if self._closed:
                 raise Refused("the client is closed")
             if call := CALLS.get(method):
-                return self._run(call.pool(request), lambda p: call.serve(p, request), call.writes)
+                return self._run(
+                    call.pool(request),
+                    lambda p: call.serve(p, request),
+                    call.writes,
+                    settled=method not in ("Feedback", "Backfill"),
+                )
             return getattr(self, method)(request)
 
     async def gathered(
@@ -50,7 +55,9 @@ class LocalLink:
                     self._closed = True
                     self._registry.store.close()
 
-    def _run(self, name: str, work: Callable[[Pool], Any], writes: bool = True) -> Any:
+    def _run(
+        self, name: str, work: Callable[[Pool], Any], writes: bool = True, settled: bool = False
+    ) -> Any:
         if name not in self._pools:
             self._pools[name] = self._registry.transactions(name)
         transactions, begun = self._pools[name], time.monotonic()
@@ -62,6 +69,9 @@ class LocalLink:
                 transactions.run(partial(upkeep.expire, inbox=self._registry.inbox))
                 if transactions.cache.version == before:
                     break
+            while settled and transactions.stale:
+                relearning.relearn(relearning.reader(self._registry.store, name), transactions.run)
+                transactions.run(lambda pool: None, writes=False)
             return transactions.run(work, writes)
         except NoPool:
             del self._pools[name]
@@ -76,6 +86,12 @@ class LocalLink:
 
     def UpdatePool(self, request: pb.UpdatePoolRequest) -> pb.Pool:
         return self._registry.update(request, self._run)
+
+    def Settle(self, request: pb.PoolName) -> None:
+        self._run(request.pool, lambda pool: None, writes=False, settled=True)
+
+    def Preview(self, request: pb.UpdatePoolRequest) -> pb.PreviewResponse:
+        return self._registry.preview(request)
 
     def ListPools(self, _: pb.Empty) -> pb.PoolNames:
         return pb.PoolNames(pools=sorted(self._registry.due_times()))

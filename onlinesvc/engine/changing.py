@@ -1,33 +1,52 @@
 """Changing a live pool's settings, and taking long-retired experts out of its state."""
 
-from onlinesvc.engine import configuring, detectors, dropped
+from onlinesvc.engine import checkpoints, configuring, detectors, dropped
 from onlinesvc.engine.codec import encode
 from onlinesvc.engine.hosted import snapshot_name
 from onlinesvc.engine.plan import plan_of
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.settings import Config, Settings, Update
+from onlinesvc.errors import Refused
 
 
 def update(pool: Pool, changes: Update) -> Settings:
     before, config = pool.plan, configuring.amend(pool.plan, changes)
     if config != before.config:
-        reconfigure(pool, config)
         wait = config.settings.wait
         sooner = wait and not 0 < before.settings.wait <= wait
+        if sooner and before.silence is not None and pool.counts.pending and not changes.confirm:
+            raise Refused(
+                f"wait: {pool.counts.pending:,} events are pending, and each would be learned as "
+                f"unanswered once it is {wait:g} s old, not {before.settings.wait:g}. If you mean "
+                "that, add confirm=True (--confirm)"
+            )
+        reconfigure(pool, config)
+        if config.wanted and config.wanted != before.config.wanted:
+            pool.head.past.spoil(0)
+        if pool.plan.memory < before.memory:
+            _free_room(pool)
         pool.records.frees_room |= bool(pool.plan.memory < before.memory or sooner)
-    return config.settings
+    return config.shown()
+
+
+def _free_room(pool: Pool) -> None:
+    """Do not hold on to a long segment for the few of its events that a smaller memory keeps."""
+    past, memory = pool.head.past, pool.plan.memory
+    pool.checkpoint()
+    allowed = 2 * max(memory, checkpoints.SHORTEST)
+    while not past.stale and pool.head.remembered.next - past.start.ended > allowed:
+        checkpoints.drop_oldest(pool.records, past)
 
 
 def reconfigure(pool: Pool, config: Config) -> None:
     before, after, records = pool.plan, plan_of(stored := encode(config)), pool.records
+    dropped.keep(records, before, after, pool.summary)
     if gone := set(before.columns) - set(after.columns):
-        summary = pool.summary()
-        figures = zip(before.columns, summary.counts, summary.losses, summary.regrets, strict=True)
-        final = {number: dropped.Figures(*rest) for number, *rest in figures if number in gone}
-        records.put({dropped.RECORD: encode(dropped.read(before, records) | final)})
         detectors.drop(before, records, gone)
     learners = [{plan.columns[at] for at in plan.learners} for plan in (before, after)]
     records.put({snapshot_name(number): b"" for number in learners[0] - learners[1]})
     records.put({"settings": stored})
     pool.adopt(after)
     pool.keep(pool.state)
+    if before.state != after.state or pool.head.past.newest < 0:
+        pool.checkpoint()

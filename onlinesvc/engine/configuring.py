@@ -7,12 +7,20 @@ from msgspec import structs
 
 from onlinesvc import limits, names
 from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.settings import Arm, Config, Expert, Settings, Update
+from onlinesvc.engine.settings import Arm, Config, Expert, Rule, Settings, Update
 from onlinesvc.engine.tasks import task_of
 from onlinesvc.errors import AlreadyExists, InvalidInput
 
 RESTING = 4  # retired experts that stay in the state, for the events that they left pending
-_CHANGEABLE = ("wait", "max_pending", "memory", "deadline", "confidence", "label_budget")
+_CHANGEABLE = (
+    "wait",
+    "max_pending",
+    "memory",
+    "deadline",
+    "confidence",
+    "label_budget",
+    "score_when_full",
+)
 _DEFAULTS = {"max_pending": 20_000_000, "memory": 1_000_000, "deadline": 1.0}
 
 
@@ -46,7 +54,7 @@ def check_same(existing: Config, asked: Settings, any_max_pending: bool) -> None
     if any_max_pending:  # its default is not the same in every release
         asked = structs.replace(asked, max_pending=existing.original.max_pending)
     present = structs.replace(
-        existing.settings,
+        existing.shown(),
         experts=[expert for expert in existing.settings.experts if not expert.retired],
         arms=[arm for arm in existing.settings.arms if not arm.retired],
     )
@@ -110,7 +118,28 @@ def amend(plan: Plan, update: Update) -> Config:
         raise InvalidInput(f"intervals: the pool has {pool.intervals}, and they cannot change")
     pool.intervals = pool.intervals or update.intervals
     _check(pool)
-    return structs.replace(plan.config, settings=pool, resting=resting[-RESTING:])
+    config = structs.replace(plan.config, settings=pool, resting=resting[-RESTING:])
+    if update.rule or update.params or update.loss:
+        config.wanted = rule_after(plan, update)
+        if config.wanted == Rule(pool.rule, pool.params, pool.loss):
+            config.wanted = None
+    if config.wanted:
+        _check_rule(config, config.wanted)
+    return config
+
+
+def rule_after(plan: Plan, update: Update) -> Rule:
+    """A rule that is named starts from its default parameters."""
+    now = plan.config.shown()
+    params = update.params if update.rule else now.params | update.params
+    rule = Rule(update.rule or now.rule, params, update.loss or now.loss)
+    return structs.replace(rule, loss=_check_rule(plan.config, rule).learner.settings.loss)
+
+
+def _check_rule(config: Config, rule: Rule) -> Plan:
+    plan = Plan(config.under(rule))
+    plan.learner.start(plan.shape)
+    return plan
 
 
 def _add_experts(pool: Settings, added: list[Expert]) -> None:

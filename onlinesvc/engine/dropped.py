@@ -1,9 +1,10 @@
 """The last statistics of retired experts that the state no longer has."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from onlinesvc.core.types import Summary
-from onlinesvc.engine.codec import decode
+from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
 
@@ -22,6 +23,15 @@ def read(plan: Plan, records: Records, key: str = "") -> dict[int, Figures]:
         return {}
     stored = records.one(f"{RECORD}:{key}" if key else RECORD)
     return decode(stored, dict[int, Figures]) if stored else {}
+
+
+def keep(records: Records, before: Plan, after: Plan, summarise: Callable[[], Summary]) -> None:
+    """Note the figures of the experts that are leaving the state."""
+    if gone := set(before.columns) - set(after.columns):
+        summary = summarise()
+        figures = zip(before.columns, summary.counts, summary.losses, summary.regrets, strict=True)
+        final = {number: Figures(*rest) for number, *rest in figures if number in gone}
+        records.put({RECORD: encode(read(before, records) | final)})
 
 
 def counted_in(summary: Summary, dropped: dict[int, Figures]) -> Summary:

@@ -1,6 +1,12 @@
 """What nearly every transaction changes: a pool's counts and cursors."""
 
+import secrets
+
 from msgspec import Struct, field
+
+from onlinesvc.core.types import Delays
+
+_STALE = 8  # entries in `Past.stale`
 
 
 class Counts(Struct, omit_defaults=True):
@@ -19,6 +25,9 @@ class Counts(Struct, omit_defaults=True):
     keys: int = 0
     unsure: int = 0
     asked: int = 0
+    revised: int = 0
+    retracted: int = 0
+    unrecorded: int = 0
 
 
 class Span(Struct, omit_defaults=True):
@@ -38,6 +47,52 @@ class Steering(Struct, omit_defaults=True):
 class Failures(Struct):
     count: int = 0
     last: str = ""
+
+
+class Moment(Struct, array_like=True):
+    """Where a pool stood between two batches."""
+
+    predicted: int = 0
+    learned: int = 0
+    page: int = 1  # the next of tickets
+    ended: int = 0  # the next position in the queue of ended events
+
+
+class Stale(Struct, array_like=True):
+    """Since a correction, the state is wrong from the learned event of this rank on."""
+
+    correction: int
+    rank: int
+
+
+class Past(Struct, omit_defaults=True):
+    """The checkpoints, and what is to be learned again."""
+
+    oldest: int = 0
+    newest: int = -1
+    start: Moment = field(default_factory=Moment)  # the oldest one's
+    second_ended: int = 0  # of the next one's moment
+    progress: int = 0  # events predicted plus events learned, at the newest
+    undo: int = 0  # records in its undo log
+    keys_since: int = -1  # a key that was last saved in an earlier segment had another rule
+    discarded: int = 0  # position in the queue of ended events, before which pages have let go
+    amended: int = 0  # no page from here on has amendments
+    founders: int = 0  # experts below this number have been given a history
+    revised: bool = False  # some page has revisions
+    revised_at: float = 0.0
+    corrections: int = 0
+    relearned: int = 0  # so many of them
+    stale: list[Stale] = []  # rising in both fields
+    lineage: int = 0  # random; a pass of relearning is void once it has changed
+
+    def spoil(self, rank: int) -> None:
+        if not self.stale:
+            self.lineage = secrets.randbits(63)
+        self.corrections += 1
+        earlier = [one for one in self.stale if one.rank < rank]
+        if len(earlier) == _STALE:
+            rank = earlier.pop().rank
+        self.stale = [*earlier, Stale(self.corrections, rank)]
 
 
 class Head(Struct):
@@ -62,3 +117,11 @@ class Head(Struct):
     timed: bool = False  # some event has said what time it is for
     observed: int = 0  # rows of history
     layouts: dict[str, int] = {}  # for each kind of record, the one that was stored last
+    past: Past = field(default_factory=Past)
+
+    def moment(self) -> Moment:
+        counts = self.counts
+        return Moment(counts.predicted, counts.resolved, self.tickets.next, self.remembered.next)
+
+    def delays(self) -> Delays:
+        return Delays(self.total_delay, self.longest_delay, self.counts.pending + self.counts.held)

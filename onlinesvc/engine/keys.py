@@ -7,9 +7,9 @@ from operator import not_
 import numpy as np
 
 from onlinesvc import limits, names
-from onlinesvc.core.types import Floats, Keys, State
-from onlinesvc.engine import states
-from onlinesvc.engine.head import Counts
+from onlinesvc.core.types import Floats, Ints, Keys, State
+from onlinesvc.engine import checkpoints, states
+from onlinesvc.engine.head import Counts, Head
 from onlinesvc.engine.layouts import Layouts
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
@@ -23,9 +23,10 @@ class KeyStates:
     """Those of one batch."""
 
     def __init__(
-        self, plan: Plan, records: Records, layouts: Layouts, state: State, keys: Sequence[str]
+        self, plan: Plan, records: Records, head: Head, state: State, keys: Sequence[str]
     ) -> None:
-        self._plan, self._records, self._layouts = plan, records, layouts
+        self._plan, self._records, self._layouts = plan, records, Layouts(records, head)
+        self._past = head.past
         given = list(dict.fromkeys(keys))
         spelled = plan.key_names(given)
         distinct = [name for name in dict.fromkeys(spelled) if name]
@@ -41,11 +42,15 @@ class KeyStates:
         plan = self._plan
         rows = plan.learner.start_keys(state, len(self._stored))
         sizes = np.fromiter(map(len, self._stored), np.int64, len(self._stored))
+        self._segments = np.full(len(sizes), -1.0)  # in which each was last saved
         for size in set(sizes[sizes > len(UNLEARNED)].tolist()):
             these = np.flatnonzero(sizes == size)
             numbers, saved = states.unpack(list(map(self._stored.__getitem__, these.tolist())))
-            for number in set(numbers.tolist()):
-                alike, layout = numbers == number, self._layouts.find(number, plan.key_state)
+            self._segments[these], saved = saved[:, -1], saved[:, :-1]
+            current = self._segments[these] >= self._past.keys_since
+            for number in set(numbers[current].tolist()):
+                layout = self._layouts.find(number, plan.key_state)
+                alike = current & (numbers == number)
                 found = saved if alike.all() else saved[alike]
                 if layout is not plan.key_state:
                     found = plan.learner.reshape_keys(states.stored(found, layout, plan), state)
@@ -66,6 +71,15 @@ class KeyStates:
         counts.keys += len(new)
         self._records.put(dict.fromkeys(new, UNLEARNED))
 
-    def save(self, rows: Floats) -> None:
-        packed = states.pack(self._layouts.declare("key", self._plan.key_state), rows)
-        self._records.put(dict(zip(self._names, packed, strict=True)))
+    def save(self, rows: Floats, learned: Ints) -> None:
+        """Those of the keys whose events were `learned`."""
+        names, segment = self._names, self._past.newest
+        changed = np.zeros(len(names) + 1, bool)
+        changed[self.keys.of_event[learned]] = True
+        changed = changed[:-1]
+        if first := np.flatnonzero(changed & (self._segments < segment)).tolist():
+            earlier = {names[at]: self._stored[at] or UNLEARNED for at in first}
+            checkpoints.log_keys(self._records, self._past, earlier)
+        packed = states.pack(self._layouts.declare("key", self._plan.key_state), rows, segment)
+        saved = zip(names, packed, strict=True)
+        self._records.put(dict(saved if changed.all() else compress(saved, changed.tolist())))

@@ -11,6 +11,7 @@ from onlinesvc.engine.features import Features
 from onlinesvc.engine.pages import IDS, KEYS, SLOTS, TIMES, Stage
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Texts
+from onlinesvc.engine.revising import Notes
 from onlinesvc.engine.serving import answers
 from onlinesvc.engine.settings import Expert
 from onlinesvc.engine.tickets import Tickets
@@ -34,6 +35,8 @@ class Event(NamedTuple):
     label: str | None
     features: Features | None
     at: str
+    revised_values: Sequence[float] | Floats
+    revised_labels: Texts
 
 
 class ReviewPage(NamedTuple):
@@ -79,6 +82,7 @@ def events(pool: Pool, places: Ints) -> list[Event]:
         for rows, run in (pages.features(places) if pool.head.feature_bytes else ())
         for at, row in enumerate(rows.tolist())
     }
+    notes = Notes(pool, places) if pool.head.past.revised else None
     return [
         Event(
             ids[row],
@@ -92,6 +96,7 @@ def events(pool: Pool, places: Ints) -> list[Event]:
             *plan.task.one_shown(outcome),
             features.get(row),
             times[row],
+            *plan.task.shown(np.array(notes.of(int(places[row])).earlier if notes else [])),
         )
         for row, (stage, time, outcome, *_) in enumerate(ledger.tolist())
     ]
@@ -131,7 +136,9 @@ def _size(event: Event) -> int:
 
 def list_events(pool: Pool, cursor: int, advice: bool = False) -> EventPage:
     plan, pages, last = pool.plan, pool.pages, pool.head.tickets.next
-    first = pages.first_kept(range(min(max(cursor, pool.head.oldest_page), last), last)[:_SKIPPED])
+    first = pages.first_kept(
+        range(min(max(cursor, pool.head.oldest_page), last), last)[:_SKIPPED], remembered=True
+    )
     count = min(_PAGES, max(1, limits.events_per_request(*plan.shape) // SLOTS))
     end = min(first + count, last)
     places, ledger = pages.scan(range(first, end))

@@ -10,7 +10,7 @@ from onlinesvc import limits, names
 from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.engine.batch import Batch, naming, pick, read_batch
 from onlinesvc.engine.codec import decode, encode
-from onlinesvc.engine.feedback import check_outcomes, resolve
+from onlinesvc.engine.feedback import resolve
 from onlinesvc.engine.hashing import mix
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Outcomes, Request, Status
@@ -54,7 +54,7 @@ def observe(pool: Pool, load: Load) -> Observed:
     if len(load.rounds) not in (0, count):
         raise InvalidInput(f"rounds has {len(load.rounds)} entries for {count} events")
     rounds = load.rounds if len(load.rounds) else np.arange(count)
-    unseen = np.arange(_advance(pool, load, count), count)
+    unseen = np.arange(advance(pool, load.source, load.offset, count, load.mark), count)
     if not len(unseen):
         return Observed(0, count)
     batch, outcomes, rounds = batch.take(unseen), outcomes[unseen], rounds[unseen]
@@ -66,7 +66,7 @@ def observe(pool: Pool, load: Load) -> Observed:
     if (told := ~np.isnan(outcomes[rows.repeated])).any():
         statuses = resolve(pool, rows.places[told], outcomes[rows.repeated[told]], pool.now)
         _refuse_conflicts(batch.ids, rows.repeated[told][statuses == Status.CONFLICT])
-        applied = int((statuses == Status.APPLIED).sum())
+        applied = int(np.isin(statuses, (Status.APPLIED, Status.REVISED)).sum())
     if len(rows.new):
         given = outcomes[rows.new]
         if rows.early is not None:
@@ -76,7 +76,7 @@ def observe(pool: Pool, load: Load) -> Observed:
 
 
 def _outcomes(pool: Pool, given: Outcomes, ids: list[str]) -> Floats:
-    check_outcomes(len(ids), given)
+    given.check(len(ids))
     outcomes, faults = pool.plan.task.outcomes(given)
     with naming(ids):
         for row in sorted(faults):
@@ -85,17 +85,21 @@ def _outcomes(pool: Pool, given: Outcomes, ids: list[str]) -> Floats:
     return outcomes
 
 
-def _advance(pool: Pool, load: Load, count: int) -> int:
+def advance(
+    pool: Pool, source: str, offset: int, count: int, mark: str = "", gaps: bool = False
+) -> int:
     """Move the source's position past this request, and say how many of its rows came before."""
-    if not load.source:
+    if not source:
         return 0
-    names.check("mark", [load.mark], limits.ID, repeats=True)
-    done = position(pool, load.source).rows
-    if load.offset > done:
+    names.check("mark", [mark], limits.ID, repeats=True)
+    done = position(pool, source).rows
+    if offset > done and not gaps:
         raise Refused(f"offset: the pool has {done:,} rows of this source; go on from there")
-    if load.offset + count > done:
-        pool.records.put({SOURCE + load.source: encode(Position(load.offset + count, load.mark))})
-    return done - load.offset
+    if offset + count >= 2**63:
+        raise InvalidInput(f"offset: {offset} is too large")
+    if offset + count > done:
+        pool.records.put({SOURCE + source: encode(Position(offset + count, mark))})
+    return done - offset
 
 
 def _refuse_forgotten(pool: Pool, batch: Batch, rows: Recognised) -> None:

@@ -26,9 +26,11 @@ from onlinesvc.engine.tickets import Rows, Tickets, merge
 SLOTS = 64
 _PAGE_BYTES = 14_000
 LEDGER, TICKETS, IDS, KEYS, TIMES, FEATURES = "L", "t", "i", "k", "a", "features:"
+AMENDED, BACKFILLED, REVISIONS = "p", "b", "v"
+OPENS_BATCH, EARLY = 1, 2  # flags: the first of those learned together; its outcome came before it
 # `learned_as` counts the pool's learned events from 1. What is not known yet is NaN.
 _FLOATS = ("time", "outcome", "learned_as", "learned_time")
-_ENTRY = np.dtype([("stage", "u1"), *((name, "<f8") for name in _FLOATS)])
+_ENTRY = np.dtype([("stage", "u1"), *((name, "<f8") for name in _FLOATS), ("flags", "u1")])
 # Before a page's tickets: a bit for each slot that still has its row, and their layout.
 HEADER = struct.Struct("<QQ")
 
@@ -45,6 +47,7 @@ class Stage(IntEnum):
     DEFAULTED = 4  # learned from what silence means
     EXPIRED = 5
     FORGOTTEN = 6
+    RETRACTED = 7
 
 
 class Ledger:
@@ -63,7 +66,7 @@ class Ledger:
         self.entries: Entries = self._all[self._rows]
 
     def mark(
-        self, rows: Ints | slice, stage: Stage, outcomes: Floats | float | None = None
+        self, rows: Ints | slice, stage: Stage | Ints, outcomes: Floats | float | None = None
     ) -> None:
         at = self._rows[rows]
         self._all["stage"][at] = stage
@@ -71,12 +74,17 @@ class Ledger:
             self._all["outcome"][at] = outcomes
         self._write(self._page_of[rows])
 
-    def number(self, places: Ints, learned_before: int, time: float) -> None:
-        """Note that some of its places are learned now, in this order."""
+    def clear(self, flag: int) -> None:
+        self._all["flags"][self._rows] &= ~np.uint8(flag)
+        self._write(self._page_of)
+
+    def number(self, places: Ints, learned_before: int, time: float, batch: int) -> None:
+        """Note that some of its places are learned now, in this order, so many at a time."""
         page_of = np.searchsorted(self.pages, places // SLOTS)
         at = self._starts[page_of] + places % SLOTS
         self._all["learned_as"][at] = np.arange(learned_before + 1, learned_before + 1 + len(at))
         self._all["learned_time"][at] = time
+        self._all["flags"][at[::batch]] |= OPENS_BATCH
         self._write(page_of)
 
     def _write(self, pages: Ints) -> None:
@@ -146,12 +154,12 @@ class Pages:
         places = np.repeat(first_places, counts) + np.arange(counts.sum())
         return places, np.frombuffer(b"".join(stored), _ENTRY)
 
-    def first_kept(self, pages: range) -> int:
-        """The first of these pages that is not gone, or else their end."""
+    def first_kept(self, pages: range, remembered: bool = False) -> int:
+        """The first of these pages that is not gone, or has a `remembered` event; or their end."""
         start, step = pages.start, 16
         while some := range(start, min(start + step, pages.stop)):
             for page, ledger in zip(some, self._records.get(_names(LEDGER, some)), strict=True):
-                if ledger:
+                if set(ledger[:: _ENTRY.itemsize]) - {Stage.FORGOTTEN} if remembered else ledger:
                     return page
             start, step = some.stop, 2 * step
         return pages.stop
@@ -232,19 +240,39 @@ class Pages:
                 self._records.put({name: ledger.tobytes()})
 
     def forget(self, places: Ints, indexed: bool = True) -> None:
-        """Remove events. A page goes with its last event, and shrinks if only pending ones stay."""
-        if indexed:
-            self._records.unplace(self._plan.indexed(list(filter(None, self.texts(IDS, places)))))
-        if self._head.timed and any(times := self.texts(TIMES, places)):
-            targets = record_names(self._plan, times, self.texts(KEYS, places))
-            Targets(self._records, targets).remove(places)
+        """Put events out of reach. Waiting outcomes are discarded too."""
         ledger = self.ledger(places)
+        # One that was learned after it had ended comes twice, and its id may be another's by now.
+        known = places[ledger.entries["stage"] != Stage.FORGOTTEN]
         ledger.mark(slice(None), Stage.FORGOTTEN)
-        empty = ledger.pages_without(lambda stage: stage != Stage.FORGOTTEN)
-        columns = (LEDGER, TICKETS, *self._texts)
+        if indexed and len(known):
+            self._records.unplace(self._plan.indexed(list(filter(None, self.texts(IDS, known)))))
+        if self._head.timed and len(known) and any(times := self.texts(TIMES, known)):
+            targets = record_names(self._plan, times, self.texts(KEYS, known))
+            Targets(self._records, targets).remove(known)
+        if places[0] < 0:
+            self.discard(places)
+
+    def discard(self, places: Ints) -> None:
+        """Free the room of forgotten events, but for those learned since the oldest checkpoint.
+
+        A page goes with its last event, and shrinks if only pending ones stay.
+        """
+        past = self._head.past
+        there, found = self.scan(pages := _pages_of(places)[0])
+        stages = found["stage"]
+        stay = (stages != Stage.FORGOTTEN) | (found["learned_as"] > past.start.learned)
+        used, ended = (
+            set((there[these] // SLOTS).tolist()) for these in (stay, stay & (stages > Stage.HELD))
+        )
+        columns = [LEDGER, TICKETS, *self._texts]
+        columns += [AMENDED] * bool(past.amended) + [REVISIONS] * past.revised
+        columns += [BACKFILLED] * bool(past.founders)
+        empty = set(pages) - used
         self._records.put({f"{column}{page}": b"" for page in empty for column in columns})
-        pinned = ledger.pages_without(lambda s: (s >= Stage.WAITING) & (s < Stage.FORGOTTEN))
-        self._shrink(sorted(pinned - empty))
+        pinned = sorted(used - ended)
+        if pinned:
+            self._shrink(pinned)
 
     def _shrink(self, pages: list[int]) -> None:
         columns = (self._records.get(_names(c, pages)) for c in (LEDGER, TICKETS, *self._texts))
@@ -265,8 +293,15 @@ class Pages:
 def entries(count: int, stage: Stage, time: float, outcomes: Floats | float = np.nan) -> Entries:
     made = np.empty(count, _ENTRY)
     made["stage"], made["time"], made["outcome"] = stage, time, outcomes
-    made["learned_as"] = made["learned_time"] = np.nan
+    made["learned_as"], made["learned_time"], made["flags"] = np.nan, np.nan, 0
     return made
+
+
+def by_page(places: Ints) -> list[tuple[int, Ints]]:
+    """Each of their pages, with the rows that are in it."""
+    order = np.argsort(places, kind="stable")
+    pages, starts = np.unique(places[order] // SLOTS, return_index=True)
+    return list(zip(pages.tolist(), np.split(order, starts[1:]), strict=False))
 
 
 def _pages_of(places: Ints) -> tuple[list[int], Ints]:

@@ -8,7 +8,7 @@ import numpy as np
 from experts.calibration import INPUTS
 from onlinesvc import identity
 from onlinesvc.core.forms import Form
-from onlinesvc.core.types import Events, Floats, Shape
+from onlinesvc.core.types import Bools, Events, Floats, Shape
 from onlinesvc.engine.codec import decode
 from onlinesvc.engine.layouts import StateLayout, TicketLayout
 from onlinesvc.engine.requests import Outcomes
@@ -96,6 +96,22 @@ class Plan:
         advice = np.full((1, *shape), 1 / max(self.shape.options, 1))
         advice[:, ~self.serving] = np.nan
         return Events(advice, self.task.everything())
+
+    def recleaned(self, events: Events) -> Events:
+        """Stored events, fit for today's loss."""
+        if not (self.config.other_loss and self.settings.classes):
+            return events
+        advice = events.advice.copy()
+        awake = ~np.isnan(advice[..., 0]).all(axis=1)
+        advice[awake] = self.learner.clean(Events(advice[awake])).advice
+        return events._replace(advice=advice)
+
+    def learnable(self, outcomes: Floats) -> Bools:
+        """Which stored outcomes are not retracted, and have a value under today's loss."""
+        fit: Bools = ~np.isnan(outcomes)
+        if self.config.other_loss:
+            fit[list(self.learner.faults(outcomes))] = False
+        return fit
 
     def indexed(self, ids: list[str]) -> list[str]:
         """Ids as the index spells them."""

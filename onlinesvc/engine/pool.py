@@ -10,13 +10,13 @@ from onlinesvc import limits, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Delays, Events, Floats, Ints, State, Summary
-from onlinesvc.engine import detectors, dropped, review, states
+from onlinesvc.engine import amendments, checkpoints, detectors, dropped, review, states
 from onlinesvc.engine.codec import decode, encode
-from onlinesvc.engine.head import Head
+from onlinesvc.engine.head import Head, Past
 from onlinesvc.engine.hosted import Hosted
 from onlinesvc.engine.keys import KeyStates
 from onlinesvc.engine.layouts import Layouts, record_name
-from onlinesvc.engine.pages import KEYS, Ledger, Pages
+from onlinesvc.engine.pages import KEYS, SLOTS, Ledger, Pages
 from onlinesvc.engine.plan import Plan, plan_of
 from onlinesvc.engine.queues import Queue
 from onlinesvc.engine.records import CLOCK_JUMP, Records
@@ -45,11 +45,14 @@ class OtherFormat(Exception):
 def creation(config: Config) -> Changes:
     plan = Plan(config)
     state, layout = plan.learner.start(plan.shape, plan.prior()), plan.state
+    head = Head(layouts={"pool": layout.number}, past=Past(newest=0))
+    first = checkpoints.Checkpoint.of(head.moment(), plan, state, 0)
     return Changes(
         {
             "config": VERSION,
             "settings": encode(config),
-            "head": encode(Head(layouts={"pool": layout.number})),
+            "head": encode(head),
+            checkpoints.record_name(0): encode(first),
             "learner": states.pack(layout.number, state.vector[None])[0],
             record_name(layout.number): encode(layout),
         }
@@ -66,6 +69,7 @@ class Pool:
         self.records, self._runner = records, runner
         self.head = decode(self._head, Head)
         self.counts, self.layouts = self.head.counts, Layouts(records, self.head)
+        self.lineage = self.head.past.lineage  # as the transaction found it
         self.adopt(plan_of(config))
         self.remembered = Queue(records, "r", self.head.remembered)
         self.asked = Queue(records, "q", self.head.asked)
@@ -97,10 +101,10 @@ class Pool:
     @cached_property
     def state(self) -> State:
         plan, (numbers, rows) = self.plan, states.unpack([self.records.one("learner")])
-        layout = self.layouts.find(int(numbers[0]), plan.state)
-        if layout is plan.state:
-            return State(rows[0], plan.shape)
-        return plan.learner.reshape(states.stored(rows, layout, plan), plan.shape)
+        return states.of_pool(rows, self.layouts.find(int(numbers[0]), plan.state), plan)
+
+    def checkpoint(self) -> None:
+        checkpoints.take(self.records, self.head.past, self.head.moment(), self.plan, self.state)
 
     def keep(self, state: State) -> None:
         self.state, before = state, self.head.layouts["pool"]
@@ -111,13 +115,12 @@ class Pool:
 
     @property
     def delays(self) -> Delays:
-        head = self.head
-        return Delays(head.total_delay, head.longest_delay, self.counts.pending + self.counts.held)
+        return self.head.delays()
 
     def key_states(self, keys: Sequence[str]) -> KeyStates | None:
         if not any(keys):
             return None
-        return KeyStates(self.plan, self.records, self.layouts, self.state, keys)
+        return KeyStates(self.plan, self.records, self.head, self.state, keys)
 
     def summary(self, key_row: Floats | None = None) -> Summary:
         plan = self.plan
@@ -143,7 +146,7 @@ class Pool:
             self.keep(run.state)
             self.counts.resolved += len(order.order)
             if keyed:
-                keyed.save(run.key_rows)
+                keyed.save(run.key_rows, order.order)
         return run
 
     def learn(self, places: Ints, outcomes: Floats, ledger: Ledger, in_order: bool = False) -> None:
@@ -151,11 +154,14 @@ class Pool:
         if len(places) > 1 and not in_order:
             order = np.argsort(places, kind="stable")
             places, outcomes = places[order], outcomes[order]
-        ledger.number(places, self.counts.resolved, self.now)
-        step = self.at_once(limits.MESSAGE)
+        ended, step = places, self.at_once(limits.MESSAGE)
+        if self.plan.config.other_loss:
+            fit = self.plan.learnable(self.plan.task.scaled(outcomes))
+            places, outcomes = places[fit], outcomes[fit]
+        ledger.number(places, self.counts.resolved, self.now, step)
         for start in range(0, len(places), step):
             self._learn(places[start : start + step], outcomes[start : start + step])
-        self.remember(places, ledger)
+        self.remember(ended, ledger)
 
     def at_once(self, size: int) -> int:
         """How many events to read together, so that their features take about `size` bytes."""
@@ -165,7 +171,13 @@ class Pool:
     def _learn(self, places: Ints, outcomes: Floats) -> None:
         plan = self.plan
         tickets = self.pages.tickets(places, plan.learner_tickets)
-        (events, served), importance = tickets.for_learner(), review.importance_of(plan, tickets)
+        if self.head.past.founders:
+            amendments.fill_advice(self.records, places, tickets)
+        events, served = tickets.for_learner(plan.recleaned)
+        importance = review.importance_of(plan, tickets)
+        if self.head.past.amended and places.min() < self.head.past.amended * SLOTS:
+            served = served._replace(prediction=served.prediction.copy())
+            amendments.apply(self.records, places, served)
         keyed = self.key_states(self.pages.texts(KEYS, places)) if self.counts.keys else None
         if served.parts.shape[1] and (lacking := np.isnan(served.parts[:, 0])).any():
             # They were served under an earlier form of the rule, which kept other parts.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from onlinesvc.core.types import Bools, Floats, Ints
+from onlinesvc.errors import InvalidInput
 
 Texts = Sequence[str] | NDArray[Any]
 
@@ -55,6 +56,14 @@ class Outcomes(NamedTuple):
     values: Sequence[float] | Floats = ()
     labels: Texts = ()
 
+    def check(self, events: int, what: str = "ids") -> None:
+        values, labels = map(len, self)
+        if (values and labels) or values + labels != events:
+            raise InvalidInput(
+                f"outcomes: {events} {what} need as many entries in one of values and labels, "
+                f"not {values} and {labels}"
+            )
+
 
 class Status(IntEnum):
     APPLIED = 1
@@ -63,6 +72,7 @@ class Status(IntEnum):
     WAITING = 4
     LATE = 5
     INVALID = 6
+    REVISED = 7
 
 
 class Receipts(NamedTuple):

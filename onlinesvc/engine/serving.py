@@ -12,13 +12,14 @@ from onlinesvc.engine import hashing, review
 from onlinesvc.engine.advising import Advised, advise
 from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
-from onlinesvc.engine.pages import IDS, KEYS, TIMES, Entries, Stage, entries
+from onlinesvc.engine.pages import EARLY, IDS, KEYS, TIMES, Entries, Stage, entries
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Request
 from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Tickets, merge
 from onlinesvc.errors import AlreadyExists, Exhausted
+from onlinesvc.store.contract import Taken
 
 
 class Recognised(NamedTuple):
@@ -101,8 +102,8 @@ def admit(
     learned, staying, resolved = order.order, count - len(order.order), pool.counts.resolved
     ledger["learned_as"][learned] = resolved + 1 + np.arange(len(learned))
     ledger["learned_time"][learned] = pool.now
-    _check_room(pool, staying)
-    if keyed := pool.key_states(batch.keys):
+    recorded = _has_room(pool, staying, may_overflow=history is None)
+    if (keyed := pool.key_states(batch.keys)) and recorded:
         keyed.count_new(pool.counts)
     advised = advise(pool, batch, lessons)
     draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
@@ -110,6 +111,13 @@ def admit(
     run = pool.run(advised.batch.events, order, keyed, draws=draws, outcomes=outcomes)
     tickets = _issue(pool, advised, run.served)
     tickets.rows["learned_before"] = resolved + order.learned[:-1].repeat(np.diff(order.served))
+    if not recorded:
+        pool.counts.predicted += count
+        pool.counts.unrecorded += count
+        pool.counts.dropped += 0 if early is None else int(np.isfinite(early).sum())
+        return tickets
+    if early is not None:
+        ledger["flags"][~np.isnan(early) & (ledger["stage"] == Stage.PENDING)] = EARLY
     if plan.settings.label_budget:
         review.ask(plan, pool.head, tickets, ledger["stage"] == Stage.PENDING)
     places = _file(pool, batch, tickets, ledger)
@@ -141,14 +149,19 @@ def _enter(pool: Pool, batch: Batch, places: Ints, early: Floats | None) -> Floa
     return actuals if early is None else np.where(np.isnan(early), actuals, early)
 
 
-def _check_room(pool: Pool, staying: int) -> None:
+def _has_room(pool: Pool, staying: int, may_overflow: bool) -> bool:
     unlearned, limit = int(pool.delays.outstanding), pool.plan.max_pending
     if staying and unlearned + staying > limit:
+        if may_overflow and pool.plan.settings.score_when_full:
+            if pool.records.assumed_new:
+                raise Taken  # no commit will check the ids, and a retry must get its first answer
+            return False
         raise Exhausted(
             f"pool {names.quoted(pool.plan.name)} has {unlearned:,} events pending, and "
             f"max_pending is {limit:,}. Send their outcomes, raise max_pending, or set a wait so "
             "that they expire"
         )
+    return True
 
 
 def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:

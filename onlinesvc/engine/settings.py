@@ -1,6 +1,6 @@
 """A pool's settings. They have the names and the meanings of those in service.proto."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class Expert(Struct, omit_defaults=True):
@@ -38,6 +38,15 @@ class Settings(Struct, omit_defaults=True):
     label_budget: float = 0.0
     quantiles: list[float] = []
     intervals: list[float] = []
+    score_when_full: bool = False
+
+
+class Rule(Struct):
+    """The settings that decide what is learned."""
+
+    rule: str
+    params: dict[str, float]
+    loss: str
 
 
 class Update(Struct):
@@ -51,6 +60,11 @@ class Update(Struct):
     confidence: float | None = None
     label_budget: float | None = None
     intervals: list[float] = []
+    rule: str = ""
+    params: dict[str, float] = {}
+    loss: str = ""
+    score_when_full: bool | None = None
+    confirm: bool = False
 
 
 class Config(Struct, omit_defaults=True):
@@ -63,3 +77,14 @@ class Config(Struct, omit_defaults=True):
     # Spellings that stay apart from their canonical one, because the pool had both before.
     verbatim_ids: frozenset[str] = frozenset()
     verbatim_keys: frozenset[str] = frozenset()
+    wanted: Rule | None = None  # takes over once it has learned the past
+    other_loss: bool = False  # some stored events were checked for another loss
+
+    def shown(self) -> Settings:
+        """As the user has set them."""
+        return self.under(self.wanted).settings if self.wanted else self.settings
+
+    def under(self, rule: Rule) -> "Config":
+        settings = structs.replace(self.settings, **structs.asdict(rule))
+        other_loss = self.other_loss or rule.loss != self.settings.loss
+        return structs.replace(self, settings=settings, wanted=None, other_loss=other_loss)

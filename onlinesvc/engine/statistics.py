@@ -52,6 +52,8 @@ class Stats(NamedTuple):
     coverage: float
     accuracy: float
     covered: list[Covered]
+    corrections: int
+    relearned: int
 
 
 def stats(pool: Pool, key: str = "") -> Stats:
@@ -65,6 +67,14 @@ def stats(pool: Pool, key: str = "") -> Stats:
             f"Pending events are at {used:.0%} of max_pending, past which predictions are refused. "
             "Raise it, or set a wait."
         )
+    elif (expected := _pending_after_wait(pool)) > plan.max_pending:
+        notes.append(
+            f"At this rate, {expected:,.0f} events will be pending before the first wait ends, and "
+            f"max_pending is {plan.max_pending:,}. Raise it, shorten the wait, or set "
+            "score_when_full."
+        )
+    if head.past.stale:
+        notes.append("Corrections are being learned. These figures do not show them yet.")
     shares = [] if summary.coverage is None else summary.coverage.tolist()
     if plan.settings.intervals and np.isnan(shares).any():
         notes.append("Intervals are NaN until the pool has seen enough of its own errors.")
@@ -81,7 +91,15 @@ def stats(pool: Pool, key: str = "") -> Stats:
         plan.task.coverage(head),
         head.right / head.answered if head.answered else np.nan,
         list(map(Covered, plan.task.levels, shares)),
+        head.past.corrections,
+        head.past.relearned,
     )
+
+
+def _pending_after_wait(pool: Pool) -> float:
+    """From the rate since the oldest unlearned event, once there is a minute of that."""
+    elapsed, wait = pool.now - pool.head.tickets.time, pool.plan.settings.wait
+    return pool.delays.outstanding * wait / elapsed if 60 <= elapsed < wait else 0.0
 
 
 def _key_row(pool: Pool, key: str) -> Floats:

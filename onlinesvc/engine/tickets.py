@@ -1,6 +1,6 @@
 """Tickets: what was known and served for each event, as rows of one structured array."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,14 +26,13 @@ class Tickets(NamedTuple):
         awake: Bools = ~np.isnan(advice[..., 0] if advice.ndim == 3 else advice)
         return awake
 
-    def for_learner(self) -> tuple[Events, Served]:
+    def for_learner(self, clean: Callable[[Events], Events]) -> tuple[Events, Served]:
         rows, eligible = self.rows, None
         if rows["eligible"].shape[1]:
             eligible = np.unpackbits(rows["eligible"], axis=1, count=self.layout.options).view(bool)
         weights = np.empty(rows["weights"].shape)  # learning never reads them
-        return Events(rows["advice"], eligible, rows["horizon"].astype(np.int64)), Served(
-            rows["prediction"], weights, rows["parts"]
-        )
+        events = Events(rows["advice"], eligible, rows["horizon"].astype(np.int64))
+        return clean(events), Served(rows["prediction"], weights, rows["parts"])
 
 
 def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets]]) -> Tickets:
@@ -59,8 +58,8 @@ def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets
         there, here = _common(was.detectors, layout.detectors)
         rows["inputs"][np.ix_(at, here)] = old["inputs"][:, there]
         for field in set(layout.dtype.names or ()) & set(was.dtype.names or ()) - _BY_EXPERT:
-            cells = (at, *map(slice, old[field].shape[1:]))
-            rows[field][cells] = old[field]
+            common: Any = tuple(map(slice, map(min, old[field].shape[1:], rows[field].shape[1:])))
+            rows[field][at, *common] = old[field][:, *common]
     return Tickets(rows, layout, asked)
 
 

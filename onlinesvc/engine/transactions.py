@@ -29,6 +29,7 @@ class Transactions:
         self._shared_until = 0.0
         self.cache = Cache()
         self.due_at: float | None = None  # on the monotonic clock
+        self.stale = False  # it has corrections to learn
 
     def run(self, work: Callable[[Pool], T], writes: bool = True) -> T:
         optimistic = True
@@ -81,6 +82,7 @@ class Transactions:
         if not changes:
             records.confirm()
         self.due_at = None if due is None else time.monotonic() + due - cache.now()
+        self.stale = bool(pool.head.past.stale)
         return result
 
 

@@ -29,7 +29,7 @@ _NEEDS = {
     method: role
     for role, methods in {
         Role.READ: "GetPool ListPools GetStats GetEvent ListEvents GetPosition ListModels Review",
-        Role.PREDICT: "Predict Feedback Observe StreamPredict StreamFeedback",
+        Role.PREDICT: "Predict Feedback Settle Observe StreamPredict StreamFeedback",
     }.items()
     for method in methods.split()
 }

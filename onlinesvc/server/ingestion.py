@@ -2,21 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from onlinesvc import limits
 from onlinesvc.api.calls import give_feedback
 from onlinesvc.engine.pool import SPACE
-from onlinesvc.errors import Error
+from onlinesvc.errors import Error, InvalidInput
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.store.inbox import Entry, Inbox
 from onlinesvc.v1 import service_pb2 as pb
 
+Form = tuple[bytes, tuple[bytes, ...]]  # "revise", "retract" or nothing, and an entry's fields
 log = logging.getLogger(__name__)
 _FIRST_BATCH, _BATCH = 200, 5_000  # entries
 _BATCH_BYTES = 4 << 20  # entries may have other fields, of any size
@@ -71,44 +74,68 @@ async def _drain(
 async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]) -> dict[str, str]:
     """Commit the outcomes. Returns the cause for each entry that cannot be used."""
     dead: dict[str, str] = {}
-    forms: dict[tuple[bytes, ...], list[tuple[Entry, list[str]]]] = {_BY_ID: [], _BY_TIME: []}
+    forms: dict[Form, list[tuple[Entry, list[str], float]]] = {}
     for entry in entries:
-        form: tuple[bytes, ...] = (
-            _BY_TIME if b"at" in entry.fields and b"id" not in entry.fields else _BY_ID
-        )
-        fields = {b"key": b""} | entry.fields if form is _BY_TIME else entry.fields
         try:
-            texts = [fields[field].decode() for field in form]
+            form, texts, time = _read(entry)
         except KeyError as error:
             dead[entry.id] = f'the entry has no field "{error.args[0].decode()}"'
         except UnicodeDecodeError:
             dead[entry.id] = "its fields must be UTF-8 text"
+        except InvalidInput as error:
+            dead[entry.id] = str(error)
         else:
-            if max(map(len, texts)) > limits.ID:  # a request that no queue takes would never go
-                dead[entry.id] = f"its fields may each have at most {limits.ID} characters"
-            else:
-                forms[form].append((entry, texts))
-    for form, read in forms.items():
-        if read:
-            usable, rows = zip(*read, strict=True)
-            columns = dict(
-                zip(map(_FIELDS.__getitem__, form), zip(*rows, strict=True), strict=True)
-            )
-            dead |= await _commit(pools, meter, pb.FeedbackRequest(pool=name, **columns), usable)
+            forms.setdefault(form, []).append((entry, texts, time))
+    for form in sorted(forms):  # first outcomes go before corrections
+        (action, fields), (usable, rows, times) = form, zip(*forms[form], strict=True)
+        columns: Any = dict(
+            zip(map(_FIELDS.__getitem__, fields), zip(*rows, strict=True), strict=True)
+        )
+        request = pb.FeedbackRequest(pool=name, times=times, **columns)
+        request.revise, request.retract = action == b"revise", action == b"retract"
+        dead |= await _commit(pools, meter, request, usable)
     return dead
+
+
+def _read(entry: Entry) -> tuple[Form, list[str], float]:
+    fields, time = entry.fields, entry.time
+    named: tuple[bytes, ...] = _BY_ID
+    if b"at" in fields and b"id" not in fields:
+        named, fields = _BY_TIME, {b"key": b""} | fields
+    action = b""
+    if b"revise" in fields or b"retract" in fields:
+        action = next((one for one in (b"retract", b"revise") if _is_set(fields, one)), b"")
+        named = named[:-1] if action == b"retract" else named
+        time += min(int(entry.id.partition("-")[2]), 999) * 1e-6  # its turn in that millisecond
+    if b"happened" in fields:
+        time = _time(fields[b"happened"], time)
+    texts = [fields[field].decode() for field in named]
+    if max(map(len, texts)) > limits.ID:  # a request that no queue takes would never go
+        raise InvalidInput(f"its fields may each have at most {limits.ID} characters")
+    return (action, named), texts, time
+
+
+def _is_set(fields: Mapping[bytes, bytes], name: bytes) -> bool:
+    if (value := fields.get(name, b"0").lower()) not in (b"0", b"1", b"false", b"true"):
+        raise InvalidInput(f"{name.decode()}: give 1 or 0")
+    return value in (b"1", b"true")
+
+
+def _time(stated: bytes, appended: float) -> float:
+    with suppress(ValueError):
+        if 0 <= float(stated) <= appended + 60:
+            return float(stated)
+    raise InvalidInput("happened: give a past time, in seconds since 1970")
 
 
 async def _commit(
     pools: Pools, meter: Meter, request: pb.FeedbackRequest, usable: Sequence[Entry]
 ) -> dict[str, str]:
     dead = {}
-    arrived = np.array([entry.time for entry in usable])
-    work = partial(give_feedback, message=request, arrived=arrived)
+    work = partial(give_feedback, message=request)
     reply = await pools.write(request.pool, work, request.ByteSize())
     meter.reply(reply)
     statuses = np.asarray(reply.statuses)
     for row in np.flatnonzero(statuses == pb.CONFLICT).tolist():
         dead[usable[row].id] = "the event has another outcome already, which stands"
-    for row in np.flatnonzero(statuses == pb.INVALID).tolist():
-        dead[usable[row].id] = reply.causes[row]
-    return dead
+    return dead | {one.id: why for one, why in zip(usable, reply.causes, strict=False) if why}

@@ -14,6 +14,7 @@ from onlinesvc.engine.pool import SPACE, NoPool, Pool
 from onlinesvc.engine.transactions import trim_caches
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.server.lane import Batch, Budget, Job, Lane, Work
+from onlinesvc.server.relearner import Relearner
 from onlinesvc.store.contract import Store
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Pools:
         self.store, self.inbox = store, self.registry.inbox
         self.known: set[str] = set()  # as of the last survey, with this server's changes since
         self.stopping = asyncio.Event()  # streams then answer what they have read, and end
+        self.relearner = Relearner(store, self.read, self.write)
         self._budget = Budget()
         self._workers = ThreadPoolExecutor(_WORKERS, "commit")
         self._lanes: dict[str, Lane] = {}
@@ -93,6 +95,8 @@ class Pools:
 
     def _stepped(self, name: str) -> None:
         lane = self._lanes[name]
+        self.relearner.note(name, lane.transactions.stale)
+        lane.transactions.stale = False
         if lane.transactions.due_at is not None:
             self._set_alarm(name, lane.transactions.due_at)
             lane.transactions.due_at = None
@@ -128,5 +132,6 @@ class Pools:
     async def close(self) -> None:
         """Finish what is queued."""
         self._closing = True
+        await self.relearner.close()
         await asyncio.gather(*(lane.draining for lane in self._lanes.values() if lane.draining))
         self._workers.shutdown()

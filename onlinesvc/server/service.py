@@ -49,6 +49,14 @@ class Service:
         update = partial(self._registry.update, request, commit)
         return await self._configure(request.add_experts, update)
 
+    async def Settle(self, request: pb.PoolName) -> pb.Empty:
+        await self.pools.relearner.settle(request.pool)
+        return pb.Empty()
+
+    async def Preview(self, request: pb.UpdatePoolRequest) -> pb.PreviewResponse:
+        relearner = self.pools.relearner
+        return await relearner.run(partial(self._registry.preview, request, relearner.pause))
+
     async def DeletePool(self, request: pb.PoolName) -> pb.Empty:
         await asyncio.to_thread(self._registry.delete, request.pool)
         self.pools.known.discard(request.pool)

@@ -44,9 +44,11 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     WAITING: _Status.ValueType  # 4
     """No such event is known. The outcome is kept for a day, and joined if the prediction comes."""
     LATE: _Status.ValueType  # 5
-    """The event's wait was over. Counted, not learned."""
+    """The event's wait was over. Counted, not learned. Of a revision: the event is out of reach."""
     INVALID: _Status.ValueType  # 6
     """Malformed, or past the limit on waiting outcomes; see `causes`."""
+    REVISED: _Status.ValueType  # 7
+    """It has replaced the event's outcome, or retracted it."""
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper): ...
 
@@ -60,9 +62,11 @@ CONFLICT: Status.ValueType  # 3
 WAITING: Status.ValueType  # 4
 """No such event is known. The outcome is kept for a day, and joined if the prediction comes."""
 LATE: Status.ValueType  # 5
-"""The event's wait was over. Counted, not learned."""
+"""The event's wait was over. Counted, not learned. Of a revision: the event is out of reach."""
 INVALID: Status.ValueType  # 6
 """Malformed, or past the limit on waiting outcomes; see `causes`."""
+REVISED: Status.ValueType  # 7
+"""It has replaced the event's outcome, or retracted it."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
 @_typing.final
@@ -167,6 +171,7 @@ class Pool(_message.Message):
     LABEL_BUDGET_FIELD_NUMBER: _builtins.int
     QUANTILES_FIELD_NUMBER: _builtins.int
     INTERVALS_FIELD_NUMBER: _builtins.int
+    SCORE_WHEN_FULL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     rule: _builtins.str
     """"auto" if empty."""
@@ -189,6 +194,8 @@ class Pool(_message.Message):
     """For classes: the answer is "unsure" when no class has this much probability."""
     label_budget: _builtins.float
     """The share of events whose labels the pool asks for. See Review."""
+    score_when_full: _builtins.bool
+    """Past `max_pending`, answer without keeping a ticket. Such events are never learned."""
     @_builtins.property
     def experts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expert]:
         """In a bandit pool, only the rule "exp4" has experts."""
@@ -234,10 +241,11 @@ class Pool(_message.Message):
         label_budget: _builtins.float = ...,
         quantiles: _abc.Iterable[_builtins.float] | None = ...,
         intervals: _abc.Iterable[_builtins.float] | None = ...,
+        score_when_full: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "deadline", b"deadline", "max_pending", b"max_pending", "memory", b"memory", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "confidence", b"confidence", "deadline", b"deadline", "experts", b"experts", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "quantiles", b"quantiles", "reward_range", b"reward_range", "rule", b"rule", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "confidence", b"confidence", "deadline", b"deadline", "experts", b"experts", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "quantiles", b"quantiles", "reward_range", b"reward_range", "rule", b"rule", "score_when_full", b"score_when_full", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
     _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
@@ -336,6 +344,26 @@ class UpdatePoolRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ParamsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     POOL_FIELD_NUMBER: _builtins.int
     ADD_EXPERTS_FIELD_NUMBER: _builtins.int
     ADD_ARMS_FIELD_NUMBER: _builtins.int
@@ -347,6 +375,11 @@ class UpdatePoolRequest(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     LABEL_BUDGET_FIELD_NUMBER: _builtins.int
     INTERVALS_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
+    PARAMS_FIELD_NUMBER: _builtins.int
+    LOSS_FIELD_NUMBER: _builtins.int
+    SCORE_WHEN_FULL_FIELD_NUMBER: _builtins.int
+    CONFIRM_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     wait: _builtins.float
     """Also applies to the events now pending."""
@@ -355,6 +388,14 @@ class UpdatePoolRequest(_message.Message):
     deadline: _builtins.float
     confidence: _builtins.float
     label_budget: _builtins.float
+    rule: _builtins.str
+    """The new rule learns the remembered events, and then takes over. With `rule`, `params` replaces
+    the old parameters; without, it changes those that it names.
+    """
+    loss: _builtins.str
+    score_when_full: _builtins.bool
+    confirm: _builtins.bool
+    """Needed to shorten `wait` while events are pending that would be learned as unanswered."""
     @_builtins.property
     def add_experts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expert]: ...
     @_builtins.property
@@ -367,6 +408,8 @@ class UpdatePoolRequest(_message.Message):
     def intervals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For a pool of numbers that has none yet."""
 
+    @_builtins.property
+    def params(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     def __init__(
         self,
         *,
@@ -381,10 +424,15 @@ class UpdatePoolRequest(_message.Message):
         confidence: _builtins.float | None = ...,
         label_budget: _builtins.float | None = ...,
         intervals: _abc.Iterable[_builtins.float] | None = ...,
+        rule: _builtins.str = ...,
+        params: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        loss: _builtins.str = ...,
+        score_when_full: _builtins.bool | None = ...,
+        confirm: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "confidence", b"confidence", "deadline", b"deadline", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_score_when_full", b"_score_when_full", "_wait", b"_wait", "confidence", b"confidence", "deadline", b"deadline", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "score_when_full", b"score_when_full", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "confidence", b"confidence", "deadline", b"deadline", "intervals", b"intervals", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "pool", b"pool", "retire", b"retire", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_score_when_full", b"_score_when_full", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "confidence", b"confidence", "confirm", b"confirm", "deadline", b"deadline", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "params", b"params", "pool", b"pool", "retire", b"retire", "rule", b"rule", "score_when_full", b"score_when_full", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
@@ -396,6 +444,8 @@ class UpdatePoolRequest(_message.Message):
     _WhichOneofArgType__max_pending: _TypeAlias = _typing.Literal["_max_pending", b"_max_pending"]  # noqa: Y015
     _WhichOneofReturnType__memory: _TypeAlias = _typing.Literal["memory"]  # noqa: Y015
     _WhichOneofArgType__memory: _TypeAlias = _typing.Literal["_memory", b"_memory"]  # noqa: Y015
+    _WhichOneofReturnType__score_when_full: _TypeAlias = _typing.Literal["score_when_full"]  # noqa: Y015
+    _WhichOneofArgType__score_when_full: _TypeAlias = _typing.Literal["_score_when_full", b"_score_when_full"]  # noqa: Y015
     _WhichOneofReturnType__wait: _TypeAlias = _typing.Literal["wait"]  # noqa: Y015
     _WhichOneofArgType__wait: _TypeAlias = _typing.Literal["_wait", b"_wait"]  # noqa: Y015
     @_typing.overload
@@ -409,9 +459,81 @@ class UpdatePoolRequest(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__memory) -> _WhichOneofReturnType__memory | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score_when_full) -> _WhichOneofReturnType__score_when_full | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__wait) -> _WhichOneofReturnType__wait | None: ...
 
 Global___UpdatePoolRequest: _TypeAlias = UpdatePoolRequest  # noqa: Y015
+
+@_typing.final
+class BackfillResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    events: _builtins.int
+    """Those that the pool knew."""
+    def __init__(
+        self,
+        *,
+        events: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BackfillResponse: _TypeAlias = BackfillResponse  # noqa: Y015
+
+@_typing.final
+class PreviewResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class WeightsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    LOSS_FIELD_NUMBER: _builtins.int
+    REGRET_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    events: _builtins.int
+    loss: _builtins.float
+    """As in Stats."""
+    regret: _builtins.float
+    @_builtins.property
+    def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        events: _builtins.int = ...,
+        loss: _builtins.float = ...,
+        regret: _builtins.float = ...,
+        weights: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "loss", b"loss", "regret", b"regret", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewResponse: _TypeAlias = PreviewResponse  # noqa: Y015
 
 @_typing.final
 class PredictRequest(_message.Message):
@@ -674,7 +796,25 @@ class FeedbackRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     AT_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
+    TIMES_FIELD_NUMBER: _builtins.int
+    AGES_FIELD_NUMBER: _builtins.int
+    REVISE_FIELD_NUMBER: _builtins.int
+    RETRACT_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
+    revise: _builtins.bool
+    """Replace the outcomes that the events have. Of an event's revisions, the latest in time stands."""
+    retract: _builtins.bool
+    """With no outcomes: unlearn the events, or never learn them. A revision can bring them back."""
+    revision: _builtins.str
+    """A unique name for this revision or retraction, so that a retry is as old as the first try.
+    With no name, time or source, an outcome that the event has had before is taken for a retry.
+    """
+    source: _builtins.str
+    """A log, and the place there of the first outcome. Those before its position are DUPLICATE."""
+    offset: _builtins.int
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -693,6 +833,14 @@ class FeedbackRequest(_message.Message):
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """With `at`: none, or one for each."""
 
+    @_builtins.property
+    def times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """When each outcome happened, if not now: in seconds since the epoch, or in seconds before this
+        request was sent. One that happened within its event's wait counts, however late it comes.
+        """
+
+    @_builtins.property
+    def ages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
         self,
         *,
@@ -702,10 +850,17 @@ class FeedbackRequest(_message.Message):
         labels: _abc.Iterable[_builtins.str] | None = ...,
         at: _abc.Iterable[_builtins.str] | None = ...,
         keys: _abc.Iterable[_builtins.str] | None = ...,
+        times: _abc.Iterable[_builtins.float] | None = ...,
+        ages: _abc.Iterable[_builtins.float] | None = ...,
+        revise: _builtins.bool = ...,
+        retract: _builtins.bool = ...,
+        revision: _builtins.str = ...,
+        source: _builtins.str = ...,
+        offset: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "ids", b"ids", "keys", b"keys", "labels", b"labels", "pool", b"pool", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ages", b"ages", "at", b"at", "ids", b"ids", "keys", b"keys", "labels", b"labels", "offset", b"offset", "pool", b"pool", "retract", b"retract", "revise", b"revise", "revision", b"revision", "source", b"source", "times", b"times", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -722,7 +877,7 @@ class FeedbackResponse(_message.Message):
     def statuses(self) -> _containers.RepeatedScalarFieldContainer[Global___Status.ValueType]: ...
     @_builtins.property
     def causes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """If any status is INVALID: one for each id, "" for the rest."""
+        """If any status is INVALID, or a revision is LATE: one for each id, "" for the rest."""
 
     @_builtins.property
     def failure(self) -> Global___Failure:
@@ -902,6 +1057,8 @@ class Stats(_message.Message):
     COVERAGE_FIELD_NUMBER: _builtins.int
     ACCURACY_FIELD_NUMBER: _builtins.int
     COVERED_FIELD_NUMBER: _builtins.int
+    CORRECTIONS_FIELD_NUMBER: _builtins.int
+    RELEARNED_FIELD_NUMBER: _builtins.int
     loss: _builtins.float
     """The pool's mean loss. NaN until it has learned something."""
     regret: _builtins.float
@@ -916,6 +1073,9 @@ class Stats(_message.Message):
     learned, the share that were right. Otherwise NaN.
     """
     accuracy: _builtins.float
+    corrections: _builtins.int
+    """How many corrections have called for relearning, and how many of them it has taken in."""
+    relearned: _builtins.int
     @_builtins.property
     def counts(self) -> Global___Counts: ...
     @_builtins.property
@@ -955,10 +1115,12 @@ class Stats(_message.Message):
         coverage: _builtins.float = ...,
         accuracy: _builtins.float = ...,
         covered: _abc.Iterable[Global___Covered] | None = ...,
+        corrections: _builtins.int = ...,
+        relearned: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate", "counts", b"counts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "correction", b"correction", "counts", b"counts", "coverage", b"coverage", "covered", b"covered", "experts", b"experts", "lag", b"lag", "loss", b"loss", "notes", b"notes", "regret", b"regret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "correction", b"correction", "corrections", b"corrections", "counts", b"counts", "coverage", b"coverage", "covered", b"covered", "experts", b"experts", "lag", b"lag", "loss", b"loss", "notes", b"notes", "regret", b"regret", "relearned", b"relearned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1003,6 +1165,9 @@ class Counts(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     UNSURE_FIELD_NUMBER: _builtins.int
     ASKED_FIELD_NUMBER: _builtins.int
+    REVISED_FIELD_NUMBER: _builtins.int
+    RETRACTED_FIELD_NUMBER: _builtins.int
+    UNRECORDED_FIELD_NUMBER: _builtins.int
     predicted: _builtins.int
     pending: _builtins.int
     """With no outcome yet."""
@@ -1022,6 +1187,11 @@ class Counts(_message.Message):
     unsure: _builtins.int
     """Predictions that were "unsure", and that were marked for review."""
     asked: _builtins.int
+    revised: _builtins.int
+    """Outcomes that replaced another, and events that are now retracted."""
+    retracted: _builtins.int
+    unrecorded: _builtins.int
+    """Predictions that were answered with no ticket, under `score_when_full`."""
     def __init__(
         self,
         *,
@@ -1038,10 +1208,13 @@ class Counts(_message.Message):
         keys: _builtins.int = ...,
         unsure: _builtins.int = ...,
         asked: _builtins.int = ...,
+        revised: _builtins.int = ...,
+        retracted: _builtins.int = ...,
+        unrecorded: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "conflicts", b"conflicts", "dropped", b"dropped", "duplicates", b"duplicates", "expired", b"expired", "held", b"held", "keys", b"keys", "late", b"late", "pending", b"pending", "predicted", b"predicted", "resolved", b"resolved", "unsure", b"unsure", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "conflicts", b"conflicts", "dropped", b"dropped", "duplicates", b"duplicates", "expired", b"expired", "held", b"held", "keys", b"keys", "late", b"late", "pending", b"pending", "predicted", b"predicted", "resolved", b"resolved", "retracted", b"retracted", "revised", b"revised", "unrecorded", b"unrecorded", "unsure", b"unsure", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1195,12 +1368,14 @@ class Event(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
     AT_FIELD_NUMBER: _builtins.int
+    REVISED_VALUES_FIELD_NUMBER: _builtins.int
+    REVISED_LABELS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     time: _builtins.float
     """Of the prediction, in seconds since the epoch."""
     key: _builtins.str
     state: _builtins.str
-    """"pending", "held", "resolved", "defaulted" (learned from silence) or "expired"."""
+    """"pending", "held", "resolved", "defaulted" (learned from silence), "expired" or "retracted"."""
     value: _builtins.float
     label: _builtins.str
     at: _builtins.str
@@ -1218,6 +1393,12 @@ class Event(_message.Message):
     def features(self) -> Global___PredictRequest:
         """Only the feature fields are set, and only if kept for a learner or for review."""
 
+    @_builtins.property
+    def revised_values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Its last 16 earlier outcomes, the oldest first. NaN or "" stands for a retraction."""
+
+    @_builtins.property
+    def revised_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1233,10 +1414,12 @@ class Event(_message.Message):
         label: _builtins.str = ...,
         features: Global___PredictRequest | None = ...,
         at: _builtins.str = ...,
+        revised_values: _abc.Iterable[_builtins.float] | None = ...,
+        revised_labels: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "features", b"features", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "features", b"features", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "revised_labels", b"revised_labels", "revised_values", b"revised_values", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["value", "label"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015

@@ -69,6 +69,21 @@ class OnlineServiceStub:
                 request_serializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackRequest.SerializeToString,
                 response_deserializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackResponse.FromString,
                 _registered_method=True)
+        self.Backfill = channel.unary_unary(
+                '/onlinesvc.v1.OnlineService/Backfill',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.PredictRequest.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.BackfillResponse.FromString,
+                _registered_method=True)
+        self.Settle = channel.unary_unary(
+                '/onlinesvc.v1.OnlineService/Settle',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.PoolName.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Preview = channel.unary_unary(
+                '/onlinesvc.v1.OnlineService/Preview',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.UpdatePoolRequest.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.PreviewResponse.FromString,
+                _registered_method=True)
         self.Observe = channel.unary_unary(
                 '/onlinesvc.v1.OnlineService/Observe',
                 request_serializer=onlinesvc_dot_v1_dot_service__pb2.ObserveRequest.SerializeToString,
@@ -176,6 +191,27 @@ class OnlineServiceServicer:
 
     def Feedback(self, request, context):
         """Takes outcomes in any order, and gives a receipt for each.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backfill(self, request, context):
+        """Advice for pending and remembered events, from experts that gave none then. It is relearned.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Settle(self, request, context):
+        """Returns once the corrections made so far have been learned: revisions, retractions and rules.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Preview(self, request, context):
+        """How a pool would have done on its remembered events with this `rule`, `params` and `loss`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -299,6 +335,21 @@ def add_OnlineServiceServicer_to_server(servicer, server):
                     servicer.Feedback,
                     request_deserializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackRequest.FromString,
                     response_serializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackResponse.SerializeToString,
+            ),
+            'Backfill': grpc.unary_unary_rpc_method_handler(
+                    servicer.Backfill,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.PredictRequest.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.BackfillResponse.SerializeToString,
+            ),
+            'Settle': grpc.unary_unary_rpc_method_handler(
+                    servicer.Settle,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.PoolName.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.Empty.SerializeToString,
+            ),
+            'Preview': grpc.unary_unary_rpc_method_handler(
+                    servicer.Preview,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.UpdatePoolRequest.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.PreviewResponse.SerializeToString,
             ),
             'Observe': grpc.unary_unary_rpc_method_handler(
                     servicer.Observe,
@@ -550,6 +601,87 @@ class OnlineService:
             '/onlinesvc.v1.OnlineService/Feedback',
             onlinesvc_dot_v1_dot_service__pb2.FeedbackRequest.SerializeToString,
             onlinesvc_dot_v1_dot_service__pb2.FeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backfill(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/Backfill',
+            onlinesvc_dot_v1_dot_service__pb2.PredictRequest.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.BackfillResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Settle(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/Settle',
+            onlinesvc_dot_v1_dot_service__pb2.PoolName.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Preview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/Preview',
+            onlinesvc_dot_v1_dot_service__pb2.UpdatePoolRequest.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.PreviewResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -141,3 +141,24 @@ def test_actuals_are_ingested_by_series_and_time(address, tmp_path, header, opti
         command = ["ingest", str(tmp_path / "y.csv"), "--pool", "p", "--server", address, *options]
         assert CliRunner().invoke(main, command).stdout.startswith("2 applied")
         assert pool.export()["outcome"].tolist() == [5, 5, 6]
+
+
+def test_an_old_file_of_revisions_run_again_undoes_no_later_one(pool, ingest, address):
+    files = [f"id,outcome\n7,{outcome}\n" for outcome in (1, 2, 3, 2)]
+    found = [counts(ingest(text, "--revise", "--json")) for text in files]
+    assert found == [{"applied": 1}, {"revised": 1}, {"revised": 1}, {"duplicate": 1}]
+
+    def run(*arguments):
+        return CliRunner().invoke(main, ["pools", *arguments, "--server", address]).output
+
+    assert "over 1 events: 3," in run("relearn", "p", "--loss", "absolute", "--dry-run")
+    assert run("retract", "p", "7") == "1 revised\n"
+    assert run("relearn", "p", "--rule", "boa") == "Pool p is settled.\n"
+    assert pool.event("7").revised_from == [1, 2, 3]
+
+
+def test_a_file_says_when_its_outcomes_happened(pool, ingest):
+    pool.update(wait=0.001)
+    wait_until(lambda: pool.stats().expired, "the wait to end")
+    text = f"id,outcome,when\n7,1,{pool.event('7').time}\n007,1,{pd.Timestamp.now('UTC')}\n"
+    assert counts(ingest(text, "--happened", "when", "--json")) == {"applied": 1, "late": 1}

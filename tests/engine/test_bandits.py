@@ -133,7 +133,7 @@ def test_an_export_with_default_rewards_can_be_evaluated(address, name, tmp_path
     clicked = [choice.id for choice in pool.choose_many(400) if choice.arm == "a"]
     pool.feedback_many(clicked, [1] * len(clicked))
     assert np.isnan(pool.export()["reward"]).all()
-    pool.update(wait=0.001)
+    pool.update(wait=0.001, confirm=True)
     wait_until(lambda: pool.stats().resolved == 400, "the waits to end")
     assert pool.stats().expired == 400 - len(clicked)
     log, run = str(tmp_path / "log.csv"), CliRunner().invoke

@@ -4,7 +4,7 @@ import pytest
 
 from onlinesvc.engine import upkeep
 from onlinesvc.engine.configuring import configure
-from onlinesvc.engine.feedback import feedback
+from onlinesvc.engine.intake import Report, receive
 from onlinesvc.engine.pool import creation
 from onlinesvc.engine.requests import Outcomes, Request, Status
 from onlinesvc.engine.serving import predict
@@ -46,7 +46,9 @@ def test_a_year_ahead_for_one_call_neither_ends_waits_nor_stops_expiry(glitch, r
         run(lambda pool, id_=id_: predict(pool, Request([id_], experts=["a"], advice=[1.0])))
         run(upkeep.expire)
     store.glitch = 0
-    assert run(lambda pool: feedback(pool, ["a"], Outcomes([1.0]))).statuses == [Status.APPLIED]
+    assert run(lambda pool: receive(pool, Report(["a"], [], [], Outcomes([1.0])))).statuses == [
+        Status.APPLIED
+    ]
     assert run(lambda pool: pool.counts.pending) == 2
     store.ahead = WAIT + 1
     run(upkeep.expire)

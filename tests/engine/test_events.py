@@ -124,7 +124,7 @@ def test_silence_is_learned_with_the_answers_when_the_wait_ends(svc, name):
         pool.predict_many(range(20_000), {"right": risk, "alarmist": 15 * risk})
         pool.feedback_many(frauds, ["fraud"] * len(frauds))
     assert (told.stats().held, told.stats().resolved) == (len(frauds), 0)
-    told.update(wait=0.001)
+    told.update(wait=0.001, confirm=True)
     wait_until(lambda: told.stats().resolved == 20_000, "the waits to end")
     assert told.stats().weights["right"] > 2 * told.stats().weights["alarmist"]
     assert told.feedback(frauds[0], "fraud").status == Status.DUPLICATE

@@ -1,6 +1,7 @@
 """Two servers on one store, against a model of an event's life that is a few dictionaries."""
 
 from collections import Counter
+from itertools import count
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -17,7 +19,7 @@ from hypothesis.stateful import (
 from onlinesvc.api.calls import give_feedback as feedback
 from onlinesvc.api.calls import predict
 from onlinesvc.api.messages import read
-from onlinesvc.engine import changing, lookup, statistics, upkeep
+from onlinesvc.engine import changing, checkpoints, lookup, relearning, statistics, upkeep
 from onlinesvc.engine.configuring import configure
 from onlinesvc.engine.pool import creation
 from onlinesvc.engine.settings import Settings, Update
@@ -27,6 +29,7 @@ from onlinesvc.store.urls import open_store
 from onlinesvc.v1 import service_pb2 as pb
 
 ETA, WAIT, DAY = 0.5, 10_000, 86_400
+NAMES = count()
 IDS, SERVERS, BITS = st.sampled_from("abcdefghijkl"), st.integers(0, 1), st.sampled_from([0.0, 1.0])
 
 
@@ -36,10 +39,11 @@ class Model:
         self.regrets, self.head_start, self.serving = [0.0, 0.0], [0.0, 0.0], [True, True]
         self.events, self.waiting, self.remembered = {}, {}, []
         self.counts = Counter()
-
-    def weights(self):
-        weights = np.exp(ETA * np.add(self.regrets, self.head_start)) * self.serving
-        return weights / weights.sum()
+        self.eta, self.log, self.forgotten = (
+            ETA,
+            [],
+            False,
+        )  # the log: all that it served and learned
 
     def predict(self, inputs):
         new = [id_ for id_ in inputs if id_ not in self.events]
@@ -51,24 +55,66 @@ class Model:
         for id_ in new:
             advice = {0: inputs[id_], 1: 0.25} | ({2: 0.75} if len(self.serving) > 2 else {})
             advice = {number: value for number, value in advice.items() if self.serving[number]}
-            value = sum(self.weights()[number] * value for number, value in advice.items())
             self.counts["predicted"] += 1
-            self.events[id_] = {"input": inputs[id_], "advice": advice, "value": value}
+            self.events[id_] = {"input": inputs[id_], "advice": advice}
+            self.note(self._serve, self.events[id_])
+            self.events[id_]["served"] = self.events[id_]["value"]
             self.events[id_] |= {
                 "stage": "pending",
                 "time": self.now,
                 "n": self.counts["predicted"],
             }
-        values = [self.events[id_]["value"] for id_ in inputs]
+        values = [self.events[id_]["served"] for id_ in inputs]
+        for id_ in self.waiting.keys() & new:
+            self.events[id_]["early"] = True
         self.feedback([(id_, self.waiting.pop(id_)[0]) for id_ in new if id_ in self.waiting])
         return values
+
+    def note(self, step, *given):
+        self.log.append((step, given))
+        step(*given)
+
+    def _serve(self, event):
+        weights = np.exp(self.eta * np.add(self.regrets, self.head_start))[list(event["advice"])]
+        event["value"] = weights @ list(event["advice"].values()) / weights.sum()
+
+    def _learn(self, event):
+        if (outcome := event["outcome"]) is not None:
+            for number, advice in event["advice"].items():
+                self.regrets[number] += (event["value"] - outcome) ** 2 - (advice - outcome) ** 2
+
+    def join(self):
+        self.head_start.append(np.log(np.exp(self.eta * np.array(self.regrets)).mean()) / self.eta)
+        self.regrets.append(0.0)
+
+    def relearn(self):
+        self.regrets, self.head_start = [0.0, 0.0], [0.0, 0.0]
+        for step, given in self.log:
+            step(*given)
+
+    def revise(self, id_, outcome):
+        """None retracts."""
+        event = self.events[id_]
+        stage, same = event["stage"], event.get("outcome") == outcome
+        if same and stage in ("held", "resolved", "retracted"):
+            return pb.DUPLICATE
+        first = outcome is not None and (
+            stage == "pending" or (stage == "expired" and not event.get("learned"))
+        )
+        self.counts["expired"] -= stage == "expired"
+        event |= {"outcome": outcome, "early": False}
+        if outcome is not None and stage in ("pending", "held") and self.silence is not None:
+            event["stage"] = "held"
+        elif event.get("learned") or (outcome is None and stage not in ("pending", "held")):
+            event["stage"] = "retracted" if outcome is None else "resolved"
+        else:
+            self._end(id_, "retracted" if outcome is None else "resolved", outcome)
+        return pb.APPLIED if first else pb.REVISED
 
     def feedback(self, pairs):
         before = len(self.remembered)
         statuses = [self._receive(*pair) for pair in pairs]
-        self.remembered[before:] = sorted(
-            self.remembered[before:], key=lambda i: self.events[i]["n"]
-        )
+        self.remembered[before:] = sorted(self.remembered[before:], key=lambda event: event["n"])
         self.forget()
         return statuses
 
@@ -79,6 +125,8 @@ class Model:
             return pb.WAITING if first == outcome else pb.CONFLICT
         if event["stage"] == "expired" or (event["stage"] == "pending" and self._over(event)):
             return pb.LATE
+        if event["stage"] != "pending" and event.get("early") and event["outcome"] != outcome:
+            return self.revise(id_, outcome)
         if event["stage"] != "pending":
             return pb.DUPLICATE if event["outcome"] == outcome else pb.CONFLICT
         event |= {"outcome": outcome, "stage": "held"}
@@ -91,13 +139,13 @@ class Model:
 
     def _end(self, id_, stage, outcome):
         event = self.events[id_]
-        event["stage"] = stage
-        self.remembered.append(id_)
+        event |= {"stage": stage, "outcome": outcome}
+        self.remembered.append(event)
         self.counts["expired"] += stage == "expired"
         if outcome is not None:
             self.counts["resolved"] += 1
-            for number, advice in event["advice"].items():
-                self.regrets[number] += (event["value"] - outcome) ** 2 - (advice - outcome) ** 2
+            event["learned"] = True
+            self.note(self._learn, event)
 
     def expire(self):
         for id_, event in self.events.items():
@@ -110,7 +158,8 @@ class Model:
 
     def forget(self):
         while len(self.remembered) > self.memory:
-            del self.events[self.remembered.pop(0)]
+            gone, self.forgotten = self.remembered.pop(0), True
+            self.events = {id_: event for id_, event in self.events.items() if event is not gone}
 
 
 class Hurried:
@@ -193,27 +242,50 @@ class Machine(RuleBasedStateMachine):
         model.memory, model.serving[1] = memory, model.serving[1] and not retire
         if add and len(model.serving) == 2:
             request.add_experts.add(name="2")
-            model.head_start.append(np.log(np.exp(ETA * np.array(model.regrets)).mean()) / ETA)
-            model.regrets.append(0.0)
+            model.note(model.join)
             model.serving.append(True)
         self.servers[server].run(lambda pool: changing.update(pool, read(request, Update)))
         model.forget()
 
+    @precondition(lambda self: self.model.events)
+    @rule(server=SERVERS, which=st.integers(0, 11), outcome=st.sampled_from([0.0, 0.5, None]))
+    def revise(self, server, which, outcome):
+        id_ = list(self.model.events)[which % len(self.model.events)]
+        request = pb.FeedbackRequest(ids=[id_], revise=True, revision=str(next(NAMES)))
+        request.retract = outcome is None
+        request.values.extend([] if outcome is None else [outcome])
+        reply = self.servers[server].run(lambda pool: feedback(pool, request))
+        assert list(reply.statuses) == [self.model.revise(id_, outcome)]
+        self.model.forget()
+
+    @precondition(lambda self: not self.model.forgotten)
+    @rule(server=SERVERS, eta=st.sampled_from([0.1, 2.0]))
+    def change_the_rule(self, server, eta):
+        self.model.eta = eta
+        self.servers[server].run(lambda pool: changing.update(pool, Update(params={"eta": eta})))
+
     @invariant()
     def agrees(self):
+        relearning.relearn(relearning.reader(self.store, self.name), self.servers[0].run)
+        self.model.relearn()
         stats, log = Transactions(self.store, self.name).run(
             lambda pool: (statistics.stats(pool), lookup.list_events(pool, 0)), writes=False
         )
         model, stages = self.model, Counter(e["stage"] for e in self.model.events.values())
-        for count in ("predicted", "resolved", "expired"):
-            assert getattr(stats.counts, count) == model.counts[count]
+        for kind in ("predicted", "resolved", "expired"):
+            assert getattr(stats.counts, kind) == model.counts[kind]
         assert (stats.counts.pending, stats.counts.held) == (stages["pending"], stages["held"])
         assert stats.counts.waiting == len(model.waiting)
         assert list(log.ids) == list(model.events)
-        assert [expert.regret for expert in stats.experts] == pytest.approx(model.regrets)
+        assert [expert.regret for expert in stats.experts] == pytest.approx(model.regrets, abs=1e-9)
 
 
-def test_the_pool_agrees_with_the_model(shared_store, name):
+def test_the_pool_agrees_with_the_model(shared_store, name, monkeypatch):
+    monkeypatch.setattr(
+        checkpoints,
+        "is_due",
+        lambda head, _: head.counts.predicted + head.counts.resolved > head.past.progress + 2,
+    )
     store = open_store(shared_store)
     runs = settings(max_examples=30, stateful_step_count=40, phases=["generate"])
     run_state_machine_as_test(lambda: Machine(store, name), settings=runs)

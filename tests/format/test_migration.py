@@ -138,3 +138,17 @@ def test_a_key_keeps_the_statistics_of_experts_that_leave_the_state(
         found = [pool.stats(key).experts["a"] for key in (None, "north")]
     assert found == [replace(one, weight=0, retired=True) for one in expected]
     assert found[1].count > 0
+
+
+def test_only_events_learned_since_the_migration_can_be_revised(store, fresh_store):
+    with onlinesvc.local(fresh_store) as svc:
+        pool = svc.pool(POOL)
+        states = {id_: pool.event(id_).state for id_ in pool.export()["id"]}
+        old, new = (next(i for i in states if states[i] == it) for it in ("resolved", "pending"))
+        (receipt,) = pool.retract([old])
+        assert (receipt.status, "0.1.0" in receipt.cause) == (Status.LATE, True)
+        before = pool.stats().loss
+        pool.feedback(new, "yes" if pool.classes else 1)
+        assert pool.stats().loss != before
+        assert pool.retract([new]).statuses == [Status.REVISED]
+        assert pool.stats().loss == pytest.approx(before, abs=1e-9)

@@ -11,9 +11,11 @@ from tests.servers import ThreadServer
 
 @pytest.mark.parametrize("route", faults.ROUTES)
 def test_nothing_is_lost_or_counted_twice_among_kills_and_cut_replies(tmp_path, route):
-    found = faults.run(tmp_path, route, events=12_000, batch=100, legs=3)
+    found = faults.run(
+        tmp_path, route, events=12_000, batch=100, legs=3, revisions=3 * (route != "streams")
+    )
     assert found.failures == []
-    assert len(+found.faults) == (2 if route == "sqlite" else 4)
+    assert len(+found.faults) == {"sqlite": 3, "redis": 5, "streams": 4}[route]
     assert found.stats.duplicates > 1_000
 
 

@@ -96,7 +96,7 @@ def test_expiry_never_overtakes_outcomes_that_a_dead_server_had_taken(
     wait = time.time() - predicted + 0.5
     with ThreadServer(redis.url) as server, onlinesvc.connect(server.address) as client:
         pool = client.pool(name)
-        pool.update(wait=max(wait, time.time() - pool.event("taken").time))
+        pool.update(wait=max(wait, time.time() - pool.event("taken").time), confirm=True)
         time.sleep(wait)
         append_outcomes(redis, name, [("late", 1)])
         wait_until(lambda: pool.stats().late, "the late outcome")

@@ -76,7 +76,7 @@ def test_silence_is_learned_once_after_every_server_was_down(fresh_store):
         pool.predict_many(range(101), [[0, 1]] * 101)
         pool.feedback(0, 0.5)
         wait = time.time() - pool.event(0).time + 0.3
-        pool.update(wait=wait)
+        pool.update(wait=wait, confirm=True)
     time.sleep(0.3)
     with served(fresh_store) as one, served(fresh_store) as other:
         wait_until(lambda: one.pool("p").stats().resolved, "silence to be learned")

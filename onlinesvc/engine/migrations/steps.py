@@ -143,7 +143,7 @@ def _keys(plan: Plan, old: dict[str, bytes], records: Records, progress: Progres
         rows = np.frombuffer(b"".join(row for _, row in alike), "<f8").reshape(len(alike), -1)
         layout, rows = states1.converted(plan.settings, shape, rows, of_keys=True)
         _keep_dropped(plan, [name for name, _ in alike], layout, rows, records)
-        packed = states.pack(_stored(records, layout), rows)
+        packed = states.pack(_stored(records, layout), rows, -1)  # before the first segment
         records.put(dict(zip((name for name, _ in alike), packed, strict=True)))
 
 
@@ -190,6 +190,7 @@ def _finish(plan: Plan, layouts: set[int], runner: Runner | None, records: Recor
     vector = np.frombuffer(learner, "<f8")[None]
     layout, rows = states1.converted(plan.settings, plan.shape, vector, of_keys=False)
     number = head.layouts["pool"] = _stored(records, layout)
+    head.past.discarded = head.remembered.first
     records.put({record_name(one): encode(format1.tickets(plan, one)) for one in layouts})
     records.put({"settings": encode(config), "head": encode(head), "state": b"", _PROGRESS: b""})
     records.put({"learner": states.pack(number, rows)[0]})

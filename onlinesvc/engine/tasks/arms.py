@@ -24,6 +24,7 @@ _SILENCE = (
 
 class Arms(Options):
     name, kind = "bandit", "arm"
+    serves_again = False  # the rewards are those of the arms that were drawn
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, [arm.name for arm in settings.arms])

@@ -24,6 +24,7 @@ Faults = dict[int, str]  # rows that cannot be used, with the reason
 
 class Task(ABC):
     name: ClassVar[types.Task]
+    serves_again: ClassVar[bool] = True  # when its past is relearned
 
     def __init__(self, settings: Settings, options: Sequence[str] = ()) -> None:
         self.settings = settings

@@ -1,0 +1,99 @@
+"""Serving and learning a stretch of a pool's past again, in the order in which it happened."""
+
+import numpy as np
+
+from onlinesvc.core.learner import Run
+from onlinesvc.core.schedule import Schedule
+from onlinesvc.core.types import Bools, Events, Ints, Served, State
+from onlinesvc.engine import amendments, hashing, review
+from onlinesvc.engine.head import Head, Moment, Span
+from onlinesvc.engine.keys import KeyStates
+from onlinesvc.engine.pages import KEYS, OPENS_BATCH, SLOTS, Entries, Pages, Stage
+from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.queues import Queue
+from onlinesvc.engine.records import Records
+
+
+def replay(
+    plan: Plan, records: Records, head: Head, state: State, start: Moment, end: Moment
+) -> State:
+    """The state at `end`, from that at `start`. Keys and amendments are written to `records`."""
+    pages = Pages(plan, records, head)
+    places, entries = _events(plan, records, pages, start, end)
+    if not len(places):
+        return state
+    tickets, ranks = pages.tickets(places, plan.learner_tickets), entries["learned_as"]
+    if head.past.founders:
+        amendments.fill_advice(records, places, tickets)
+    events, served = tickets.for_learner(plan.recleaned)
+    served = Served._make(map(np.array, served))
+    learned = np.flatnonzero((ranks > start.learned) & (ranks <= end.learned))
+    learned = learned[np.argsort(ranks[learned])]
+    opening = ranks[learned[entries["flags"][learned] & OPENS_BATCH > 0]] - 1
+    batches = np.union1d(opening, [start.learned])
+
+    # When each is served again, as a count of learned events. A bandit's choices stand.
+    clocks = np.full(len(places), np.inf)
+    if plan.task.serves_again:
+        earlier, awake = places < start.page * SLOTS, tickets.awake().any(axis=1)
+        old = Served._make(part[earlier] for part in served)
+        amendments.apply(records, places[earlier], old)
+        served.prediction[earlier], served.parts[earlier] = old.prediction, old.parts
+        clocks[~earlier] = np.fmax(tickets.rows["learned_before"][~earlier], start.learned)
+        lacking = earlier & np.isnan(served.parts[:, :1]).any(axis=1)
+        clocks[lacking] = batches[np.searchsorted(batches, ranks[lacking]) - 1]
+        clocks[~awake] = np.inf
+    # No later pass serves those from before its checkpoint, even if they are learned here.
+    amended = np.isfinite(clocks)
+    amended[learned] &= places[learned] < head.past.start.page * SLOTS
+    outcomes = plan.task.scaled(entries["outcome"])
+    learned = learned[plan.learnable(outcomes[learned])]
+
+    rows = np.argsort(clocks, kind="stable")  # the loop serves its table from the top
+    position = np.empty_like(rows)
+    position[rows] = np.arange(len(rows))
+    order = _schedule(clocks[rows], batches, ranks[learned], position[learned])
+    keys = pages.texts(KEYS, places[rows]) if head.counts.keys else []
+    keyed = KeyStates(plan, records, head, state, keys) if any(keys) else None
+    importance = review.importance_of(plan, tickets)
+    draws = hashing.draws(plan.config.entropy, "serve", start.predicted, len(rows))
+    run = Run(
+        plan.learner,
+        state,
+        Events._make(None if part is None else part[rows] for part in events),
+        order,
+        keys=keyed.keys if keyed else None,
+        draws=draws,
+        outcomes=outcomes[rows],
+        importance=None if importance is None else importance[rows],
+        served=Served._make(part[rows] for part in served),
+    ).advance()
+    if keyed:
+        keyed.save(run.key_rows, order.order)
+    prediction, _, parts = (part[position[amended]] for part in run.served)
+    amendments.write(records, places[amended], prediction, parts)
+    return run.state
+
+
+def _events(
+    plan: Plan, records: Records, pages: Pages, start: Moment, end: Moment
+) -> tuple[Ints, Entries]:
+    """Those that were served or learned in the stretch, and may still matter, by place."""
+    ended = Queue(records, "r", Span(start.ended, end.ended)).peek(start.ended, end.ended)
+    served = np.arange(start.page, end.page if plan.task.serves_again else 0)
+    places, entries = pages.scan(np.union1d(ended // SLOTS, served).tolist())
+    ranks = entries["learned_as"]
+    wanted: Bools = (ranks > start.learned) & (ranks <= end.learned)
+    if len(served):
+        open_ = (ranks > end.learned) | (np.isnan(ranks) & (entries["stage"] != Stage.FORGOTTEN))
+        wanted |= open_ & (places >= start.page * SLOTS)
+    return places[wanted], entries[wanted]
+
+
+def _schedule(clocks: np.ndarray, batches: np.ndarray, ranks: np.ndarray, order: Ints) -> Schedule:
+    """A round begins wherever an event was served, or a batch was learned."""
+    clocks = clocks[np.isfinite(clocks)]
+    starts = np.union1d(clocks, batches)
+    served = np.append(np.searchsorted(clocks, starts), len(clocks))
+    learned = np.append(np.searchsorted(ranks, starts, "right"), len(ranks))
+    return Schedule(served, served, learned, order)
