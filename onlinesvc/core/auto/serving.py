@@ -51,7 +51,7 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
     if share:
         add(weights, weights, -share)
         add(weights, normalise(event.scratch[OWN]), share)
-    if pool.events[0] == 0:
+    if pool.scores.events[0] == 0:  # no outcome has told the experts apart yet
         assign(weights, event.awake_prior)
         normalise(weights)
     elif scale > EXACT:
