@@ -1,18 +1,13 @@
-"""A handle on one pool."""
+"""The calls of a pool that predict, change it and read it."""
 
-import sys
-import time
-from collections.abc import Callable, Iterable, Mapping
-from copy import copy
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from typing import Any, ClassVar, Generic, TypeVar
-
-import numpy as np
+from typing import Any, TypeVar
 
 from onlinesvc import limits, names
-from onlinesvc.client import corrections, encode, frames
+from onlinesvc.client import encode, frames
 from onlinesvc.client.export import read_export
-from onlinesvc.client.link import Link
+from onlinesvc.client.feedback import Feedback, W
 from onlinesvc.client.modes import Awaiting, Blocking, operation
 from onlinesvc.client.reports import Event, Model, Preview, Stats, read_event, read_stats
 from onlinesvc.client.results import (
@@ -21,22 +16,14 @@ from onlinesvc.client.results import (
     Observed,
     Prediction,
     Predictions,
-    Receipt,
-    Receipts,
-    Status,
 )
-from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, message
-from onlinesvc.client.values import Id, Outcome, levels_of, text
-from onlinesvc.client.writer import AsyncWriter, BaseWriter, Writer
-from onlinesvc.errors import InvalidInput, Refused
-from onlinesvc.identity import calendar_order, canonical
+from onlinesvc.client.values import Id, levels_of, text
+from onlinesvc.client.writer import AsyncWriter, Writer
+from onlinesvc.errors import Refused
 from onlinesvc.v1 import service_pb2 as pb
 
 T = TypeVar("T")
-W = TypeVar("W", bound=BaseWriter)
-_ACTUALS = 4_000  # in a request: each may resolve dozens of forecasts
-_SLOW = 0.25  # seconds for a call
 Seconds = float | timedelta
 
 
@@ -44,30 +31,12 @@ def seconds(wait: Seconds | None) -> float | None:
     return wait.total_seconds() if isinstance(wait, timedelta) else wait
 
 
-class BasePool(Generic[W]):
+class BasePool(Feedback[W]):
     """Every call that takes `timeout` tries again until that many seconds have passed.
 
     Large batches go as several requests, each committed by itself. After an error, send the whole
     batch again with the same ids.
     """
-
-    _writer: ClassVar[type[Any]]
-
-    def __init__(self, link: Link, settings: pb.Pool, declared: pb.Pool | None = None) -> None:
-        self._link = link
-        self.name = settings.name
-        self._roster = Roster(declared or settings, settings)
-        self._adopt(settings)
-
-    def _adopt(self, settings: pb.Pool) -> None:
-        self.settings = settings
-        self._roster.hear(settings)
-        self.experts = [expert.name for expert in settings.experts if not expert.retired]
-        self.classes = settings.classes[:]
-        self.arms = [arm.name for arm in settings.arms if not arm.retired]
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name!r}>"
 
     @operation
     async def predict(
@@ -154,127 +123,6 @@ class BasePool(Generic[W]):
         return Choices(rows.ids, await self._serve(rows, timeout))
 
     @operation
-    async def feedback(
-        self,
-        id: Id,
-        outcome: Outcome,
-        *,
-        revise: bool | str = False,
-        happened: Any = None,
-        timeout: float | None = None,
-    ) -> Receipt:
-        """Report an outcome, or `revise` the event's. A malformed one raises `InvalidInput`."""
-        if revise or happened is not None:
-            many = self._feedback_many([id], [outcome], timeout, revise=revise, happened=happened)
-            receipt: Receipt = (await many)[0]
-        else:
-            if type(outcome) is float and type(id) is str and id.isascii() and not self.classes:
-                request = pb.FeedbackRequest(pool=self.name, ids=[id], values=[outcome])
-            else:
-                rows = encode.outcomes(self._roster, [id], [outcome])
-                request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
-            receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
-        if receipt.status is Status.INVALID:
-            raise InvalidInput(receipt.cause)
-        return receipt
-
-    async def _feedback_many(
-        self,
-        ids: Any,
-        outcomes: Any,
-        timeout: float | None = None,
-        *,
-        revise: bool | str = False,
-        happened: Any = None,
-        source: str = "",
-        offset: int = 0,
-    ) -> Receipts:
-        """Report outcomes. Each gets a receipt, and a malformed one does not stop the rest.
-
-        With a `source`, the pool remembers how far into that log it is, and skips what it has had.
-        """
-        rows = encode.outcomes(self._roster, ids, outcomes, happened)
-        heading = corrections.heading(self.name, revise)
-        if source:
-            heading.MergeFrom(message(pb.FeedbackRequest, source=source, offset=offset))
-        return await self._report(heading, rows, timeout)
-
-    feedback_many = operation(_feedback_many)
-
-    async def _report(
-        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
-    ) -> Receipts:
-        by_id, replies = "at" not in rows.columns, []
-        for cut in rows.cuts() if by_id else rows.cuts(_ACTUALS):
-            request = rows.write(copy(heading), cut, by_id)
-            request.offset += cut.start if heading.source else 0
-            replies.append(await self._link.call("Feedback", request, timeout))
-        return Receipts(rows.ids, replies)
-
-    async def _report_actuals(
-        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
-    ) -> Receipts:
-        order = calendar_order(rows.columns["at"], rows.columns["keys"])
-        sent = list(await self._report(heading, rows.take(order), timeout))
-        back = np.argsort(order).tolist()
-        statuses, causes = [sent[at].status for at in back], [sent[at].cause for at in back]
-        return Receipts(rows.ids, [pb.FeedbackResponse(statuses=statuses, causes=causes)])
-
-    @operation
-    async def actuals(
-        self,
-        frame: Any = None,
-        *,
-        at: Any = None,
-        outcomes: Any = None,
-        keys: Any = None,
-        revise: bool | str = False,
-        happened: Any = None,
-        timeout: float | None = 300.0,
-    ) -> Receipts:
-        """Report outcomes by series and time. Each resolves all its forecasts, even later ones.
-
-        Give `at`, `outcomes` and any `keys`, or a frame with `ds`, `y` and any `unique_id`.
-        """
-        if frame is not None:
-            at, outcomes, keys = frames.actuals(frame)
-        rows = encode.actuals(self._roster, at, outcomes, keys, happened)
-        return await self._report_actuals(corrections.heading(self.name, revise), rows, timeout)
-
-    @operation
-    async def retract(
-        self,
-        ids: Any = None,
-        *,
-        at: Any = None,
-        keys: Any = None,
-        since: Any = None,
-        until: Any = None,
-        by: str = "learned",
-        timeout: float | None = 300.0,
-    ) -> Receipts:
-        """Unlearn events: by id, by series and time, or all from `since` up to `until`.
-
-        A span is of when they were "learned", or `by="predicted"`.
-        """
-        ways = ids is not None, at is not None, since is not None
-        if (
-            sum(ways) != 1
-            or (keys is not None and at is None)
-            or (until is not None and not ways[2])
-        ):
-            raise InvalidInput(
-                "retract: give ids, or `at` and any `keys`, or `since` and any `until`"
-            )
-        heading = corrections.heading(self.name, True, retract=True)
-        if at is not None:
-            return await self._report_actuals(heading, encode.targets(at, keys), timeout)
-        if since is not None:
-            pages = await self._pages(advice=False)
-            ids = [id_ for page in pages for id_ in corrections.within(page, since, until, by)]
-        return await self._report(heading, encode.named(ids), timeout)
-
-    @operation
     async def backfill(self, ids: Any, advice: Any, *, timeout: float | None = 300.0) -> int:
         """Give experts that joined late their advice for earlier events, which are relearned.
 
@@ -302,32 +150,6 @@ class BasePool(Generic[W]):
         request = message(pb.UpdatePoolRequest, pool=self.name, rule=rule, params=params, loss=loss)
         reply = await self._link.call("Preview", request, timeout)
         return Preview(reply.events, reply.loss, reply.regret, dict(reply.weights))
-
-    async def _send_buffered(
-        self, ids: list[Id], outcomes: list[Outcome], given: list[float], timeout: float
-    ) -> Receipts:
-        """Each says how long it has waited, which takes no agreement between clocks."""
-        rows = encode.outcomes(self._roster, ids, outcomes)
-        heading, sent = pb.FeedbackRequest(pool=self.name), time.monotonic()
-        rows.add("ages", sent - np.array(given))
-        receipts = await self._report(heading, rows, timeout)
-        if (taken := time.monotonic() - sent) < _SLOW or not receipts.counts[Status.LATE]:
-            return receipts
-        # They may have become late on the way, such as in the socket of a server that hung.
-        statuses = np.array(receipts.statuses)
-        rows = rows.take(late := np.flatnonzero(statuses == Status.LATE))
-        rows.columns["ages"] += taken
-        statuses[late] = (await self._report(heading, rows, timeout)).statuses
-        causes = [receipt.cause for receipt in receipts]
-        return Receipts(
-            receipts.ids, [pb.FeedbackResponse(statuses=statuses.tolist(), causes=causes)]
-        )
-
-    def writer(self, capacity: int = 100_000, timeout: float = 60.0) -> W:
-        """A buffer that sends feedback in the background. Closing the client flushes it."""
-        writer: W = self._writer(self._link.mode, self._send_buffered, capacity, timeout)
-        self._link.writers.add(writer)
-        return writer
 
     @operation
     async def observe(
@@ -461,19 +283,6 @@ class BasePool(Generic[W]):
             request.cursor = page.next
         return found
 
-    async def _pages(self, advice: bool) -> list[pb.EventPage]:
-        request, pages = pb.ListEventsRequest(pool=self.name, advice=advice), list[pb.EventPage]()
-        while not pages or request.cursor:
-            pages.append(await self._link.call("ListEvents", request))
-            request.cursor = pages[-1].next
-        return pages
-
-    async def _update(self, **changes: Any) -> None:
-        request = message(pb.UpdatePoolRequest, pool=self.name, **changes)
-        settings = await self._link.call("UpdatePool", request)
-        self._roster.change(request)
-        self._adopt(settings)
-
     def _expect(self, bandit: bool) -> None:
         if bool(self.arms) != bandit:
             verb = "choose" if self.arms else "predict"
@@ -489,26 +298,6 @@ class BasePool(Generic[W]):
             used = [model for model in models if model.reference in hosted]
             self._roster.features = {name for model in used for name in model.features}
             self._roster.models = hosted
-
-    async def _encoded(self, write: Callable[..., T], *given: Any) -> T:
-        given = tuple(list(one) if hasattr(one, "__next__") else one for one in given)
-        try:
-            return write(self._roster, *given)
-        except InvalidInput:  # the pool may have changed since this handle last heard
-            self._adopt(await self._link.call("GetPool", pb.PoolName(pool=self.name)))
-            return write(self._roster, *given)
-
-    def _cuts(self, rows: Rows, rounds: Any = None) -> list[slice]:
-        options = len(self.classes) + len(self.settings.arms) + len(self.settings.quantiles)
-        # Half of the limit leaves room for experts added since this handle last heard.
-        cuts = rows.cuts(
-            limits.events_per_request(len(self.settings.experts), options) // 2, rounds
-        )
-        if len(cuts) > 1:
-            names.check("ids", rows.ids, limits.ID)  # no one request might see a repeat
-            if (spelled := canonical(rows.ids)) is not rows.ids:
-                names.check("ids", spelled, sys.maxsize)
-        return cuts
 
     async def _serve(self, rows: Rows, timeout: float | None) -> list[pb.PredictResponse]:
         requests = (rows.write(pb.PredictRequest(pool=self.name), c) for c in self._cuts(rows))

@@ -1,0 +1,177 @@
+"""The calls of a pool that report, revise and retract outcomes."""
+
+import time
+from copy import copy
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from onlinesvc.client import corrections, encode, frames
+from onlinesvc.client.handle import Handle
+from onlinesvc.client.modes import operation
+from onlinesvc.client.results import (
+    Receipt,
+    Receipts,
+    Status,
+)
+from onlinesvc.client.rows import Rows, message
+from onlinesvc.client.values import Id, Outcome
+from onlinesvc.client.writer import BaseWriter
+from onlinesvc.errors import InvalidInput
+from onlinesvc.identity import calendar_order
+from onlinesvc.v1 import service_pb2 as pb
+
+W = TypeVar("W", bound=BaseWriter)
+_ACTUALS = 4_000  # in a request: each may resolve dozens of forecasts
+_SLOW = 0.25  # seconds for a call
+
+
+class Feedback(Handle, Generic[W]):
+    _writer: ClassVar[type[Any]]
+
+    @operation
+    async def feedback(
+        self,
+        id: Id,
+        outcome: Outcome,
+        *,
+        revise: bool | str = False,
+        happened: Any = None,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Report an outcome, or `revise` the event's. A malformed one raises `InvalidInput`."""
+        if revise or happened is not None:
+            many = self._feedback_many([id], [outcome], timeout, revise=revise, happened=happened)
+            receipt: Receipt = (await many)[0]
+        else:
+            if type(outcome) is float and type(id) is str and id.isascii() and not self.classes:
+                request = pb.FeedbackRequest(pool=self.name, ids=[id], values=[outcome])
+            else:
+                rows = encode.outcomes(self._roster, [id], [outcome])
+                request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
+            receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
+        if receipt.status is Status.INVALID:
+            raise InvalidInput(receipt.cause)
+        return receipt
+
+    async def _feedback_many(
+        self,
+        ids: Any,
+        outcomes: Any,
+        timeout: float | None = None,
+        *,
+        revise: bool | str = False,
+        happened: Any = None,
+        source: str = "",
+        offset: int = 0,
+    ) -> Receipts:
+        """Report outcomes. Each gets a receipt, and a malformed one does not stop the rest.
+
+        With a `source`, the pool remembers how far into that log it is, and skips what it has had.
+        """
+        rows = encode.outcomes(self._roster, ids, outcomes, happened)
+        heading = corrections.heading(self.name, revise)
+        if source:
+            heading.MergeFrom(message(pb.FeedbackRequest, source=source, offset=offset))
+        return await self._report(heading, rows, timeout)
+
+    feedback_many = operation(_feedback_many)
+
+    async def _report(
+        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
+    ) -> Receipts:
+        by_id, replies = "at" not in rows.columns, []
+        for cut in rows.cuts() if by_id else rows.cuts(_ACTUALS):
+            request = rows.write(copy(heading), cut, by_id)
+            request.offset += cut.start if heading.source else 0
+            replies.append(await self._link.call("Feedback", request, timeout))
+        return Receipts(rows.ids, replies)
+
+    async def _report_actuals(
+        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
+    ) -> Receipts:
+        order = calendar_order(rows.columns["at"], rows.columns["keys"])
+        sent = list(await self._report(heading, rows.take(order), timeout))
+        back = np.argsort(order).tolist()
+        statuses, causes = [sent[at].status for at in back], [sent[at].cause for at in back]
+        return Receipts(rows.ids, [pb.FeedbackResponse(statuses=statuses, causes=causes)])
+
+    @operation
+    async def actuals(
+        self,
+        frame: Any = None,
+        *,
+        at: Any = None,
+        outcomes: Any = None,
+        keys: Any = None,
+        revise: bool | str = False,
+        happened: Any = None,
+        timeout: float | None = 300.0,
+    ) -> Receipts:
+        """Report outcomes by series and time. Each resolves all its forecasts, even later ones.
+
+        Give `at`, `outcomes` and any `keys`, or a frame with `ds`, `y` and any `unique_id`.
+        """
+        if frame is not None:
+            at, outcomes, keys = frames.actuals(frame)
+        rows = encode.actuals(self._roster, at, outcomes, keys, happened)
+        return await self._report_actuals(corrections.heading(self.name, revise), rows, timeout)
+
+    @operation
+    async def retract(
+        self,
+        ids: Any = None,
+        *,
+        at: Any = None,
+        keys: Any = None,
+        since: Any = None,
+        until: Any = None,
+        by: str = "learned",
+        timeout: float | None = 300.0,
+    ) -> Receipts:
+        """Unlearn events: by id, by series and time, or all from `since` up to `until`.
+
+        A span is of when they were "learned", or `by="predicted"`.
+        """
+        ways = ids is not None, at is not None, since is not None
+        if (
+            sum(ways) != 1
+            or (keys is not None and at is None)
+            or (until is not None and not ways[2])
+        ):
+            raise InvalidInput(
+                "retract: give ids, or `at` and any `keys`, or `since` and any `until`"
+            )
+        heading = corrections.heading(self.name, True, retract=True)
+        if at is not None:
+            return await self._report_actuals(heading, encode.targets(at, keys), timeout)
+        if since is not None:
+            pages = await self._pages(advice=False)
+            ids = [id_ for page in pages for id_ in corrections.within(page, since, until, by)]
+        return await self._report(heading, encode.named(ids), timeout)
+
+    async def _send_buffered(
+        self, ids: list[Id], outcomes: list[Outcome], given: list[float], timeout: float
+    ) -> Receipts:
+        """Each says how long it has waited, which takes no agreement between clocks."""
+        rows = encode.outcomes(self._roster, ids, outcomes)
+        heading, sent = pb.FeedbackRequest(pool=self.name), time.monotonic()
+        rows.add("ages", sent - np.array(given))
+        receipts = await self._report(heading, rows, timeout)
+        if (taken := time.monotonic() - sent) < _SLOW or not receipts.counts[Status.LATE]:
+            return receipts
+        # They may have become late on the way, such as in the socket of a server that hung.
+        statuses = np.array(receipts.statuses)
+        rows = rows.take(late := np.flatnonzero(statuses == Status.LATE))
+        rows.columns["ages"] += taken
+        statuses[late] = (await self._report(heading, rows, timeout)).statuses
+        causes = [receipt.cause for receipt in receipts]
+        return Receipts(
+            receipts.ids, [pb.FeedbackResponse(statuses=statuses.tolist(), causes=causes)]
+        )
+
+    def writer(self, capacity: int = 100_000, timeout: float = 60.0) -> W:
+        """A buffer that sends feedback in the background. Closing the client flushes it."""
+        writer: W = self._writer(self._link.mode, self._send_buffered, capacity, timeout)
+        self._link.writers.add(writer)
+        return writer
