@@ -16,7 +16,7 @@ class LocalClient(Client):
 
     def __init__(self, store: str = "memory://") -> None:
         link = LocalLink(store)
-        self._store = link._registry.store
+        self._store, self._transact = link._registry.store, link._run
         self._link = link  # type: ignore[assignment]
 
 

@@ -30,6 +30,7 @@ class SavedPool:
                 self._save(client)
 
     def _save(self, client: LocalClient) -> None:
+        client._transact(_NAME, lambda pool: pool.limit_past(0))  # an estimator is never corrected
         pieces = list(client._store.dump(SPACE + _NAME))
         self._ids = {id_: place for piece in pieces for id_, place in piece.ids.items()}
         # An estimator's ids never repeat, so the hashes that guard against that would only pile up.

@@ -24,18 +24,9 @@ def update(pool: Pool, changes: Update) -> Settings:
         if config.wanted and config.wanted != before.config.wanted:
             pool.head.past.spoil(0)
         if pool.plan.memory < before.memory:
-            _free_room(pool)
+            pool.limit_past(2 * max(pool.plan.memory, checkpoints.SHORTEST))
         pool.records.frees_room |= bool(pool.plan.memory < before.memory or sooner)
     return config.shown()
-
-
-def _free_room(pool: Pool) -> None:
-    """Do not hold on to a long segment for the few of its events that a smaller memory keeps."""
-    past, memory = pool.head.past, pool.plan.memory
-    pool.checkpoint()
-    allowed = 2 * max(memory, checkpoints.SHORTEST)
-    while not past.stale and pool.head.remembered.next - past.start.ended > allowed:
-        checkpoints.drop_oldest(pool.records, past)
 
 
 def reconfigure(pool: Pool, config: Config) -> None:

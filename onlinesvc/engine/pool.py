@@ -106,6 +106,14 @@ class Pool:
     def checkpoint(self) -> None:
         checkpoints.take(self.records, self.head.past, self.head.moment(), self.plan, self.state)
 
+    def limit_past(self, events: int) -> None:
+        """Give up the oldest segments, even with remembered events, to hold at most so many."""
+        past, ended = self.head.past, self.head.remembered.next
+        while not past.stale and ended - past.start.ended > events:
+            if past.oldest == past.newest:
+                self.checkpoint()
+            checkpoints.drop_oldest(self.records, past)
+
     def keep(self, state: State) -> None:
         self.state, before = state, self.head.layouts["pool"]
         number = self.layouts.declare("pool", self.plan.state)
