@@ -37,6 +37,7 @@ def harm(advice, outcomes, start, length, value, pause=50, **settings):
 @pytest.mark.parametrize("loss", ["square", "absolute", "percentage", "pinball:0.9"])
 @pytest.mark.parametrize("length", [1, 5, 14, 20, 60, 300])
 @pytest.mark.parametrize("start", [0, 1000])
+@pytest.mark.long
 def test_a_burst_of_any_size_and_length_is_forgotten_within_50_events(loss, length, start):
     for value in (0.001, 105, 110, 130, 1000, 999999, 2147483647, 1e50):
         assert harm(*series(2500), start, length, value, loss=loss) < 1.25, value
@@ -44,6 +45,7 @@ def test_a_burst_of_any_size_and_length_is_forgotten_within_50_events(loss, leng
 
 @pytest.mark.parametrize("length", [14, 60, 300])
 @pytest.mark.parametrize("value", [-999, 0, 130, 999999])
+@pytest.mark.long
 def test_a_burst_is_forgotten_with_late_outcomes_and_with_keys(length, value):
     assert harm(*series(2500), 1000, length, value, delay=10) < 1.25
     rounds, keys = np.divmod(np.arange(10_000), 5)
@@ -54,6 +56,7 @@ def test_a_burst_is_forgotten_with_late_outcomes_and_with_keys(length, value):
 @pytest.mark.parametrize("length", [14, 60, 300])
 @pytest.mark.parametrize("start", [100, 1000])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_a_burst_is_forgotten_when_the_experts_share_a_bias(length, start, seed):
     advice, outcomes = series(2500, seed=seed)
     for value in (0, 110, 130, 999999):

@@ -34,6 +34,7 @@ def change(pool, intervals):
 
 
 @pytest.mark.parametrize(("rule", "loss"), CASES)
+@pytest.mark.long
 def test_they_cover_and_nest_and_leave_the_rule_as_it_is(rule, loss):
     advice, outcomes = stream(0, 3000, absent=0.2)
     keys = np.arange(3000) % 4 - 1
@@ -117,6 +118,7 @@ def noise(events, seed=0):
 
 @pytest.mark.parametrize("delay", [0, 30])
 @pytest.mark.parametrize("change", [1e-3, 0.2, 5, 1e3])
+@pytest.mark.long
 def test_coverage_returns_after_errors_change_in_size(change, delay):
     errors = noise(4000) * np.repeat([1, change], 2000)
     served = around(errors, delay=delay)[2100:]
@@ -124,6 +126,7 @@ def test_coverage_returns_after_errors_change_in_size(change, delay):
     assert np.mean(served[:, 2] - served[:, 1]) == pytest.approx(3.3 * change, rel=0.2)
 
 
+@pytest.mark.long
 def test_each_key_and_each_horizon_is_covered_at_its_own_size():
     rounds, keys, steps = np.indices((300, 3, 4)).reshape(3, -1)
     errors = noise(3600) * np.array([1e-6, 1, 1e9])[keys] * np.array([1, 4, 1, 6])[steps]
@@ -137,6 +140,7 @@ def test_a_new_key_has_none_until_its_first_outcome():
     assert np.isnan(around(noise(202), keys)[199:, 1]).tolist() == [False, True, False]
 
 
+@pytest.mark.long
 def test_a_wider_interval_waits_for_more_outcomes_and_then_covers():
     errors = np.random.default_rng(0).standard_t(4, 60_000)
     served = around(errors, intervals=(0.5, 0.9, 0.999))
@@ -144,6 +148,7 @@ def test_a_wider_interval_waits_for_more_outcomes_and_then_covers():
     assert covered(served, errors, 2).mean() == pytest.approx(0.999, abs=0.0005)
 
 
+@pytest.mark.long
 def test_skewed_errors_get_a_skewed_interval():
     errors = np.random.default_rng(0).exponential(size=6000) - 1
     assert_allclose(around(errors)[2000:, 1:].mean(axis=0), [-0.95, 2], atol=0.25)
@@ -158,6 +163,7 @@ def test_they_go_below_zero_only_for_a_series_that_has():
 
 
 @pytest.mark.parametrize("share", [0, 0.03, 0.3])
+@pytest.mark.long
 def test_a_prediction_that_is_mostly_exact_is_covered(share):
     errors = 5.0 * (np.random.default_rng(0).random(4000) < share)
     served = around(errors)
@@ -168,6 +174,7 @@ def test_a_prediction_that_is_mostly_exact_is_covered(share):
 @pytest.mark.parametrize("length", [1, 14, 300])
 @pytest.mark.parametrize("start", [0, 1000])
 @pytest.mark.parametrize(("rule", "delay"), [("auto", 0), ("auto", 10), ("ml-poly", 0)])
+@pytest.mark.long
 def test_a_burst_of_wild_outcomes_is_soon_forgotten(length, start, rule, delay):
     advice, outcomes = stream(0, 2000)
     after = slice(start + length + 100, start + length + 600)
@@ -180,6 +187,7 @@ def test_a_burst_of_wild_outcomes_is_soon_forgotten(length, start, rule, delay):
         assert np.mean(served[after, 2] - served[after, 1]) < 1.5 * fair, value
 
 
+@pytest.mark.long
 def test_one_glitch_in_an_outcome_or_in_advice_widens_them_little():
     advice, outcomes = stream(0, 1000)
     advice[500, 2] = outcomes[700] = 1e9

@@ -109,6 +109,7 @@ def test_the_statistics_are_those_of_what_was_served():
 
 @pytest.mark.parametrize("confidence", [0.5, 1, 2.5])
 @pytest.mark.parametrize(("size", "delay"), [(1, 0), (1, 20), (100, 2)])
+@pytest.mark.long
 def test_each_level_covers_its_share_however_sure_the_experts_are(confidence, size, delay):
     advice, outcomes = series(20_000, confidence=confidence)
     quantiles = served(advice, outcomes, rounds=np.arange(20_000) // size, delay=delay)[10_000:]
@@ -116,12 +117,14 @@ def test_each_level_covers_its_share_however_sure_the_experts_are(confidence, si
     assert wis(quantiles, outcomes[10_000:]).mean() < wis(advice, outcomes).mean(axis=0).min()
 
 
+@pytest.mark.long
 def test_a_large_first_round_does_not_overcorrect():
     advice, outcomes = series(40_000, confidence=2)
     quantiles = served(advice, outcomes, rounds=np.arange(40_000) // 20_000)[20_000:]
     assert 0.8 < (outcomes[20_000:] <= quantiles[:, -1]).mean() < 0.97
 
 
+@pytest.mark.long
 def test_counts_stay_at_or_above_zero_and_near_their_true_quantiles():
     rng = np.random.default_rng(0)
     rates = rng.choice([0.05, 0.5, 3], 4000)
@@ -132,6 +135,7 @@ def test_counts_stay_at_or_above_zero_and_near_their_true_quantiles():
     assert wis(quantiles, outcomes).mean() < 1.03 * wis(advice[:, 1], outcomes).mean()
 
 
+@pytest.mark.long
 def test_series_of_very_different_sizes_each_find_their_own_expert():
     (advice, outcomes), keys = series(3000), np.arange(3000) % 3
     advice[keys == 0] = advice[keys == 0, ::-1]
@@ -145,6 +149,7 @@ def test_series_of_very_different_sizes_each_find_their_own_expert():
 @pytest.mark.parametrize("length", [1, 14, 300])
 @pytest.mark.parametrize("start", [0, 1000])
 @pytest.mark.parametrize("delay", [0, 10])
+@pytest.mark.long
 def test_a_burst_of_wild_outcomes_or_advice_is_soon_forgotten(length, start, delay):
     advice, outcomes = series(2000)
     burst, after = slice(start, start + length), slice(start + length + 50, start + length + 550)
@@ -158,6 +163,7 @@ def test_a_burst_of_wild_outcomes_or_advice_is_soon_forgotten(length, start, del
 
 @pytest.mark.parametrize("expert", range(4))
 @pytest.mark.parametrize("level", [slice(None), 3])
+@pytest.mark.long
 def test_a_glitch_does_not_move_its_own_prediction_even_in_the_best_expert(expert, level):
     advice, outcomes = series(1000)
     advice[100::97, expert, level] = 1e9
@@ -165,6 +171,7 @@ def test_a_glitch_does_not_move_its_own_prediction_even_in_the_best_expert(exper
 
 
 @pytest.mark.parametrize(("experts", "wild"), [(2, 1), (4, 1), (4, 2), (4, 3)])
+@pytest.mark.long
 def test_experts_that_are_always_1000_times_too_high_are_shut_out(experts, wild):
     advice, outcomes = series(1000, experts)
     advice[:, -wild:] *= 1000
@@ -173,6 +180,7 @@ def test_experts_that_are_always_1000_times_too_high_are_shut_out(experts, wild)
 
 
 @pytest.mark.parametrize("bias", [3, 50])
+@pytest.mark.long
 def test_two_experts_with_opposite_biases_offset_each_other(bias):
     advice, outcomes = series(2000, 2)
     clean = wis(advice.mean(axis=1), outcomes)[500:].mean()
@@ -181,6 +189,7 @@ def test_two_experts_with_opposite_biases_offset_each_other(bias):
 
 
 @pytest.mark.parametrize("experts", [2, 5])
+@pytest.mark.long
 def test_an_expert_that_alone_foresees_spikes_is_followed(experts):
     advice, outcomes = series(4000, experts)
     advice[99::200, -1] += 1000

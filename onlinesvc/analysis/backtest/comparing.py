@@ -67,8 +67,11 @@ def event_losses(settings: Settings, history: History, predictions: Floats) -> F
 
 
 def plain_mean(advice: Floats) -> Floats:
-    awake = ~np.isnan(advice)
-    return np.asarray(advice.sum(1, where=awake) / awake.sum(1))
+    means: Floats = np.einsum("en...->e...", advice) / advice.shape[1]
+    gaps = np.isnan(means).reshape(len(means), -1).any(1)
+    awake = ~np.isnan(some := advice[gaps])
+    means[gaps] = some.sum(1, where=awake) / awake.sum(1)
+    return means
 
 
 def median(advice: Floats) -> Floats:

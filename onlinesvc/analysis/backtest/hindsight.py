@@ -5,7 +5,7 @@ Where experts are absent, a mix shares their weight among the rest in proportion
 
 import numpy as np
 
-from onlinesvc.core.losses import BRIER, SQUARE, losses_and_gradients, make_loss, smooth
+from onlinesvc.core.losses import BRIER, SQUARE, Loss, losses_and_gradients, make_loss, smooth
 from onlinesvc.core.types import Floats, Settings
 
 _SAMPLE = 500_000  # cells on which the search gets close, before it looks at all
@@ -27,9 +27,7 @@ class Mixer:
 
     def mean_loss(self, weights: Floats) -> float:
         """Of a mix that has some weight awake at every event."""
-        return float(
-            losses_and_gradients(self._loss, self._mix(weights)[0], self._outcomes)[0].mean()
-        )
+        return self._total(self._loss, weights, sloped=False)[0] / len(self._outcomes)
 
     def best(self, expert_losses: Floats) -> tuple[Floats, float]:
         """The weights and their mean loss. Exact for squared errors without absences."""
@@ -40,7 +38,8 @@ class Mixer:
         # Weights are sought in units that a wild expert cannot upset.
         usual = np.nanmedian(expert_losses) or 1.0
         units = weights = np.maximum(usual / np.fmax(expert_losses, usual), 1e-100)
-        if (step := len(self._outcomes) // max(_SAMPLE // experts, 500 * experts)) > 1:
+        enough = max(_SAMPLE // self._advice[0].size, 500 * experts)
+        if (step := len(self._outcomes) // enough) > 1:
             rows = np.random.default_rng(0).random(len(self._outcomes)) < 1 / step
             sample = Mixer(self._settings, self._advice[rows], self._outcomes[rows])
             weights = sample._search(weights, units) if rows.any() else weights
@@ -50,12 +49,25 @@ class Mixer:
         best = np.where(np.isnan(expert_losses), 0, tried[np.argmin(losses)])
         return best / best.sum(), min(losses)
 
-    def _mix(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The predictions (events, options), and the weight awake (events, 1) or (1, 1)."""
-        present = weights.sum() if self._awake is None else self._awake @ weights
-        present = np.reshape(present, (-1, 1))
-        mixed = (self._points @ weights).reshape(len(self._outcomes), -1) / present
-        return mixed, present
+    def _total(self, loss: Loss, weights: Floats, sloped: bool) -> tuple[float, Floats]:
+        """A mix's summed loss and, if `sloped`, its gradient. Each block is fetched only once."""
+        options = len(self._points) // len(self._outcomes)
+        total, gradient = 0.0, np.zeros(len(weights))
+        step = max(4 * _BLOCK // self._advice[0].size, 64)
+        for start in range(0, len(self._outcomes), step):
+            outcomes = self._outcomes[start : start + step]
+            points = self._points[start * options : (start + step) * options]
+            awake = None if self._awake is None else self._awake[start : start + step]
+            present = weights.sum() if awake is None else (awake @ weights)[:, None]
+            mixed = (points @ weights).reshape(-1, options) / present
+            losses, slopes = losses_and_gradients(loss, mixed, outcomes)
+            total += losses.sum()
+            if sloped:
+                slopes /= present
+                pull = np.einsum("ek,ek->e", slopes, mixed)
+                gradient += slopes.ravel() @ points
+                gradient -= pull.sum() if awake is None else pull @ awake
+        return float(total), gradient
 
     def _least_squares(self) -> Floats:
         """The error of a mix is the mix of the errors, so their Gram matrix holds the problem."""
@@ -81,17 +93,11 @@ class Mixer:
         from scipy.optimize import minimize  # it takes as long to import as a small replay to run
 
         loss = smooth(self._loss)
-        scale = losses_and_gradients(loss, self._mix(start)[0], self._outcomes)[0].sum() or 1.0
+        scale = self._total(loss, start, sloped=False)[0] or 1.0
 
         def objective(roots: Floats) -> tuple[float, Floats]:
-            weights = units * (roots**2 + 1e-30)
-            mixed, present = self._mix(weights)
-            losses, slopes = losses_and_gradients(loss, mixed, self._outcomes)
-            slopes /= present
-            pull = np.einsum("ek,ek->e", slopes, mixed)
-            gradient = slopes.ravel() @ self._points
-            gradient -= pull.sum() if self._awake is None else pull @ self._awake
-            return losses.sum() / scale, 2 * units * roots * gradient / scale
+            total, gradient = self._total(loss, units * (roots**2 + 1e-30), sloped=True)
+            return total / scale, 2 * units * roots * gradient / scale
 
         calls = int(np.clip(_EFFORT // (self._points.size + 10 * len(self._points)), 5, 500))
         found = minimize(
