@@ -37,12 +37,15 @@ class Registry:
         spaces = self.store.spaces().items()
         return {space.removeprefix(SPACE): due for space, due in spaces if space.startswith(SPACE)}
 
-    def create(self, request: pb.Pool) -> pb.Pool:
+    def create(self, request: pb.Pool, permit: Callable[[], None] = lambda: None) -> pb.Pool:
+        """`permit` raises if the caller may only confirm a pool that exists."""
         asked = read(request, Settings)
         unpinned = asked.experts
         if any(expert.model for expert in unpinned):
             with suppress(NoPool):
                 unpinned = configuring.pin_as_before(asked, self.plan(asked.name).config)
+        if any(expert.model for expert in unpinned):
+            permit()
         with self.library.enlisting(unpinned, asked):
             config = configuring.configure(asked)
             while True:
@@ -50,6 +53,7 @@ class Registry:
                     existing = self.plan(asked.name).config
                     configuring.check_same(existing, config.settings, asked.max_pending is None)
                     return write(pb.Pool(), existing.shown())
+                permit()
                 with suppress(Conflict):
                     self.store.commit(SPACE + asked.name, None, creation(config))
                     return write(pb.Pool(), config.settings)

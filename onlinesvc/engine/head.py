@@ -28,6 +28,7 @@ class Counts(Struct, omit_defaults=True):
     revised: int = 0
     retracted: int = 0
     unrecorded: int = 0
+    invalid: int = 0
 
 
 class Span(Struct, omit_defaults=True):
@@ -47,6 +48,8 @@ class Steering(Struct, omit_defaults=True):
 class Failures(Struct):
     count: int = 0
     last: str = ""
+    time: float = 0.0  # of the last
+    failing: bool = False  # it has had no success since
 
 
 class Moment(Struct, array_like=True):

@@ -11,7 +11,7 @@ import numpy as np
 
 from experts import FeatureError, ModelError
 from onlinesvc import names
-from onlinesvc.core.types import Bools, Events, Floats, Ints
+from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.engine.batch import Batch
 from onlinesvc.engine.features import Columns, Features
 from onlinesvc.engine.head import Failures, Head
@@ -97,13 +97,14 @@ class Hosted:
     def _ask(self, events: int, columns: Columns, expert: Any) -> Floats:
         """One expert's advice in the pool's form. Advice that is unfit raises, like any fault."""
         plan = self._plan
+        columns = plan.task.hosted_rows(expert, columns)
         given = np.asarray(getattr(expert, "see", expert.advise)(columns), np.float64)
         if np.isinf(given).any():
             raise ModelError("its advice was infinite")
         advice = plan.task.hosted(expert, given).reshape(events, *plan.advice_shape(1))
         awake = ~np.isnan(advice.reshape(events, -1)[:, 0])
         if expert.output != "score" and awake.any():
-            plan.learner.clean(Events(advice[awake]))
+            plan.task.check_hosted(advice[awake])
         return advice[:, 0]
 
     def _replay(

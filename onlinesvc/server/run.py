@@ -77,9 +77,10 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
         await asyncio.to_thread(warm)  # before any request can wait for it
         pools, meter = Pools(store), Meter()
         stack.push_async_callback(pools.close)
+        service = Service(pools)
 
         server = grpc.aio.server(
-            handlers=[rpc.handlers(Service(pools), meter)],
+            handlers=[rpc.handlers(service, meter)],
             interceptors=[Gate(access, meter)] if access.required else None,
             options=_OPTIONS,
         )
@@ -106,7 +107,7 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
         stack.callback(pools.stopping.set)
         url = None
         if http:
-            site = Site(pools, meter, Guard(access, options.http_names.split(",")))
+            site = Site(service, meter, Guard(access, options.http_names.split(",")))
             url = await last.enter_async_context(site.listening(http, tls))
 
         stack.push_async_callback(_cancel, asyncio.create_task(checks.follow()))

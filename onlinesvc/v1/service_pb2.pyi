@@ -151,6 +151,26 @@ class Pool(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class CostsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     EXPERTS_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
@@ -172,6 +192,9 @@ class Pool(_message.Message):
     QUANTILES_FIELD_NUMBER: _builtins.int
     INTERVALS_FIELD_NUMBER: _builtins.int
     SCORE_WHEN_FULL_FIELD_NUMBER: _builtins.int
+    FOLLOW_FIELD_NUMBER: _builtins.int
+    COSTS_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     rule: _builtins.str
     """"auto" if empty."""
@@ -196,9 +219,13 @@ class Pool(_message.Message):
     """The share of events whose labels the pool asks for. See Review."""
     score_when_full: _builtins.bool
     """Past `max_pending`, answer without keeping a ticket. Such events are never learned."""
+    follow: _builtins.float
+    """For a bandit: the share of decisions that are left to the caller's `current` arm."""
+    threshold: _builtins.float
+    """In place of costs, with two classes: the second is the label from this probability on."""
     @_builtins.property
     def experts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expert]:
-        """In a bandit pool, only the rule "exp4" has experts."""
+        """In a bandit pool, experts advise on the arms under "exp4", and estimate rewards under "auto"."""
 
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -217,6 +244,12 @@ class Pool(_message.Message):
     @_builtins.property
     def intervals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For numbers: also serve intervals that cover these shares of the outcomes, rising."""
+
+    @_builtins.property
+    def costs(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """For classes: the cost of missing each one, 1 if it is not named. The label is then the class
+        with the most probability times cost.
+        """
 
     def __init__(
         self,
@@ -242,10 +275,13 @@ class Pool(_message.Message):
         quantiles: _abc.Iterable[_builtins.float] | None = ...,
         intervals: _abc.Iterable[_builtins.float] | None = ...,
         score_when_full: _builtins.bool = ...,
+        follow: _builtins.float = ...,
+        costs: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        threshold: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "deadline", b"deadline", "max_pending", b"max_pending", "memory", b"memory", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "confidence", b"confidence", "deadline", b"deadline", "experts", b"experts", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "quantiles", b"quantiles", "reward_range", b"reward_range", "rule", b"rule", "score_when_full", b"score_when_full", "seed", b"seed", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_max_pending", b"_max_pending", "_memory", b"_memory", "_seed", b"_seed", "arms", b"arms", "classes", b"classes", "confidence", b"confidence", "costs", b"costs", "deadline", b"deadline", "experts", b"experts", "follow", b"follow", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "name", b"name", "params", b"params", "quantiles", b"quantiles", "reward_range", b"reward_range", "rule", b"rule", "score_when_full", b"score_when_full", "seed", b"seed", "threshold", b"threshold", "unanswered", b"unanswered", "unanswered_ignore", b"unanswered_ignore", "unanswered_label", b"unanswered_label", "unanswered_value", b"unanswered_value", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
     _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
@@ -280,6 +316,7 @@ class Expert(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     DETECTOR_FIELD_NUMBER: _builtins.int
     LEARNS_FIELD_NUMBER: _builtins.int
+    CAP_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     prior: _builtins.float
     """Relative weight at the start. Set it for all experts or for none."""
@@ -295,6 +332,8 @@ class Expert(_message.Message):
     """
     learns: _builtins.bool
     """Set by the server: it is hosted, and has state."""
+    cap: _builtins.float
+    """The most weight that it may have: 0 is a shadow or a pause, 0.05 a canary. 1 if unset."""
     def __init__(
         self,
         *,
@@ -304,13 +343,19 @@ class Expert(_message.Message):
         model: _builtins.str = ...,
         detector: _builtins.bool = ...,
         learns: _builtins.bool = ...,
+        cap: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_prior", b"_prior", "prior", b"prior"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_prior", b"_prior", "cap", b"cap", "prior", b"prior"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prior", b"_prior", "detector", b"detector", "learns", b"learns", "model", b"model", "name", b"name", "prior", b"prior", "retired", b"retired"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_prior", b"_prior", "cap", b"cap", "detector", b"detector", "learns", b"learns", "model", b"model", "name", b"name", "prior", b"prior", "retired", b"retired"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cap: _TypeAlias = _typing.Literal["cap"]  # noqa: Y015
+    _WhichOneofArgType__cap: _TypeAlias = _typing.Literal["_cap", b"_cap"]  # noqa: Y015
     _WhichOneofReturnType__prior: _TypeAlias = _typing.Literal["prior"]  # noqa: Y015
     _WhichOneofArgType__prior: _TypeAlias = _typing.Literal["_prior", b"_prior"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cap) -> _WhichOneofReturnType__cap | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prior) -> _WhichOneofReturnType__prior | None: ...
 
 Global___Expert: _TypeAlias = Expert  # noqa: Y015
@@ -364,6 +409,46 @@ class UpdatePoolRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class CapsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class CostsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     POOL_FIELD_NUMBER: _builtins.int
     ADD_EXPERTS_FIELD_NUMBER: _builtins.int
     ADD_ARMS_FIELD_NUMBER: _builtins.int
@@ -380,6 +465,10 @@ class UpdatePoolRequest(_message.Message):
     LOSS_FIELD_NUMBER: _builtins.int
     SCORE_WHEN_FULL_FIELD_NUMBER: _builtins.int
     CONFIRM_FIELD_NUMBER: _builtins.int
+    CAPS_FIELD_NUMBER: _builtins.int
+    FOLLOW_FIELD_NUMBER: _builtins.int
+    COSTS_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     wait: _builtins.float
     """Also applies to the events now pending."""
@@ -396,6 +485,8 @@ class UpdatePoolRequest(_message.Message):
     score_when_full: _builtins.bool
     confirm: _builtins.bool
     """Needed to shorten `wait` while events are pending that would be learned as unanswered."""
+    follow: _builtins.float
+    threshold: _builtins.float
     @_builtins.property
     def add_experts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Expert]: ...
     @_builtins.property
@@ -410,6 +501,14 @@ class UpdatePoolRequest(_message.Message):
 
     @_builtins.property
     def params(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def caps(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By expert."""
+
+    @_builtins.property
+    def costs(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Either replaces both. A threshold of 0 goes back to the likeliest class."""
+
     def __init__(
         self,
         *,
@@ -429,15 +528,21 @@ class UpdatePoolRequest(_message.Message):
         loss: _builtins.str = ...,
         score_when_full: _builtins.bool | None = ...,
         confirm: _builtins.bool = ...,
+        caps: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        follow: _builtins.float | None = ...,
+        costs: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        threshold: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_score_when_full", b"_score_when_full", "_wait", b"_wait", "confidence", b"confidence", "deadline", b"deadline", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "score_when_full", b"score_when_full", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_follow", b"_follow", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_score_when_full", b"_score_when_full", "_threshold", b"_threshold", "_wait", b"_wait", "confidence", b"confidence", "deadline", b"deadline", "follow", b"follow", "label_budget", b"label_budget", "max_pending", b"max_pending", "memory", b"memory", "score_when_full", b"score_when_full", "threshold", b"threshold", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_score_when_full", b"_score_when_full", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "confidence", b"confidence", "confirm", b"confirm", "deadline", b"deadline", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "params", b"params", "pool", b"pool", "retire", b"retire", "rule", b"rule", "score_when_full", b"score_when_full", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_deadline", b"_deadline", "_follow", b"_follow", "_label_budget", b"_label_budget", "_max_pending", b"_max_pending", "_memory", b"_memory", "_score_when_full", b"_score_when_full", "_threshold", b"_threshold", "_wait", b"_wait", "add_arms", b"add_arms", "add_experts", b"add_experts", "caps", b"caps", "confidence", b"confidence", "confirm", b"confirm", "costs", b"costs", "deadline", b"deadline", "follow", b"follow", "intervals", b"intervals", "label_budget", b"label_budget", "loss", b"loss", "max_pending", b"max_pending", "memory", b"memory", "params", b"params", "pool", b"pool", "retire", b"retire", "rule", b"rule", "score_when_full", b"score_when_full", "threshold", b"threshold", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
     _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
+    _WhichOneofReturnType__follow: _TypeAlias = _typing.Literal["follow"]  # noqa: Y015
+    _WhichOneofArgType__follow: _TypeAlias = _typing.Literal["_follow", b"_follow"]  # noqa: Y015
     _WhichOneofReturnType__label_budget: _TypeAlias = _typing.Literal["label_budget"]  # noqa: Y015
     _WhichOneofArgType__label_budget: _TypeAlias = _typing.Literal["_label_budget", b"_label_budget"]  # noqa: Y015
     _WhichOneofReturnType__max_pending: _TypeAlias = _typing.Literal["max_pending"]  # noqa: Y015
@@ -446,12 +551,16 @@ class UpdatePoolRequest(_message.Message):
     _WhichOneofArgType__memory: _TypeAlias = _typing.Literal["_memory", b"_memory"]  # noqa: Y015
     _WhichOneofReturnType__score_when_full: _TypeAlias = _typing.Literal["score_when_full"]  # noqa: Y015
     _WhichOneofArgType__score_when_full: _TypeAlias = _typing.Literal["_score_when_full", b"_score_when_full"]  # noqa: Y015
+    _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
+    _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
     _WhichOneofReturnType__wait: _TypeAlias = _typing.Literal["wait"]  # noqa: Y015
     _WhichOneofArgType__wait: _TypeAlias = _typing.Literal["_wait", b"_wait"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline) -> _WhichOneofReturnType__deadline | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__follow) -> _WhichOneofReturnType__follow | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__label_budget) -> _WhichOneofReturnType__label_budget | None: ...
     @_typing.overload
@@ -460,6 +569,8 @@ class UpdatePoolRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__memory) -> _WhichOneofReturnType__memory | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__score_when_full) -> _WhichOneofReturnType__score_when_full | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__wait) -> _WhichOneofReturnType__wait | None: ...
 
@@ -551,6 +662,7 @@ class PredictRequest(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     ELIGIBLE_FIELD_NUMBER: _builtins.int
     ELIGIBLE_MASK_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
     NUMBER_NAMES_FIELD_NUMBER: _builtins.int
     NUMBERS_FIELD_NUMBER: _builtins.int
     NUMBER_DTYPES_FIELD_NUMBER: _builtins.int
@@ -585,7 +697,8 @@ class PredictRequest(_message.Message):
 
     @_builtins.property
     def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """For numbers: events x experts. For classes or arms: events x experts x options, probabilities.
+        """For numbers: events x experts. For classes or arms: events x experts x options, probabilities;
+        for a bandit under "auto", estimates of each arm's reward.
         For quantiles: events x experts x the pool's levels.
         """
 
@@ -612,8 +725,13 @@ class PredictRequest(_message.Message):
         """Where that differs by event: events x eligible."""
 
     @_builtins.property
+    def current(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """None, or one for each event: the arm that the caller's own policy would choose. See `follow`."""
+
+    @_builtins.property
     def number_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Features, for hosted experts and for review. Each kind is events x its names. NaN, "" and no
+        """Features, for hosted experts, bandits and review.
+        Each kind is events x its names. NaN, "" and no
         bytes are gaps. The empty text is sent as one NUL.
         """
 
@@ -651,6 +769,7 @@ class PredictRequest(_message.Message):
         scores: _abc.Iterable[_builtins.float] | None = ...,
         eligible: _abc.Iterable[_builtins.str] | None = ...,
         eligible_mask: _abc.Iterable[_builtins.bool] | None = ...,
+        current: _abc.Iterable[_builtins.str] | None = ...,
         number_names: _abc.Iterable[_builtins.str] | None = ...,
         numbers: _abc.Iterable[_builtins.float] | None = ...,
         number_dtypes: _abc.Iterable[_builtins.str] | None = ...,
@@ -661,7 +780,7 @@ class PredictRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "blob_names", b"blob_names", "blobs", b"blobs", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "number_dtypes", b"number_dtypes", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "blob_names", b"blob_names", "blobs", b"blobs", "current", b"current", "eligible", b"eligible", "eligible_mask", b"eligible_mask", "experts", b"experts", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "number_dtypes", b"number_dtypes", "number_names", b"number_names", "numbers", b"numbers", "options", b"options", "pool", b"pool", "scores", b"scores", "text_names", b"text_names", "texts", b"texts", "votes", b"votes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -690,7 +809,7 @@ class PredictResponse(_message.Message):
 
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For each event, the likeliest class or the chosen arm."""
+        """For each event, the chosen arm, or the class: the likeliest, unless there are costs."""
 
     @_builtins.property
     def probabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -1059,6 +1178,13 @@ class Stats(_message.Message):
     COVERED_FIELD_NUMBER: _builtins.int
     CORRECTIONS_FIELD_NUMBER: _builtins.int
     RELEARNED_FIELD_NUMBER: _builtins.int
+    MEAN_LOSS_FIELD_NUMBER: _builtins.int
+    RECENT_LOSS_FIELD_NUMBER: _builtins.int
+    RECENT_MEAN_LOSS_FIELD_NUMBER: _builtins.int
+    LEADER_FIELD_NUMBER: _builtins.int
+    WINNER_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
     loss: _builtins.float
     """The pool's mean loss. NaN until it has learned something."""
     regret: _builtins.float
@@ -1076,6 +1202,17 @@ class Stats(_message.Message):
     corrections: _builtins.int
     """How many corrections have called for relearning, and how many of them it has taken in."""
     relearned: _builtins.int
+    mean_loss: _builtins.float
+    """The mean loss of the plain mean of the advice. NaN for a bandit."""
+    recent_loss: _builtins.float
+    """These two over about the last 500 learned events."""
+    recent_mean_loss: _builtins.float
+    leader: _builtins.str
+    """The expert or arm with the most weight, of those that are not silent. "" before any outcome."""
+    winner: _builtins.str
+    """For a bandit: the arm that is shown to be better than every other, or ""."""
+    verdict: _builtins.str
+    """For a bandit: how the arms compare, in words."""
     @_builtins.property
     def counts(self) -> Global___Counts: ...
     @_builtins.property
@@ -1098,6 +1235,8 @@ class Stats(_message.Message):
         of its `intervals`, the share inside. NaN until there is one.
         """
 
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassStats]: ...
     def __init__(
         self,
         *,
@@ -1117,14 +1256,52 @@ class Stats(_message.Message):
         covered: _abc.Iterable[Global___Covered] | None = ...,
         corrections: _builtins.int = ...,
         relearned: _builtins.int = ...,
+        mean_loss: _builtins.float = ...,
+        recent_loss: _builtins.float = ...,
+        recent_mean_loss: _builtins.float = ...,
+        leader: _builtins.str = ...,
+        winner: _builtins.str = ...,
+        verdict: _builtins.str = ...,
+        classes: _abc.Iterable[Global___ClassStats] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "certificate", b"certificate", "counts", b"counts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "correction", b"correction", "corrections", b"corrections", "counts", b"counts", "coverage", b"coverage", "covered", b"covered", "experts", b"experts", "lag", b"lag", "loss", b"loss", "notes", b"notes", "regret", b"regret", "relearned", b"relearned"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "arms", b"arms", "backlog", b"backlog", "bound", b"bound", "certificate", b"certificate", "classes", b"classes", "correction", b"correction", "corrections", b"corrections", "counts", b"counts", "coverage", b"coverage", "covered", b"covered", "experts", b"experts", "lag", b"lag", "leader", b"leader", "loss", b"loss", "mean_loss", b"mean_loss", "notes", b"notes", "recent_loss", b"recent_loss", "recent_mean_loss", b"recent_mean_loss", "regret", b"regret", "relearned", b"relearned", "verdict", b"verdict", "winner", b"winner"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Stats: _TypeAlias = Stats  # noqa: Y015
+
+@_typing.final
+class ClassStats(_message.Message):
+    """Of the labels that were served, over the learned events. NaN while there is nothing to divide by."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
+    RECALL_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    count: _builtins.int
+    """Outcomes of this class."""
+    precision: _builtins.float
+    recall: _builtins.float
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        count: _builtins.int = ...,
+        precision: _builtins.float = ...,
+        recall: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "name", b"name", "precision", b"precision", "recall", b"recall"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ClassStats: _TypeAlias = ClassStats  # noqa: Y015
 
 @_typing.final
 class Covered(_message.Message):
@@ -1168,6 +1345,7 @@ class Counts(_message.Message):
     REVISED_FIELD_NUMBER: _builtins.int
     RETRACTED_FIELD_NUMBER: _builtins.int
     UNRECORDED_FIELD_NUMBER: _builtins.int
+    INVALID_FIELD_NUMBER: _builtins.int
     predicted: _builtins.int
     pending: _builtins.int
     """With no outcome yet."""
@@ -1192,6 +1370,8 @@ class Counts(_message.Message):
     retracted: _builtins.int
     unrecorded: _builtins.int
     """Predictions that were answered with no ticket, under `score_when_full`."""
+    invalid: _builtins.int
+    """Outcomes that were INVALID."""
     def __init__(
         self,
         *,
@@ -1211,10 +1391,11 @@ class Counts(_message.Message):
         revised: _builtins.int = ...,
         retracted: _builtins.int = ...,
         unrecorded: _builtins.int = ...,
+        invalid: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "conflicts", b"conflicts", "dropped", b"dropped", "duplicates", b"duplicates", "expired", b"expired", "held", b"held", "keys", b"keys", "late", b"late", "pending", b"pending", "predicted", b"predicted", "resolved", b"resolved", "retracted", b"retracted", "revised", b"revised", "unrecorded", b"unrecorded", "unsure", b"unsure", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "conflicts", b"conflicts", "dropped", b"dropped", "duplicates", b"duplicates", "expired", b"expired", "held", b"held", "invalid", b"invalid", "keys", b"keys", "late", b"late", "pending", b"pending", "predicted", b"predicted", "resolved", b"resolved", "retracted", b"retracted", "revised", b"revised", "unrecorded", b"unrecorded", "unsure", b"unsure", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1256,8 +1437,17 @@ class ExpertStats(_message.Message):
     ASLEEP_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     LAST_FAILURE_FIELD_NUMBER: _builtins.int
+    LAST_FAILURE_TIME_FIELD_NUMBER: _builtins.int
+    FAILING_FIELD_NUMBER: _builtins.int
+    CAP_FIELD_NUMBER: _builtins.int
+    RECENT_LOSS_FIELD_NUMBER: _builtins.int
+    RECENT_POOL_LOSS_FIELD_NUMBER: _builtins.int
+    SILENT_FIELD_NUMBER: _builtins.int
+    LAST_ADVICE_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     weight: _builtins.float
+    """What it would be served with now, if all that are not silent advised."""
     count: _builtins.int
     """Over the learned events in which it was awake: their number, its mean loss, and the pool's
     summed loss minus its own.
@@ -1270,6 +1460,21 @@ class ExpertStats(_message.Message):
     failures: _builtins.int
     """For a hosted expert: in how many batches it raised or missed the deadline, and the last cause."""
     last_failure: _builtins.str
+    last_failure_time: _builtins.float
+    """When that was, in seconds since the epoch, and whether it has had no success since."""
+    failing: _builtins.bool
+    cap: _builtins.float
+    recent_loss: _builtins.float
+    """Its mean loss, and the pool's, over about the last 500 learned events in which it was awake."""
+    recent_pool_loss: _builtins.float
+    silent: _builtins.bool
+    """It has given no advice for much longer than it ever paused, while the pool went on predicting."""
+    last_advice: _builtins.float
+    """When it last advised, in seconds since the epoch; 0 if it never has."""
+    standing: _builtins.str
+    """Against the leader, on the recent events that both advised on: "leader", "better", "worse" or
+    "undecided". "" if there is nothing to compare.
+    """
     def __init__(
         self,
         *,
@@ -1282,10 +1487,18 @@ class ExpertStats(_message.Message):
         asleep: _builtins.bool = ...,
         failures: _builtins.int = ...,
         last_failure: _builtins.str = ...,
+        last_failure_time: _builtins.float = ...,
+        failing: _builtins.bool = ...,
+        cap: _builtins.float = ...,
+        recent_loss: _builtins.float = ...,
+        recent_pool_loss: _builtins.float = ...,
+        silent: _builtins.bool = ...,
+        last_advice: _builtins.float = ...,
+        standing: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "count", b"count", "failures", b"failures", "last_failure", b"last_failure", "loss", b"loss", "name", b"name", "regret", b"regret", "retired", b"retired", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asleep", b"asleep", "cap", b"cap", "count", b"count", "failing", b"failing", "failures", b"failures", "last_advice", b"last_advice", "last_failure", b"last_failure", "last_failure_time", b"last_failure_time", "loss", b"loss", "name", b"name", "recent_loss", b"recent_loss", "recent_pool_loss", b"recent_pool_loss", "regret", b"regret", "retired", b"retired", "silent", b"silent", "standing", b"standing", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1302,6 +1515,9 @@ class ArmStats(_message.Message):
     LOW_FIELD_NUMBER: _builtins.int
     HIGH_FIELD_NUMBER: _builtins.int
     RETIRED_FIELD_NUMBER: _builtins.int
+    ADVANTAGE_FIELD_NUMBER: _builtins.int
+    ADVANTAGE_LOW_FIELD_NUMBER: _builtins.int
+    ADVANTAGE_HIGH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     share: _builtins.float
     """The probability of being chosen next."""
@@ -1311,6 +1527,12 @@ class ArmStats(_message.Message):
     low: _builtins.float
     high: _builtins.float
     retired: _builtins.bool
+    advantage: _builtins.float
+    """Its mean reward less the leader's, on equal terms, with a 95% interval that holds however often
+    you look, and while all arms drift together. NaN for the leader.
+    """
+    advantage_low: _builtins.float
+    advantage_high: _builtins.float
     def __init__(
         self,
         *,
@@ -1321,10 +1543,13 @@ class ArmStats(_message.Message):
         low: _builtins.float = ...,
         high: _builtins.float = ...,
         retired: _builtins.bool = ...,
+        advantage: _builtins.float = ...,
+        advantage_low: _builtins.float = ...,
+        advantage_high: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "high", b"high", "low", b"low", "name", b"name", "retired", b"retired", "share", b"share", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advantage", b"advantage", "advantage_high", b"advantage_high", "advantage_low", b"advantage_low", "count", b"count", "high", b"high", "low", b"low", "name", b"name", "retired", b"retired", "share", b"share", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1370,6 +1595,8 @@ class Event(_message.Message):
     AT_FIELD_NUMBER: _builtins.int
     REVISED_VALUES_FIELD_NUMBER: _builtins.int
     REVISED_LABELS_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
+    DISTRIBUTION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     time: _builtins.float
     """Of the prediction, in seconds since the epoch."""
@@ -1391,7 +1618,7 @@ class Event(_message.Message):
     def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def features(self) -> Global___PredictRequest:
-        """Only the feature fields are set, and only if kept for a learner or for review."""
+        """Only the feature fields are set, and only if kept for a learner, a bandit or review."""
 
     @_builtins.property
     def revised_values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -1399,6 +1626,12 @@ class Event(_message.Message):
 
     @_builtins.property
     def revised_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a bandit: the arms that could be drawn, and the probability of each."""
+
+    @_builtins.property
+    def distribution(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
         self,
         *,
@@ -1416,10 +1649,12 @@ class Event(_message.Message):
         at: _builtins.str = ...,
         revised_values: _abc.Iterable[_builtins.float] | None = ...,
         revised_labels: _abc.Iterable[_builtins.str] | None = ...,
+        arms: _abc.Iterable[_builtins.str] | None = ...,
+        distribution: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "features", b"features", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "revised_labels", b"revised_labels", "revised_values", b"revised_values", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "arms", b"arms", "at", b"at", "distribution", b"distribution", "experts", b"experts", "features", b"features", "id", b"id", "key", b"key", "label", b"label", "outcome", b"outcome", "prediction", b"prediction", "revised_labels", b"revised_labels", "revised_values", b"revised_values", "state", b"state", "time", b"time", "value", b"value", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["value", "label"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
@@ -1473,6 +1708,8 @@ class EventPage(_message.Message):
     ADVICE_FIELD_NUMBER: _builtins.int
     WEIGHTS_FIELD_NUMBER: _builtins.int
     HORIZONS_FIELD_NUMBER: _builtins.int
+    DISTRIBUTION_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
     next: _builtins.int
     """0 after the last page. A page before that may be empty."""
     @_builtins.property
@@ -1511,6 +1748,16 @@ class EventPage(_message.Message):
     def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def horizons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def distribution(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """With the advice, for a bandit: events x the pool's arms, retired ones too, the probabilities that
+        it drew by. NaN if release 0.1.0 served the event.
+        """
+
+    @_builtins.property
+    def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___PredictRequest]:
+        """And the features that were kept. Each entry has `ids` and the feature fields."""
+
     def __init__(
         self,
         *,
@@ -1529,10 +1776,12 @@ class EventPage(_message.Message):
         advice: _abc.Iterable[_builtins.float] | None = ...,
         weights: _abc.Iterable[_builtins.float] | None = ...,
         horizons: _abc.Iterable[_builtins.int] | None = ...,
+        distribution: _abc.Iterable[_builtins.float] | None = ...,
+        features: _abc.Iterable[Global___PredictRequest] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["predictions", b"predictions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "experts", b"experts", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "labels", b"labels", "learned_as", b"learned_as", "learned_before", b"learned_before", "learned_times", b"learned_times", "next", b"next", "predictions", b"predictions", "times", b"times", "values", b"values", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "at", b"at", "distribution", b"distribution", "experts", b"experts", "features", b"features", "horizons", b"horizons", "ids", b"ids", "keys", b"keys", "labels", b"labels", "learned_as", b"learned_as", "learned_before", b"learned_before", "learned_times", b"learned_times", "next", b"next", "predictions", b"predictions", "times", b"times", "values", b"values", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,6 +14,7 @@ from onlinesvc.addresses import Address
 from onlinesvc.server.access import Access, Role
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
+from onlinesvc.server.service import Service
 from onlinesvc.server.web.site import Site
 from onlinesvc.store.urls import open_store
 from tests.certificates import certificate
@@ -88,7 +89,7 @@ def basic(token):
 @pytest.mark.parametrize("scheme", [bearer, basic])
 def test_every_page_but_health_needs_a_token_of_any_role(server, tmp_path, scheme):
     with closing(open_store(f"sqlite:///{tmp_path}/routes.db")) as store:
-        paths = [*Site(Pools(store), Meter(), None).routes()]
+        paths = [*Site(Service(Pools(store)), Meter(), None).routes()]
     assert {"/", "/metrics", "/api/event"} < {*paths}
     for path in paths:
         tried = [None, *map(scheme, (WRONG, READ, SPARE, PREDICT, ADMIN))]

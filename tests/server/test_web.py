@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import onlinesvc
 from onlinesvc.engine import history
 from onlinesvc.engine.pool import SPACE
-from onlinesvc.server.web.site import PAGE
+from onlinesvc.server.web.dashboard import PAGE
 from onlinesvc.server.web.views import ROWS
 from onlinesvc.store.contract import Changes
 from onlinesvc.store.urls import open_store

@@ -12,6 +12,7 @@ from onlinesvc.core import types
 from onlinesvc.core.catalog import make_learner
 from onlinesvc.core.learner import Learner
 from onlinesvc.core.types import Bools, Floats, Summary
+from onlinesvc.engine.features import Columns
 from onlinesvc.engine.head import Head
 from onlinesvc.engine.reader import Reader
 from onlinesvc.engine.requests import Answers, Outcomes
@@ -76,9 +77,17 @@ class Task(ABC):
         """`eligible` for one event that restricts nothing."""
         return None
 
+    def hosted_rows(self, expert: Any, columns: Columns) -> Columns:
+        """What a hosted expert is asked about, for events with these features."""
+        return columns
+
     def hosted(self, expert: Any, given: Floats) -> Floats:
         """A hosted expert's output as advice."""
         return given
+
+    def check_hosted(self, advice: Floats) -> None:
+        """Raise if one expert's advice, (events, 1, ...), is unfit."""
+        self.learner.clean(types.Events(advice))
 
     def uninformed(self) -> float | None:
         """What to advise for each option when knowing nothing, if there is such a thing."""

@@ -2,7 +2,7 @@
 
 import ipaddress
 from base64 import b64decode
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -47,6 +47,10 @@ class Guard:
                 "use its IP address, or list the name in --http-names"
             )
         self._access.check(_token(headers.get("Authorization", "")), Role.READ)
+
+    def visible(self, request: web.Request) -> Callable[[str], bool]:
+        """Which pools the request may see."""
+        return lambda name: True
 
     def _is_ours(self, host: str) -> bool:
         try:
