@@ -85,7 +85,7 @@ def lines() -> Iterator[Line]:
                 yield Line(f"open the dashboard, {size:,} pools", listed, "ms")
                 if size != 1_000:
                     continue
-                for part, selector in [("tables", "#experts td"), ("charts", "#regret .legend")]:
+                for part, selector in [("tables", "#experts td"), ("charts", "#regret path")]:
                     shown = opening(driver, f"{server.url}/#pool=busy", selector)
                     yield Line(f"open a pool's {part}, {size:,} pools", shown, "ms")
             watched, alone = predictions(busy, server.url)

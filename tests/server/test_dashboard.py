@@ -1,6 +1,6 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from selenium.webdriver import Keys
 import onlinesvc
 from tests import troubled
 from tests.browser import browser, errors
-from tests.pages import scrape
+from tests.pages import get, scrape
 from tests.redis_servers import free_port, wait_until
 from tests.servers import ThreadServer
 
@@ -83,14 +83,13 @@ def test_a_pool_is_found_and_shown_live_with_nothing_from_elsewhere(server, tab)
     tab.find("#pools a").click()
     tab.shows("#summary", "Learned 30 Pending 0 Expired 0 Late 0")
     tab.shows("#experts", "idleasleep")
-    tab.shows("#weights .legendtext", "gam gbm idle")
-    tab.shows("#regret .legendtext", "regret guarantee")
+    tab.shows("#weights .legend button", "gam gbm idle")
+    tab.shows("#regret .legend button", "regret guarantee")
 
     teach(pool, range(3, 5))
     pool.predict("pending", {"gam": 1.0})
     tab.shows("#summary", "Learned 50 Pending 1")
-    last = "return document.getElementById('weights').data[0].x.at(-1)"
-    wait_until(lambda: tab.driver.execute_script(last) == 50, "the chart to move")
+    tab.shows("#weights text.x", "50")
     loaded = tab.driver.execute_script("return performance.getEntriesByType('resource')")
     assert all(entry["name"].startswith(server.url) for entry in loaded)
     assert not errors(tab.driver)
@@ -129,8 +128,9 @@ def test_a_bandit_shows_its_arms(server, tab):
 
 
 def traces(tab, figure):
-    script = f"return document.getElementById('{figure}').data"
-    return {trace["name"]: trace for trace in tab.driver.execute_script(script)}
+    place = dict(parse_qsl(urlsplit(tab.driver.current_url).fragment))
+    found = get(tab.driver.current_url, "/api/pool", **place).json()["figures"][figure]
+    return {trace["name"]: trace | {"x": found["labels"]} for trace in found["data"]}
 
 
 def test_a_pool_of_quantiles_shows_a_fan_for_each_key_and_its_coverage(server, tab):
@@ -147,7 +147,7 @@ def test_a_pool_of_quantiles_shows_a_fan_for_each_key_and_its_coverage(server, t
     tab.open(server.url, pool="hub")
     tab.shows("#settings", "quantiles at 5%, 50%, 95%")
     tab.shows("#series", f"of {MARKUP}")
-    tab.shows("#fan .legendtext", "5% to 95% 50% quantile outcome")
+    tab.shows("#fan .legend button", "5% to 95% 50% quantile outcome")
     tab.shows("#coverage", "outcomes at or below")
     fan = traces(tab, "fan")
     assert fan["outcome"]["x"] == [f"2027-01-0{day}" for day in range(2, 7)]
@@ -169,7 +169,7 @@ def test_intervals_show_once_there_are_enough_errors(server, tab):
     tab.shows("#pools", "regression with intervals")
     tab.open(server.url, pool="bands", event="early")
     tab.shows("#event", "Predicted 5 80% interval not yet known")
-    tab.shows("#fan .legendtext", "prediction")
+    tab.shows("#fan .legend button", "prediction")
     assert not tab.text("#coverage")
     pool.observe(range(500), np.full((500, 1), 5), np.random.default_rng(0).normal(5, 1, 500))
     low, high = pool.predict("late", [5.0]).intervals[0.8]
@@ -211,7 +211,7 @@ def test_names_stay_text(server, tab):
     tab.shows("#pools", MARKUP)
     tab.find("#pools a").click()
     tab.shows("#title", MARKUP)
-    tab.shows("#weights .legendtext", MARKUP[:30])
+    tab.shows("#weights .legend button", MARKUP[:30])
     tab.open(server.url, pool=MARKUP, key=MARKUP, event=MARKUP)
     tab.shows("#event", f"Event {MARKUP}")
     tab.shows("#summary", f"Key {MARKUP}")

@@ -157,7 +157,7 @@ def test_history_and_tables_are_bounded(server, monkeypatch):
     for turn in range(9):
         pool.observe([f"{turn}-{n}" for n in range(8)], np.ones((8, 3 * ROWS)), np.zeros(8))
     view = get(server.url, "/api/pool", pool="wide").json()
-    assert view["figures"]["loss"]["data"][0]["x"] == [48, 56, 64, 72]
+    assert view["figures"]["loss"]["x"] == [48, 56, 64, 72]
     event = get(server.url, "/api/event", pool="wide", event="0-0").json()
     for experts in (view["experts"], event["experts"]):
         assert (len(experts["rows"]), experts["total"]) == (ROWS, 3 * ROWS)
@@ -197,7 +197,7 @@ def test_a_taken_port_is_refused_with_the_way_out(server, tmp_path):
 
 def test_a_server_that_has_shown_its_pages_is_small(tmp_path):
     with ProcessServer(tmp_path, f"sqlite:///{tmp_path}/pools.db") as server:
-        for path in ("/", "/metrics", "/api/pools", "/plotly.js"):
+        for path in ("/", "/metrics", "/api/pools", "/charts.js"):
             assert get(server.url, path).status == 200
         assert server.megabytes() < 250  # Numba and the compiled rules are over half of it
         assert server.stop() == 0
@@ -209,4 +209,4 @@ def test_the_server_imports_no_heavy_library():
         "onlinesvc.analysis.charts.script(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"polars", "scipy.linalg", "river", "plotly.basedatatypes"} & {*loaded}
+    assert not {"polars", "scipy.linalg", "river"} & {*loaded}

@@ -11,11 +11,12 @@ from onlinesvc.analysis.backtest.columns import DATE
 from onlinesvc.analysis.backtest.comparing import event_losses
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
-from onlinesvc.analysis.charts import Facts, Figure, Grid, Section
+from onlinesvc.analysis.charts import Bars, Facts, Figure, Part, Section
 from onlinesvc.core.losses import loss_values
 from onlinesvc.core.types import Floats, Ints
 
 _SHOWN = 9  # experts in a chart
+_LISTED = 500  # in a table, by loss, and as many by weight
 _FAN = 200  # events in a fan chart
 _HISTOGRAM = 20  # series that make one worth drawing
 
@@ -24,8 +25,7 @@ def report(result: Backtest) -> str:
     """Losses, weights over time, regret with its guarantee, and predictions against outcomes."""
     history, summary = result.history, result.summary
     ranked = [i for i in wording.ranking(result) if summary.counts[i]]
-    heaviest = np.argsort(-abs(result.served_weights).sum(0), stable=True).tolist()
-    order = [result.experts[i] for i in heaviest]
+    order = [result.experts[i] for i in charts.leading(result.served_weights)]
     time = _Timeline(history)
     weights = charts.weights_over_time(
         *_weights(result, time), result.experts, x_title=time.title, order=order
@@ -60,15 +60,15 @@ class _Timeline:
         self.x = np.arange(1, len(history.rows) + 1)
         dates = [name for name, why in history.left_out.items() if why == DATE]
         named = [name for role in ("issued", "round", "at") for name in history.roles.get(role, ())]
-        column = next(iter(named + dates), None)
-        self.title, self._ticks = column or "event", {}
-        if column:
-            shown = charts.thin(len(self.x), 11)[1::2]
-            labels = history.table.take(history.rows[shown], [column]).labels([column])
-            self._ticks = dict(zip((shown + 1).tolist(), identity.canonical(labels), strict=True))
+        self._history, self._column = history, next(iter(named + dates), None)
+        self.title = self._column or "event"
 
     def labelled(self, figure: Figure) -> Figure:
-        return charts.with_ticks(figure, self._ticks) if self._ticks else figure
+        if column := self._column:
+            rows = self._history.rows[figure.x.astype(int) - 1]
+            labels = self._history.table.take(rows, [column]).labels([column])
+            figure.labels = identity.canonical(labels)
+        return figure
 
 
 def _verdict(result: Backtest) -> Section:
@@ -109,16 +109,16 @@ def _breakdowns(result: Backtest) -> Iterator[Section]:
         x, names = np.arange(len(ours)), list(comparison.horizons)
         series = {comparison.name: theirs, "the blend": ours}
         figure = charts.lines(x, series, x_title="horizon", y_title=title, bold=["the blend"])
-        ticks = {i: names[i] for i in x[:: 1 + len(x) // 9].tolist()}
+        figure.labels = [names[int(i)] for i in figure.x]
         table = wording.by_horizon(comparison, most=12)
-        yield Section("By horizon", [charts.with_ticks(figure, ticks), table])
+        yield Section("By horizon", [figure, table])
     if comparison.series:
         told = f"The blend against {wording.rival(result)}, from the series that lost most."
-        parts: list[str | Grid | Figure] = [told, wording.by_series(comparison, most=200)]
+        parts: list[Part] = [told, wording.by_series(comparison, most=200)]
         changes = [100 * (p.blend / p.other - 1) for p in comparison.series.values() if p.other]
         if len(changes) >= _HISTOGRAM:
             x_title = "change in a series' loss, % (100 is that or more)"
-            parts.insert(0, charts.histogram({"series": np.minimum(changes, 100)}, x_title=x_title))
+            parts.insert(0, charts.histogram(np.minimum(changes, 100), x_title=x_title))
         yield Section("By series", parts)
 
 
@@ -152,12 +152,12 @@ def _fans(result: Backtest, time: _Timeline) -> Iterator[str | Figure]:
     for step in ends:
         shown = events[steps == step][-_FAN:]
         yield told + (f", {wording.count(step, 'step')} ahead." if len(ends) > 1 else ".")
-        x, x_title = time.x[shown], "event"
+        x, x_title = time.x[shown], time.title
         if at := history.roles.get("at"):
             times = identity.canonical(history.table.take(history.rows[shown], at).labels(at))
             if len(set(times)) == len(times):
                 x, x_title = np.array(times), at[0]
-        yield charts.fan(
+        figure = charts.fan(
             x,
             result.served[shown],
             history.outcomes[shown],
@@ -165,6 +165,7 @@ def _fans(result: Backtest, time: _Timeline) -> Iterator[str | Figure]:
             intervals=result.settings.intervals,
             x_title=x_title,
         )
+        yield figure if figure.labels else time.labelled(figure)
 
 
 def _losses(result: Backtest, ranked: list[int]) -> Section:
@@ -177,8 +178,9 @@ def _losses(result: Backtest, ranked: list[int]) -> Section:
     losses += [(result.experts[i], summary.losses[i]) for i in always[:_SHOWN]]
     names, values = zip(*sorted(losses, key=lambda pair: pair[1]), strict=True)
     title = f"mean {result.settings.loss} loss"
-    bars = charts.bars(names, values, x_title=title, bold=["the blend"])
-    return Section("Losses", [bars, wording.scores(result), " ".join(wording.remarks(result))])
+    bars = Bars(title, names, values, list(map(wording.number, values)), bold=["the blend"])
+    table = wording.scores(result, most=_LISTED)
+    return Section("Losses", [bars, table, " ".join(wording.remarks(result))])
 
 
 def _regret(result: Backtest, experts: list[int], time: _Timeline, order: list[str]) -> Section:

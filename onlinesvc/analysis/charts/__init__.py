@@ -1,38 +1,49 @@
-"""Plotly figures as plain dicts, the self-contained page that shows them, and tables as text.
+"""Figures as data, the self-contained page that shows them, and tables as text.
 
-It imports nothing else of this project, and of plotly just the script that the package ships.
+It imports nothing else of this project.
 """
 
 from onlinesvc.analysis.charts.distributions import coverage, fan
 from onlinesvc.analysis.charts.figures import (
     Figure,
-    bars,
     histogram,
+    leading,
     lines,
     regret,
     scatter,
-    thin,
     weights_over_time,
-    with_ticks,
 )
-from onlinesvc.analysis.charts.pages import Facts, Grid, Section, page, script, stylesheet
+from onlinesvc.analysis.charts.pages import (
+    Bars,
+    Facts,
+    Grid,
+    Part,
+    Picture,
+    Section,
+    as_json,
+    page,
+    script,
+    stylesheet,
+)
 
 __all__ = [
+    "Bars",
     "Facts",
     "Figure",
     "Grid",
+    "Part",
+    "Picture",
     "Section",
-    "bars",
+    "as_json",
     "coverage",
     "fan",
     "histogram",
+    "leading",
     "lines",
     "page",
     "regret",
     "scatter",
     "script",
     "stylesheet",
-    "thin",
     "weights_over_time",
-    "with_ticks",
 ]

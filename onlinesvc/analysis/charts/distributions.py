@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from onlinesvc.analysis.charts.figures import Figure, figure_of, json_values, scatter, trace_of
+from onlinesvc.analysis.charts.figures import ACCENT, COLOURS, Axis, Figure, Trace, scatter
 
 _WIDTHS = (0.95, 0.8, 0.5)  # of many bands, those nearest to these are drawn
-_BLUE = "rgba(68,119,170,{:.2f})"
 
 
 def fan(
@@ -22,7 +21,8 @@ def fan(
 ) -> Figure:
     """Nested bands, with the outcomes as points.
 
-    A row of `served` has the `quantiles`, or a prediction and the two ends of each of `intervals`.
+    `x` holds numbers, or the labels of times in their order. A row of `served` has the `quantiles`,
+    or a prediction and the two ends of each of `intervals`.
     """
     x, columns = np.asarray(x), np.asarray(served, float).T
     line = {0: "prediction"}
@@ -35,35 +35,22 @@ def fan(
             bands.append((ends[1] - ends[0], " to ".join(map(_percent, ends)), low, high))
     if len(bands) > len(_WIDTHS):
         bands = [min(bands, key=lambda band: abs(band[0] - width)) for width in _WIDTHS]
-    traces = []
-    for depth, (_, name, low, high) in enumerate(sorted(set(bands), reverse=True)):
-        known = ~np.isnan(columns[low])  # Plotly would fill a gap with a wedge
-        colour = _BLUE.format(0.18 + 0.1 * depth)
-        mode = "lines" if known.sum() > 1 else "markers"
-        style = {"mode": mode, "line": {"width": 0, "color": colour}, "legendgroup": name}
-        filled = {"fill": "tonexty", "fillcolor": colour}
-        traces += [
-            trace_of(name, x[known], columns[low, known], showlegend=False, **style),
-            trace_of(name, x[known], columns[high, known], **filled, **style),
-        ]
-    for column, name in line.items():
-        mode, colour = "lines" if len(x) > 1 else "markers", _BLUE.format(1)
-        traces.append(trace_of(name, x, columns[column], mode=mode, line={"color": colour}))
-    marker = {"color": "#e8590c", "size": 5}
-    traces.append(trace_of("outcome", x, outcomes, mode="markers", marker=marker))
-    figure = figure_of(traces, x_title, "", hovermode="x unified", showlegend=True)
-    if x.dtype.kind == "U":  # times that Plotly cannot read still keep their order
-        figure["layout"]["xaxis"] |= {"categoryarray": json_values(x), "nticks": 8}
-    return figure
+    traces = [
+        Trace(name, columns[high], f"{COLOURS[0]}{46 + 26 * depth:x}", "band", columns[low])
+        for depth, (_, name, low, high) in enumerate(sorted(set(bands), reverse=True))
+    ]
+    traces += [Trace(name, columns[column], COLOURS[0]) for column, name in line.items()]
+    traces.append(Trace("outcome", np.asarray(outcomes, float), ACCENT, "points"))
+    if x.dtype.kind == "U":
+        return Figure(np.arange(len(x), dtype=float), traces, Axis(x_title), labels=x.tolist())
+    return Figure(x.astype(float), traces, Axis(x_title))
 
 
 def coverage(levels: ArrayLike, shares: ArrayLike, *, of_quantiles: bool = False) -> Figure:
     """The share of outcomes inside each interval, or at or below each quantile."""
     titles = ("level", "outcomes at or below") if of_quantiles else ("nominal", "outcomes inside")
     figure = scatter(levels, shares, x_title=titles[0], y_title=titles[1], diagonal=True)
-    figure["data"][-1] |= {"x": [0, 1], "y": [0, 1]}
-    for axis in ("xaxis", "yaxis"):
-        figure["layout"][axis] |= {"tickformat": ".0%", "hoverformat": ".1%"}
+    figure.x_axis.percent = figure.y_axis.percent = True
     return figure
 
 

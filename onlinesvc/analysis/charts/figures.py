@@ -1,28 +1,80 @@
-"""Figures for plotly.js: `{"data": [...], "layout": {...}}`, ready for `json.dumps`."""
+"""Figures as data, which `charts.js` draws. A value that is not finite is a gap."""
 
-import html
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Figure = dict[str, Any]
+Values = NDArray[np.floating]
+Positions = NDArray[np.intp]
 
 POINTS = 1000  # of one series; a screen shows no more
 LEADERS = 9  # series with a colour of their own
 
 # From Paul Tol's schemes, which colour-blind readers can tell apart.
-_COLOURS = [
+COLOURS = [
     *("#4477aa", "#cc6677", "#44aa99", "#ddcc77", "#aa4499"),
     *("#88ccee", "#117733", "#882255", "#999933"),
 ]
-_ACCENT, _GREY = "#e8590c", "#9aa3ad"
+ACCENT, GREY = "#e8590c", "#9aa3ad"
 
 
-def thin(length: int, points: int = POINTS) -> NDArray[np.intp]:
+@dataclass
+class Trace:
+    """Each `area` lies on the one before. A `band` runs from `low` up to `y`."""
+
+    name: str
+    y: Values
+    colour: str
+    kind: Literal["line", "bold", "dashed", "area", "band", "points", "columns"] = "line"
+    low: Values | None = None
+    hidden: bool = False  # until it is clicked in the legend
+
+
+@dataclass
+class Axis:
+    title: str = ""
+    percent: bool = False
+    log: bool = False
+    from_zero: bool = False
+
+
+@dataclass
+class Figure:
+    """Traces over one `x`, which rises unless the figure is `scattered`."""
+
+    x: Values
+    data: list[Trace]
+    x_axis: Axis = field(default_factory=Axis)
+    y_axis: Axis = field(default_factory=Axis)
+    labels: Sequence[str] = ()  # such as dates: one for each x, shown in its place
+    times: Sequence[float] = ()  # one for each x, in seconds since the epoch, shown beside it
+    scattered: bool = False
+    diagonal: bool = False  # draws the line on which y equals x
+    mark: float | None = None  # draws a dotted line at this x
+    height: int = 300
+
+
+def thin(length: int, points: int = POINTS) -> Positions:
     """Evenly spaced positions in a series, with its first and its last."""
     return np.linspace(0, length - 1, min(length, points)).round().astype(np.intp)
+
+
+def outline(series: Sequence[Values], points: int = 2 * POINTS) -> Positions:
+    """About so many positions: both ends, and each series' least and greatest in every stretch."""
+    length = len(series[0])
+    if length <= points:
+        return np.arange(length)
+    size = -(-length * 2 * len(series) // points)
+    starts, found = np.arange(0, length, size), [np.array([0, length - 1])]
+    for values in series:
+        stretches = np.pad(values, (0, -length % size), "edge").reshape(-1, size)
+        known = np.isfinite(stretches)
+        found.append(starts + np.where(known, stretches, np.inf).argmin(1))
+        found.append(starts + np.where(known, stretches, -np.inf).argmax(1))
+    return np.unique(np.concatenate(found))
 
 
 def lines(
@@ -36,19 +88,24 @@ def lines(
     order: Sequence[str] = (),
 ) -> Figure:
     """A line for each series. Figures that share an `order` of names share their colours."""
-    x = np.asarray(x)
-    shown = thin(len(x))
-    colours = _colours(list(series), order)
+    arrays = {name: np.asarray(y, float) for name, y in series.items()}
+    shown = outline(list(arrays.values()))
+    colours = _colours([name for name in series if name not in {*bold, *dashed}], order)
     traces = []
-    for name, y in series.items():
-        line: dict[str, Any] = {"color": colours[name], "width": 1.6}
+    for name, y in arrays.items():
         if name in bold:
-            line = {"color": _ACCENT, "width": 2.6}
+            traces.append(Trace(name, y[shown], ACCENT, "bold"))
         elif name in dashed:
-            line = {"color": _GREY, "width": 2, "dash": "dash"}
-        mode = "lines" if len(x) > 1 else "markers"
-        traces.append(trace_of(name, x[shown], np.asarray(y)[shown], mode=mode, line=line))
-    return figure_of(traces, x_title, y_title, hovermode="x unified", showlegend=True)
+            traces.append(Trace(name, y[shown], GREY, "dashed"))
+        else:
+            traces.append(Trace(name, y[shown], colours[name]))
+    return Figure(np.asarray(x, float)[shown], traces, Axis(x_title), Axis(y_title))
+
+
+def leading(weights: Values) -> list[int]:
+    """Experts, by the greater of their mean weight and their last."""
+    sizes = abs(np.nan_to_num(weights))
+    return list(np.argsort(-np.maximum(sizes.mean(0), sizes[-1]), stable=True).tolist())
 
 
 def weights_over_time(
@@ -63,33 +120,21 @@ def weights_over_time(
 
     A long series is averaged between the points shown, so that no cycle in it is aliased.
     """
-    x, weights = np.asarray(x), np.nan_to_num(np.asarray(weights, float))
+    x, weights = np.asarray(x, float), np.nan_to_num(np.asarray(weights, float))
+    position = {name: i for i, name in enumerate(names)}
+    leaders = [position[name] for name in order[:LEADERS]] or sorted(leading(weights)[:LEADERS])
     shown = thin(len(x))
     if len(shown) < len(x):
         weights = np.add.reduceat(weights, shown) / np.diff(shown, append=len(x))[:, None]
-    position = {name: i for i, name in enumerate(names)}
-    ranked = [position[name] for name in order] or np.argsort(-abs(weights).sum(0), stable=True)
-    leaders = list(ranked[:LEADERS]) if order else sorted(ranked[:LEADERS])
-    bands = [(names[i], weights[:, i], _COLOURS[n]) for n, i in enumerate(leaders)]
+    bands = [(names[i], weights[:, i], COLOURS[n]) for n, i in enumerate(leaders)]
     if others := len(names) - len(leaders):
-        bands.append((f"{others:,} more", np.delete(weights, leaders, 1).sum(1), _GREY))
-    # Negative weights cannot be stacked.
-    stack = {"stackgroup": "all"} if (weights > -1e-9).all() else {}
+        bands.append((f"{others:,} more", np.delete(weights, leaders, 1).sum(1), GREY))
+    stacked = (weights > -1e-9).all()
     traces = [
-        trace_of(
-            name,
-            x[shown],
-            y,
-            mode="lines",
-            line={"color": colour, "width": 0 if stack else 1.6},
-            fillcolor=colour,
-            **stack,
-        )
+        Trace(name, y.astype(np.float32), colour, "area" if stacked else "line")
         for name, y, colour in bands
     ]
-    figure = figure_of(traces, x_title, "weight", hovermode="x unified", showlegend=True)
-    figure["layout"]["yaxis"] |= {"tickformat": ".0%", "hoverformat": ".1%"}
-    return figure
+    return Figure(x[shown], traces, Axis(x_title), Axis("weight", percent=True))
 
 
 def regret(
@@ -116,140 +161,30 @@ def regret(
     )
     if guarantee is not None:
         reach = np.nan_to_num(abs(regrets[:, hardest])).max(initial=0)
-        if np.nan_to_num(np.asarray(guarantee, float)).max(initial=0) > 20 * reach > 0:
-            figure["data"][-1]["visible"] = "legendonly"
-    return figure
-
-
-def bars(
-    names: Sequence[str], values: ArrayLike, *, x_title: str = "", bold: Collection[str] = ()
-) -> Figure:
-    """Horizontal bars, from the top down in the order given."""
-    rows = list(range(len(names)))  # names that look like numbers or dates must not be read so
-    trace = {
-        "type": "bar",
-        "orientation": "h",
-        "x": json_values(values),
-        "y": rows,
-        "hovertext": [_label(name, 200) for name in names],
-        "hoverinfo": "x+text",
-        "texttemplate": "%{x:,.4~r}",
-        "textposition": "outside",
-        "cliponaxis": False,
-        "marker": {"color": [_ACCENT if name in bold else _COLOURS[0] for name in names]},
-    }
-    figure = figure_of([trace], x_title, "", height=90 + 28 * len(names))
-    figure["layout"]["margin"]["r"] = 70
-    figure["layout"]["yaxis"] |= {
-        "tickvals": rows,
-        "ticktext": [_label(name) for name in names],
-        "autorange": "reversed",
-        "showgrid": False,
-        "zeroline": False,
-        "ticklabelstandoff": 8,
-    }
+        highest = np.nan_to_num(np.asarray(guarantee, float)).max(initial=0)
+        figure.data[-1].hidden = bool(highest > 20 * reach > 0)
     return figure
 
 
 def scatter(
     x: ArrayLike, y: ArrayLike, *, x_title: str = "", y_title: str = "", diagonal: bool = False
 ) -> Figure:
-    """Points, and perhaps the line on which y equals x."""
+    """Of many points, an even sample and those that lie furthest out."""
     x, y = np.asarray(x, float), np.asarray(y, float)
-    shown = thin(len(x), 3 * POINTS)
-    x, y = x[shown], y[shown]
-    few = len(x) < 200
-    marker = {"color": _COLOURS[0], "size": 8 if few else 5, "opacity": 0.85 if few else 0.5}
-    traces = [trace_of("", x, y, mode="markers", marker=marker, hoverinfo="x+y")]
-    if diagonal and len(finite := x[np.isfinite(x)]):
-        ends, line = [finite.min(), finite.max()], {"color": _GREY, "dash": "dash", "width": 1.5}
-        traces.append(trace_of("", ends, ends, mode="lines", line=line, hoverinfo="skip"))
-    return figure_of(traces, x_title, y_title, showlegend=False)
+    shown = np.union1d(thin(len(x), 2 * POINTS), outline([x, y, y - x], POINTS // 2))
+    traces = [Trace(y_title, y[shown], COLOURS[0], "points")]
+    return Figure(x[shown], traces, Axis(x_title), Axis(y_title), scattered=True, diagonal=diagonal)
 
 
-def histogram(series: Mapping[str, ArrayLike], *, x_title: str = "", bins: int = 40) -> Figure:
-    """Overlaid counts on shared bins."""
-    arrays = [np.asarray(values, float) for values in series.values()]
-    arrays = [values[np.isfinite(values)] for values in arrays]
-    edges = np.histogram_bin_edges(np.concatenate(arrays), bins)
-    traces = [
-        trace_of(
-            name,
-            (edges[1:] + edges[:-1]) / 2,
-            np.histogram(values, edges)[0],
-            type="bar",
-            marker={"color": _colours(list(series))[name], "opacity": 0.7},
-        )
-        for name, values in zip(series, arrays, strict=True)
-    ]
-    return figure_of(traces, x_title, "count", barmode="overlay", bargap=0.04)
-
-
-def with_ticks(figure: Figure, labels: Mapping[int, str]) -> Figure:
-    """The figure with labels, such as dates, in place of the numbers on its x axis."""
-    ticks = {"tickvals": list(labels), "ticktext": [_label(text) for text in labels.values()]}
-    layout = figure["layout"]
-    return figure | {"layout": layout | {"xaxis": layout["xaxis"] | ticks}}
-
-
-def _label(text: str, longest: int = 40) -> str:
-    """Plotly reads tags and entities in a label, and `%{...}` as a template."""
-    if len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
-    return html.escape(text, quote=False).replace("%{", "&#37;{").replace("$", "&#36;")
+def histogram(values: ArrayLike, *, x_title: str = "", bins: int = 40) -> Figure:
+    values = np.asarray(values, float)
+    counts, edges = np.histogram(values[np.isfinite(values)], bins)
+    traces = [Trace("count", counts.astype(float), COLOURS[0], "columns")]
+    return Figure((edges[1:] + edges[:-1]) / 2, traces, Axis(x_title), Axis("count"))
 
 
 def _colours(names: list[str], order: Sequence[str] = ()) -> dict[str, str]:
     """The leaders of `order` keep their colours, and other names take those that are spare."""
-    kept = {name: colour for name, colour in zip(order, _COLOURS, strict=False) if name in names}
-    spare = (colour for colour in _COLOURS if colour not in kept.values())
-    return {name: kept.get(name) or next(spare, _GREY) for name in names}
-
-
-def json_values(values: ArrayLike) -> list[Any]:
-    """JSON has no NaN, and null makes a gap in a line."""
-    array = np.asarray(values)
-    if array.dtype.kind == "f":
-        return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()  # type: ignore[no-any-return]
-    return list(array.tolist()) if array.dtype.kind in "iub" else [_label(str(v)) for v in array]
-
-
-def trace_of(name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> dict[str, Any]:
-    return {
-        "type": "scatter",
-        "name": _label(name),
-        "x": json_values(x),
-        "y": json_values(y),
-        **style,
-    }
-
-
-def figure_of(traces: list[dict[str, Any]], x_title: str, y_title: str, **layout: Any) -> Figure:
-    def axis(title: str) -> dict[str, Any]:
-        return {
-            "title": {"text": _label(title, 80), "standoff": 10},
-            "automargin": True,
-            "gridcolor": "rgba(128,138,150,0.18)",
-            "zerolinecolor": "rgba(128,138,150,0.6)",
-            "exponentformat": "SI",
-        }
-
-    # The greys suit a light page and a dark one.
-    shared = {
-        "xaxis": axis(x_title),
-        "yaxis": axis(y_title) | {"hoverformat": ",.5~r"},
-        "height": 360,
-        "margin": {"l": 10, "r": 30, "t": 24, "b": 10},
-        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#737d89"},
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "plot_bgcolor": "rgba(0,0,0,0)",
-        "hoverlabel": {"bgcolor": "#fff", "font": {"color": "#1c2430"}, "namelength": -1},
-        "modebar": {
-            "orientation": "v",
-            "bgcolor": "rgba(0,0,0,0)",
-            "color": _GREY,
-            "activecolor": _ACCENT,
-        },
-        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
-    }
-    return {"data": traces, "layout": shared | layout}
+    kept = {name: colour for name, colour in zip(order, COLOURS, strict=False) if name in names}
+    spare = (colour for colour in COLOURS if colour not in kept.values())
+    return {name: kept.get(name) or next(spare, GREY) for name in names}

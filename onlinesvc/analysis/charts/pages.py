@@ -2,13 +2,15 @@
 
 import base64
 import hashlib
-import json
 from collections.abc import Collection, Mapping, Sequence
 from html import escape
 from importlib import resources
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from onlinesvc.analysis.charts.figures import Figure
+import numpy as np
+import orjson
+
+from onlinesvc.analysis.charts.figures import ACCENT, COLOURS, Figure
 
 
 class Facts(NamedTuple):
@@ -25,39 +27,62 @@ class Grid(NamedTuple):
     bold: Collection[int] = ()  # rows
 
 
+class Bars(NamedTuple):
+    """Horizontal bars of values that are not negative, from the top down."""
+
+    title: str
+    names: Sequence[str]
+    values: Sequence[float]
+    texts: Sequence[str]  # the values, as they are shown
+    bold: Collection[str] = ()
+
+
+class Picture(NamedTuple):
+    description: str
+    svg: str
+
+
+Part = str | Facts | Grid | Bars | Picture | Figure  # a string is a paragraph
+
+
 class Section(NamedTuple):
     title: str
-    parts: Sequence[str | Facts | Grid | Figure]  # a string is a paragraph
+    parts: Sequence[Part]
 
 
 _DRAW = """
 for (const spec of document.querySelectorAll(".figure > script")) {
-  const {data, layout} = JSON.parse(spec.textContent);
-  Plotly.newPlot(spec.parentNode, data, layout, {
-    responsive: true, displaylogo: false,
-    modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
-  });
+  draw(spec.parentNode, JSON.parse(spec.textContent));
 }
 """
 
 
 def script() -> str:
-    """The source of plotly.js."""
-    return resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+    """A JavaScript module that exports `draw(element, figure)`."""
+    return _resource("charts.js")
 
 
 def stylesheet() -> str:
     """The style of a page: `main`, `section`, `.facts`, `.grid` and `.figure`."""
-    return resources.files("onlinesvc.analysis.charts").joinpath("page.css").read_text("utf-8")
+    return _resource("page.css")
+
+
+def _resource(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+def as_json(value: Any) -> bytes:
+    """Of anything that may hold figures. What is not finite becomes null."""
+    return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def page(title: str, sections: Sequence[Section], subtitle: str = "") -> str:
     """The whole page, with its script and style inside."""
-    scripts = [script(), _DRAW]
-    hashes = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
-    allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
+    source = script() + _DRAW
+    digest = base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
     policy = (
-        f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; img-src data: blob:"
+        f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
+        "img-src data:"
     )
     return "\n".join(
         [
@@ -68,9 +93,7 @@ def page(title: str, sections: Sequence[Section], subtitle: str = "") -> str:
             f"<style>{stylesheet()}</style></head><body><main>",
             f"<header><h1>{escape(title)}</h1><p>{escape(subtitle)}</p></header>",
             *map(_section, sections),
-            "</main>",
-            *(f"<script>{source}</script>" for source in scripts),
-            "</body></html>",
+            f'</main><script type="module">{source}</script></body></html>',
         ]
     )
 
@@ -80,21 +103,40 @@ def _section(section: Section) -> str:
     return f"<section>{heading}{''.join(map(_part, section.parts))}</section>"
 
 
-def _part(part: str | Facts | Grid | Figure) -> str:
+def _part(part: Part) -> str:
     if isinstance(part, str):
         return f"<p>{escape(part)}</p>"
     if isinstance(part, Facts):
         pairs = (_each("dt", [label]) + _each("dd", [v]) for label, v in part.values.items())
         return f'<dl class="facts">{"".join(f"<div>{pair}</div>" for pair in pairs)}</dl>'
     if isinstance(part, Grid):
-        rows = "".join(
-            ('<tr class="bold">' if i in part.bold else "<tr>") + _each("td", row) + "</tr>"
-            for i, row in enumerate(part.rows)
-        )
-        head = f"<thead><tr>{_each('th', part.header)}</tr></thead>"
-        return f'<div class="grid"><table>{head}<tbody>{rows}</tbody></table></div>'
-    spec = json.dumps(part, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+        return _grid(part)
+    if isinstance(part, Bars):
+        return _bars(part)
+    if isinstance(part, Picture):
+        source = f"data:image/svg+xml;base64,{base64.b64encode(part.svg.encode()).decode()}"
+        return f'<div class="picture"><img alt="{escape(part.description)}" src="{source}"></div>'
+    spec = as_json(part).decode().replace("<", "\\u003c")
     return f'<div class="figure"><script type="application/json">{spec}</script></div>'
+
+
+def _grid(grid: Grid) -> str:
+    rows = "".join(
+        ('<tr class="bold">' if i in grid.bold else "<tr>") + _each("td", row) + "</tr>"
+        for i, row in enumerate(grid.rows)
+    )
+    head = f"<thead><tr>{_each('th', grid.header)}</tr></thead>"
+    return f'<div class="grid"><table>{head}<tbody>{rows}</tbody></table></div>'
+
+
+def _bars(bars: Bars) -> str:
+    longest = max(filter(np.isfinite, bars.values), default=0) or 1
+    rows = "".join(
+        f'<dt>{escape(name)}</dt><dd><i style="--share:{min(1, value / longest):.4f};'
+        f'background:{ACCENT if name in bars.bold else COLOURS[0]}"></i>{escape(text)}</dd>'
+        for name, value, text in zip(bars.names, bars.values, bars.texts, strict=True)
+    )
+    return f'<p class="caption">{escape(bars.title)}</p><dl class="bars">{rows}</dl>'
 
 
 def _each(tag: str, texts: Sequence[str]) -> str:

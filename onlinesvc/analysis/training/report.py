@@ -1,6 +1,5 @@
 """The HTML report of a training run."""
 
-import base64
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from experts.boosting import AdaBoost, AlternatingTree
-from experts.boosting.drawing import LINE
 from experts.protocol import Floats
 from onlinesvc.analysis import charts
-from onlinesvc.analysis.charts import Facts, Figure, Grid, Section
+from onlinesvc.analysis.charts import Bars, Facts, Figure, Grid, Picture, Section
 from onlinesvc.analysis.training import diagnosis
 from onlinesvc.analysis.training.examples import Examples
 from onlinesvc.analysis.training.summary import error_unit, figures, headline, remarks
@@ -44,16 +42,7 @@ def _tree(model: AlternatingTree) -> Section:
     words = "A row adds up the values of all the boxes that it reaches."
     if model.rounds > DRAWN_ROUNDS:
         words += f" These are the first {DRAWN_ROUNDS} of {model.rounds} rounds."
-    drawn = model.first(DRAWN_ROUNDS)
-    source = f"data:image/svg+xml;base64,{base64.b64encode(drawn.svg().encode()).decode()}"
-    layout = {
-        "images": [{"source": source, "x": 0, "y": 1, "sizex": 1, "sizey": 1}],
-        "height": LINE * (len(drawn.branches()) + 2),
-        "margin": dict.fromkeys("lrtb", 0),
-        **{axis: {"visible": False, "fixedrange": True} for axis in ("xaxis", "yaxis")},
-        **dict.fromkeys(("paper_bgcolor", "plot_bgcolor"), "rgba(0,0,0,0)"),
-    }
-    return Section("The tree", [words, {"data": [], "layout": layout}])
+    return Section("The tree", [words, Picture("The tree", model.first(DRAWN_ROUNDS).svg())])
 
 
 def _rounds(examples: Examples, trained: Trained, curve: Floats) -> Section:
@@ -70,19 +59,18 @@ def _rounds(examples: Examples, trained: Trained, curve: Floats) -> Section:
     figure = charts.lines(
         stops, series, x_title="rounds", y_title=what, bold=["validation"], dashed=list(series)[2:]
     )
-    kept = {"x0": trained.model.rounds, "x1": trained.model.rounds, "y0": 0, "y1": 1}
-    line = {"dash": "dot", "width": 1, "color": "#737d89"}
-    figure["layout"]["shapes"] = [{"type": "line", "yref": "paper", "line": line, **kept}]
-    figure["layout"]["xaxis"] |= {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
-    figure["layout"]["yaxis"]["rangemode"] = "tozero"
-    return Section("Error by round", [words, _percent(figure, "yaxis")])
+    figure.mark, figure.x_axis.log = trained.model.rounds, True
+    figure.y_axis.from_zero = figure.y_axis.percent = True
+    return Section("Error by round", [words, figure])
 
 
 def _margins(examples: Examples, trained: Trained, curve: Floats) -> Section:
     last = max(min(trained.stops[-1], trained.longest.ensemble_.rounds), 1)
     first = trained.stops[int(np.argmax(curve == 0))] if (curve == 0).any() else last
     early = np.geomspace(1, first, 3 if first < last else 5)[1:]
-    stops = np.unique(np.rint([*early, *np.geomspace(first, last, 4)]).astype(int)).tolist()
+    kept = min(max(trained.model.rounds, 1), last)
+    stops = np.unique(np.rint([*early, *np.geomspace(first, last, 4), kept]).astype(int)).tolist()
+    names = [f"{stop:,}" + " (kept)" * (stop == kept) for stop in stops]
     found = diagnosis.margins(trained.longest, examples, stops)
     unit = "share of the vote" if isinstance(trained.longest, AdaBoost) else "log odds"
     words = (
@@ -98,19 +86,22 @@ def _margins(examples: Examples, trained: Trained, curve: Floats) -> Section:
     grid = np.linspace(min(map(np.min, found)), max(map(np.max, found)), 400)
     shares, edges = examples.weights / examples.weights.sum(), len(grid)
     series = {
-        f"round {stop:,}": np.bincount(grid.searchsorted(margins), shares, edges).cumsum()
-        for stop, margins in zip(stops, found, strict=True)
+        f"round {name}": np.bincount(grid.searchsorted(margins), shares, edges).cumsum()
+        for name, margins in zip(names, found, strict=True)
     }
     quantiles = partial(np.quantile, q=[0, 0.05, 0.5], weights=shares, method="inverted_cdf")
-    figure = charts.lines(grid, series, x_title=f"margin ({unit})", y_title="rows at or below")
+    titles = f"margin ({unit})", "rows at or below"
+    bold = [f"round {names[stops.index(kept)]}"]
+    figure = charts.lines(grid, series, x_title=titles[0], y_title=titles[1], bold=bold)
+    figure.y_axis.percent = True
     rows = [
-        [f"{stop:,}", f"{wrong:.1%}", *(f"{q:.3f}" for q in quantiles(margins))]
-        for stop, margins, wrong in zip(
-            stops, found, diagnosis.training_errors(trained.longest, examples, stops), strict=True
+        [name, f"{wrong:.1%}", *(f"{q:.3f}" for q in quantiles(margins))]
+        for name, margins, wrong in zip(
+            names, found, diagnosis.training_errors(trained.longest, examples, stops), strict=True
         )
     ]
     header = ["Round", "Training error", "Smallest margin", "5th percentile", "Median"]
-    return Section("Margins", [words, _percent(figure, "yaxis"), Grid(header, rows)])
+    return Section("Margins", [words, figure, Grid(header, rows)])
 
 
 def _coverage(examples: Examples, trained: Trained) -> Section:
@@ -121,12 +112,12 @@ def _coverage(examples: Examples, trained: Trained) -> Section:
     figure = charts.lines(
         answered[shown], {"accuracy": accuracy[shown]}, x_title="coverage", y_title="accuracy"
     )
-    figure["layout"]["showlegend"] = False
+    figure.x_axis.percent = figure.y_axis.percent = True
     levels = np.unique(answered.searchsorted([1, 0.9, 0.75, 0.5, 0.25]))[::-1]
     rows = [[f"{confidence[i]:.4f}", f"{answered[i]:.1%}", f"{accuracy[i]:.1%}"] for i in levels]
     words = "Accuracy on held-out rows, if the model answers only those of which it is surest."
     table = Grid(["Least probability", "Rows answered", "Accuracy"], rows)
-    return Section("Accuracy against coverage", [words, _percent(figure, "xaxis", "yaxis"), table])
+    return Section("Accuracy against coverage", [words, figure, table])
 
 
 def _features(examples: Examples, trained: Trained) -> Iterator[Section]:
@@ -136,10 +127,10 @@ def _features(examples: Examples, trained: Trained) -> Iterator[Section]:
         yield Section("Feature importance", ["No feature helps on held-out rows."])
         return
     shares = rise[ranked] / rise[rise > 0].sum()
-    figure = charts.bars(list(examples.X.columns[ranked]), shares, x_title="share of importance")
-    figure["data"][0]["texttemplate"] = "%{x:.1%}"
+    names, texts = list(examples.X.columns[ranked]), [f"{share:.1%}" for share in shares]
+    bars = Bars("share of importance", names, shares.tolist(), texts)
     words = "How much worse the held-out predictions get when a feature's values are shuffled."
-    yield Section("Feature importance", [words, _percent(figure, "xaxis")])
+    yield Section("Feature importance", [words, bars])
     plots = [_dependence(examples, trained.model, feature) for feature in ranked[:PLOTTED_FEATURES]]
     words = "The mean prediction when every row is given the same value of one feature."
     yield Section("Partial dependence", [words, *plots])
@@ -152,17 +143,17 @@ def _dependence(examples: Examples, model: Any, feature: int) -> Figure:
     series = {names[i]: means[:, i] for i in ([1] if len(names) == 2 else sorted(moved[:6]))}
     category = model.columns_.categories[feature] is not None
     figure = charts.lines(
-        [str(value) for value in values] if category else values,
+        np.arange(len(values)) if category else values,
         series,
         x_title=examples.X.columns[feature],
         y_title=next(iter(series)) if len(series) == 1 else "probability",
     )
-    figure["layout"] |= {"height": 240, "showlegend": len(series) > 1}
+    figure.height, figure.y_axis.percent = 200, bool(len(examples.classes))
     if category:
-        figure["layout"]["xaxis"]["type"] = "category"
-        for trace in figure["data"]:
-            trace |= {"type": "bar", "marker": {"color": trace.pop("line")["color"]}}
-    return _percent(figure, "yaxis") if len(examples.classes) else figure
+        figure.labels = [str(values[int(i)]) for i in figure.x]
+        for trace in figure.data:
+            trace.kind = "columns"
+    return figure
 
 
 def _suspects(examples: Examples, trained: Trained) -> Section:
@@ -178,9 +169,3 @@ def _suspects(examples: Examples, trained: Trained) -> Section:
     words = "Lines of the file whose outcome most surprised a model that had not seen them."
     parts: list[Any] = [words, Grid(header, rows)] if rows else ["No held-out row was wrong."]
     return Section("Rows most likely mislabelled", parts)
-
-
-def _percent(figure: Figure, *axes: str) -> Figure:
-    for axis in axes:
-        figure["layout"][axis] |= {"tickformat": ".1~%", "hoverformat": ".1%"}
-    return figure

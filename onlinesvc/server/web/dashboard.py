@@ -4,7 +4,6 @@ import asyncio
 from importlib import resources
 from typing import Any
 
-import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -38,7 +37,7 @@ class Dashboard:
             "/dashboard.js": _fixed(_static("dashboard.js"), "text/javascript"),
             "/views.js": _fixed(_static("views.js"), "text/javascript"),
             "/elements.js": _fixed(_static("elements.js"), "text/javascript"),
-            "/plotly.js": _plotly,
+            "/charts.js": _fixed(charts.script(), "text/javascript"),
         }
 
     async def before_scrape(self) -> None:
@@ -78,8 +77,7 @@ class Dashboard:
 
 
 def _json(value: Any) -> web.Response:
-    body = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)  # NaN becomes null
-    return web.Response(body=body, content_type="application/json")
+    return web.Response(body=charts.as_json(value), content_type="application/json")
 
 
 def _static(name: str) -> str:
@@ -91,10 +89,3 @@ def _fixed(text: str, content_type: str) -> Handler:
         return web.Response(text=text, content_type=content_type)
 
     return handler
-
-
-async def _plotly(_: web.Request) -> web.Response:
-    """Nearly 5 MB, so the browser keeps it and the server does not."""
-    source = await asyncio.to_thread(charts.script)
-    headers = {"Cache-Control": "private, max-age=86400"}
-    return web.Response(text=source, content_type="text/javascript", headers=headers)

@@ -45,7 +45,7 @@ def pool_view(
         },
         "experts": {"rows": list(map(_scalars, experts)), "total": len(stats.experts)},
         "arms": {"rows": list(map(_scalars, arms)), "total": len(stats.arms)},
-        "figures": {name: _small(figure) for name, figure in figures.items()},
+        "figures": figures,
     }
 
 
@@ -92,14 +92,6 @@ def _distributions(pool: pb.Pool, stats: Stats, recent: Recent | None) -> dict[s
         levels, shares = np.array(stats.covered).T
         figures["coverage"] = charts.coverage(levels, shares, of_quantiles=bool(pool.quantiles))
     return figures
-
-
-def _small(figure: Figure) -> Figure:
-    layout = figure["layout"]
-    layout["height"], layout["font"]["size"] = 280, 12
-    for axis in ("xaxis", "yaxis"):
-        layout[axis]["title"]["font"] = {"size": 12}
-    return figure
 
 
 def event_view(plan: Plan, found: Event) -> dict[str, Any]:

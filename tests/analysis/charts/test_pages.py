@@ -1,5 +1,5 @@
 from onlinesvc.analysis import charts
-from onlinesvc.analysis.charts import Facts, Grid, Section
+from onlinesvc.analysis.charts import Bars, Facts, Grid, Section
 from tests.browser import browser, errors
 
 NAMES = ["</script><b>x", '<a href="#">&amp;</a>', "%{y} $x$", "2024"]
@@ -11,7 +11,7 @@ def test_a_page_draws_offline_and_shows_names_as_text(tmp_path):
         Facts({NAMES[0]: NAMES[1]}),
         Grid(NAMES, [NAMES]),
         charts.weights_over_time([1, 2], [[0.25] * 4] * 2, NAMES),
-        charts.bars(NAMES, [1, 2, 3, 4]),
+        Bars(NAMES[0], NAMES, [1, 2, 3, 4], NAMES),
     ]
     path = tmp_path / "page.html"
     path.write_text(charts.page(NAMES[0], [Section(NAMES[1], parts)]), encoding="utf-8")
@@ -23,8 +23,8 @@ def test_a_page_draws_offline_and_shows_names_as_text(tmp_path):
             return [element.get_attribute("textContent") for element in found]
 
         assert driver.title == NAMES[0]
-        assert texts("td") == texts(".legendtext") == NAMES
-        assert sorted(texts(".figure:last-child .ytick text")) == sorted(NAMES)
-        assert texts("main b, main a[href], svg a") == []
+        assert texts("td") == texts(".legend button") == NAMES
+        assert texts(".bars dt") == texts(".bars dd") == NAMES
+        assert texts("main b, main a") == []
         assert driver.execute_script("return performance.getEntriesByType('resource')") == []
         assert errors(driver) == []

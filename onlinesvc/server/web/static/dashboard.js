@@ -1,12 +1,13 @@
 // Follows the address after "#", and asks the server again every two seconds while in view.
 
-import { el, fill } from "./elements.js";
+import { draw } from "./charts.js";
+import { fill } from "./elements.js";
 import { showEvent, showList, showPool } from "./views.js";
 
 const PAUSE_MS = 2000, PATIENCE_MS = 15000;
 const $ = (id) => document.getElementById(id);
 const here = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-let timer, latest, plotly, shown = {};
+let timer, latest;
 
 async function ask(what, place) {
   // Built on the origin, since fetch refuses an address that inherits a password.
@@ -58,40 +59,21 @@ async function loadPool(place) {
     if (event) showEvent(event, place);
     else fill("event");
     $("pool").hidden = false;
-    return draw(pool.figures, place.pool, pool.recent?.key);
+    showFigures(pool.figures, place.pool);
   };
 }
 
-async function draw(figures, pool, series) {
-  for (const node of document.querySelectorAll(".figure")) node.parentNode.hidden = !figures[node.id];
-  for (const [id, { data, layout }] of Object.entries(figures)) {
-    await loadPlotly();
-    const source = JSON.stringify([pool, data]);
-    if (pool !== here().pool || shown[id] === source) continue;
-    shown[id] = source;
-    // `uirevision` keeps the reader's zoom and legend through an update.
-    await Plotly.react(id, data, { ...layout, uirevision: JSON.stringify([pool, id === "fan" && series]) }, {
-      responsive: true, displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
-    });
+function showFigures(figures, subject) {
+  for (const node of document.querySelectorAll(".figure")) {
+    node.parentNode.hidden = !figures[node.id];
+    if (figures[node.id]) draw(node, figures[node.id], subject);
   }
-}
-
-function loadPlotly() {
-  return (plotly ??= new Promise((onload, fail) => {
-    const onerror = () => {
-      plotly = null;
-      fail(new Error("Cannot load the charts. Trying again."));
-    };
-    document.head.append(el("script", { src: "plotly.js", onload, onerror }));
-  }));
 }
 
 function arrive() {
   const { pool = "", ...place } = here();
   if (pool !== $("title").textContent) {
     $("list").hidden = $("pool").hidden = true;
-    for (const id of Object.keys(shown)) Plotly.purge(id);
-    shown = {};
   }
   fill("title", pool);
   document.title = pool ? `${pool} · onlinesvc` : "onlinesvc";
@@ -103,8 +85,6 @@ $("find").oninput = ({ target }) => {
   history.replaceState(null, "", `#${new URLSearchParams({ find: target.value })}`);
   refresh();
 };
-// The list opens without the charts' large script, which loads once a pool may be clicked.
-$("pools").onpointerenter = () => loadPlotly().catch(() => {});
 for (const form of document.forms) {
   form.onsubmit = (submit) => {
     submit.preventDefault();
