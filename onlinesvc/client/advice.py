@@ -142,12 +142,15 @@ class _Distributions:
     def _spread(
         self, what: str, at: tuple[Any, int], given: NDArray[Any], named: Sequence[str] = ()
     ) -> None:
-        """Probabilities for the named options, or for all of them by position."""
+        """Numbers for the named options, or for all of them by position.
+
+        An option that is left out has no probability, and an unknown reward.
+        """
         options = self.roster.options
         named = spelled_as(options, list(named)) or self.roster.choices.of(what, given.shape[-1])
         for option in set(named) - options.keys():
             raise InvalidInput(f"{what}: {quoted(option)} is not one of {list(options)[:20]}")
-        full = np.zeros((*given.shape[:-1], len(options)))
+        full = np.full((*given.shape[:-1], len(options)), np.nan if self.roster.estimates else 0.0)
         full[..., [options[option] for option in named]] = given
         full[np.isnan(given).all(axis=-1)] = np.nan
         self._field("advice")[at] = full

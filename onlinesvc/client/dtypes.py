@@ -22,14 +22,14 @@ def of_array(features: Any, width: int) -> list[str]:
     return _named([np.asarray(features).dtype.type] * width)
 
 
-def of_columns(features: Any, columns: Sequence[Any]) -> list[str]:
-    """`columns` are those of `features` that hold numbers."""
+def of_columns(features: Any, columns: Sequence[tuple[Any, int]]) -> list[str]:
+    """`columns` are those of `features` that hold numbers, each with its width."""
     # A series gives up its cells as Python's floats, so only the row knows their dtype.
     if isinstance(features, list | tuple) and all(map(is_pandas, features)):
         kinds = set(map(_type, features))
         if len(kinds) == 1 and kinds <= _FLOATS:
-            return _named([*kinds] * len(columns))
-    return _named(list(map(_type, columns)))
+            return _named([*kinds] * sum(width for _, width in columns))
+    return _named([kind for column, width in columns for kind in [_type(column)] * width])
 
 
 def _named(types: list[type]) -> list[str]:

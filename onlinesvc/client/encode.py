@@ -1,37 +1,31 @@
 """Putting events and outcomes into the proto's fields."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
-from datetime import date
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from onlinesvc import wire
 from onlinesvc.client import dtypes
 from onlinesvc.client.advice import add_advice
 from onlinesvc.client.align import Aligner
 from onlinesvc.client.corrections import add_times
+from onlinesvc.client.features import add_features
 from onlinesvc.client.quantiles import add_quantiles, steps_ahead
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, new_ids
 from onlinesvc.client.values import (
     Id,
     columns_of,
-    is_absent,
     is_pandas,
     labelled,
     numbers,
     reading,
     text,
     texts,
-    with_levels,
 )
 from onlinesvc.errors import InvalidInput
 from onlinesvc.identity import canonical, spelled_as
-from onlinesvc.names import quoted
 from onlinesvc.v1 import service_pb2 as pb
 
 
@@ -44,9 +38,10 @@ def event(
     eligible: Any,
     at: Any = None,
     horizon: int | None = None,
+    current: Any = None,
 ) -> pb.PredictRequest:
     ids = new_ids(1) if id_ is None else [id_]
-    if eligible is horizon is None and (
+    if eligible is horizon is current is None and (
         advice is None or not (roster.options or roster.settings.quantiles)
     ):
         with suppress(Exception):  # all but dicts of numbers go the long way, which explains itself
@@ -65,10 +60,10 @@ def event(
             return request
     if not (eligible is None or isinstance(eligible, str)):
         eligible = [labelled(eligible) or list(eligible)]
-    advice, features, keys, at = (
-        None if it is None else [it] for it in (advice, features, key, at)
+    advice, features, keys, at, current = (
+        None if it is None else [it] for it in (advice, features, key, at, current)
     )
-    rows = events(roster, ids, advice, features, keys, eligible, at, horizon or 0)
+    rows = events(roster, ids, advice, features, keys, eligible, at, horizon or 0, current)
     return rows.write(pb.PredictRequest(pool=roster.settings.name), slice(None))
 
 
@@ -81,10 +76,15 @@ def events(
     eligible: Any,
     at: Any = None,
     horizons: Any = None,
+    current: Any = None,
 ) -> Rows:
     if roster.settings.arms and isinstance(ids, int):
         ids = new_ids(ids)
-    return _events(roster, Aligner(ids), advice, features, keys, eligible, at, horizons)
+    align = Aligner(ids)
+    rows = _events(roster, align, advice, features, keys, eligible, at, horizons)
+    if current is not None:
+        rows.add("current", _arms(roster, _for_each(align, "current", current, len(rows.ids))))
+    return rows
 
 
 def history(
@@ -178,7 +178,7 @@ def _events(
         rows = Rows(new_ids(_length(table)) if align.ids is None else align.ids)
     for what, given, add in (
         ("advice", advice, add_quantiles if roster.settings.quantiles else add_advice),
-        ("features", features, _add_features),
+        ("features", features, add_features),
         ("keys", keys, _add_keys),
         ("eligible", eligible, _add_eligible),
     ):
@@ -241,48 +241,6 @@ def _outcomes(roster: Roster, rows: Rows, given: Any) -> Rows:
 
 def _add_keys(rows: Rows, _: Roster, keys: Any) -> None:
     rows.add("keys", texts("keys", keys))
-
-
-def _add_features(rows: Rows, roster: Roster, features: Any) -> None:
-    """The columns of a bare array are x0, x1 and so on, as in a model trained on one."""
-    columns = columns_of(with_levels(features, roster.features))
-    if columns is None:
-        array = numbers("features", features)
-        if array.ndim != 2:
-            raise InvalidInput(f"features: give a row for each event, not shape {array.shape}")
-        rows.headings["number_names"] = [f"x{column}" for column in range(array.shape[1])]
-        rows.headings["number_dtypes"] = dtypes.of_array(features, array.shape[1])
-        rows.add("numbers", array)
-        return
-    kinds: dict[str, dict[str, NDArray[Any]]] = defaultdict(dict)
-    for name, values in columns.items():
-        with reading(what := f"feature {quoted(name)}"):
-            kind, column = _feature(what, values)
-        if column.shape != (len(rows.ids),):
-            raise InvalidInput(f"{what}: give one for each of the ids")
-        kinds[kind][name] = column
-    for kind, named in kinds.items():
-        rows.headings[f"{kind}_names"] = list(named)
-        rows.add(f"{kind}s", np.array(list(named.values())).T)
-    numeric = [columns[name] for name in kinds["number"]]
-    rows.headings["number_dtypes"] = dtypes.of_columns(features, numeric)
-
-
-def _feature(what: str, values: Any) -> tuple[str, NDArray[Any]]:
-    # As objects, or NumPy would cut the zeros from the end of an image.
-    column = np.array(values, object) if isinstance(values, list | tuple) else np.asanyarray(values)
-    if column.dtype.kind in "OUSM" and column.ndim == 1:
-        cells = column.tolist()
-        if any(isinstance(cell, bytes | bytearray) for cell in cells):
-            blobs = [b"" if is_absent(cell) else bytes(memoryview(cell)) for cell in cells]
-            return "blob", np.array(blobs, object)
-        if column.dtype.kind == "M" or any(isinstance(cell, str | date) for cell in cells):
-            sent = texts(what, column)
-            if "" in sent:
-                pairs = zip(sent, cells, strict=True)
-                sent = [to or (wire.EMPTY_TEXT if isinstance(it, str) else "") for to, it in pairs]
-            return "text", np.array(sent, object)
-    return "number", numbers(what, column)
 
 
 def _add_eligible(rows: Rows, roster: Roster, eligible: Any) -> None:

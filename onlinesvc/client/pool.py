@@ -18,9 +18,9 @@ from onlinesvc.client.results import (
     Predictions,
 )
 from onlinesvc.client.rows import Rows, message
-from onlinesvc.client.values import Id, levels_of, text
+from onlinesvc.client.values import Id, by_name, levels_of, text
 from onlinesvc.client.writer import AsyncWriter, Writer
-from onlinesvc.errors import Refused
+from onlinesvc.errors import InvalidInput, Refused
 from onlinesvc.v1 import service_pb2 as pb
 
 T = TypeVar("T")
@@ -96,14 +96,20 @@ class BasePool(Feedback[W]):
         self,
         id: Id | None = None,
         *,
+        features: Any = None,
         eligible: Iterable[str] | None = None,
+        current: str | None = None,
         advice: Mapping[str, Any] | None = None,
         key: Id | None = None,
         timeout: float | None = None,
     ) -> Choice:
-        """Draw an arm. Only the rule `exp4` takes advice."""
+        """Draw an arm. `current` is the one that your own policy would choose; see `follow`.
+
+        An expert's advice is its estimate of each arm's reward, or under `exp4` probabilities.
+        """
         self._expect(bandit=True)
-        request = await self._encoded(encode.event, id, advice, None, key, eligible)
+        given = (id, advice, features, key, eligible, None, None, current)
+        request = await self._encoded(encode.event, *given)
         result: Choice = await self._link.gathered("Predict", request, Choices, timeout)
         return result
 
@@ -112,14 +118,18 @@ class BasePool(Feedback[W]):
         self,
         ids: Any,
         *,
+        features: Any = None,
         eligible: Any = None,
+        current: Any = None,
         advice: Any = None,
         keys: Any = None,
         timeout: float | None = None,
     ) -> Choices:
         """`eligible` is a list of arms, such a list for each event, or a table of booleans."""
         self._expect(bandit=True)
-        rows = await self._encoded(encode.events, ids, advice, None, keys, eligible)
+        await self._ask_features(features, timeout)
+        given = (ids, advice, features, keys, eligible, None, None, current)
+        rows = await self._encoded(encode.events, *given)
         return Choices(rows.ids, await self._serve(rows, timeout))
 
     @operation
@@ -201,13 +211,26 @@ class BasePool(Feedback[W]):
         *,
         detector: bool = False,
         expert: bool = False,
+        cap: float | None = None,
     ) -> None:
-        """Add an expert, hosted if it has a model. A bandit gets an arm, unless `expert`."""
+        """Add an expert, hosted if it has a model. A bandit gets an arm, unless `expert`.
+
+        `cap` is the most weight that the expert may have: 0 shadows it, and 0.05 is a canary.
+        """
         if self.arms and not (model or detector or expert):
+            if cap is not None:
+                raise InvalidInput("cap: an arm has none. For an expert, give expert=True")
             await self._update(add_arms=[name])
         else:
-            member = message(pb.Expert, name=name, model=str(model or ""), detector=detector)
+            member = message(
+                pb.Expert, name=name, model=str(model or ""), detector=detector, cap=cap
+            )
             await self._update(add_experts=[member])
+
+    @operation
+    async def cap(self, name: str, cap: float) -> None:
+        """Set the most weight that an expert may have. At 0 it is still scored; 1 is no limit."""
+        await self._update(caps={name: cap})
 
     @operation
     async def retire(self, name: str) -> None:
@@ -229,13 +252,22 @@ class BasePool(Feedback[W]):
         params: Mapping[str, float] | None = None,
         loss: str | None = None,
         score_when_full: bool | None = None,
+        costs: Mapping[Any, float] | None = None,
+        threshold: float | None = None,
+        follow: float | None = None,
         confirm: bool = False,
     ) -> None:
         """Change the settings that may change. A wait of 0 is for ever.
 
         A new rule, parameters or loss take over once they have learned the remembered events.
+        `costs` and `threshold` each replace both, and `costs={}` goes back to the likeliest class.
         """
+        by_class = by_name("costs", costs, self.classes)
+        cleared = costs is not None and not by_class and threshold is None
         await self._update(
+            costs=by_class,
+            threshold=0 if cleared else threshold,
+            follow=follow,
             rule=rule,
             params=params,
             loss=loss,

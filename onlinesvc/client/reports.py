@@ -26,6 +26,14 @@ class ExpertStats:
     asleep: bool
     failures: int
     last_failure: str
+    last_failure_time: float
+    failing: bool
+    cap: float
+    recent_loss: float
+    recent_pool_loss: float
+    silent: bool
+    last_advice: float
+    standing: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,16 @@ class ArmStats:
     low: float
     high: float
     retired: bool
+    advantage: float
+    advantage_low: float
+    advantage_high: float
+
+
+@dataclass(frozen=True)
+class ClassStats:
+    count: int
+    precision: float
+    recall: float
 
 
 @dataclass(frozen=True)
@@ -43,7 +61,14 @@ class Stats:
     weights: dict[str, float]  # of the experts; in a bandit pool without any, of the arms
     experts: dict[str, ExpertStats]
     arms: dict[str, ArmStats]
+    classes: dict[str, ClassStats]
+    leader: str
+    winner: str
+    verdict: str
     loss: float
+    mean_loss: float  # of the plain mean of the advice
+    recent_loss: float
+    recent_mean_loss: float
     regret: float
     bound: Guarantee | None
     certificate: Guarantee | None
@@ -65,6 +90,7 @@ class Stats:
     revised: int
     retracted: int
     unrecorded: int
+    invalid: int
     corrections: int
     relearned: int
     coverage: float
@@ -84,9 +110,10 @@ class Event:
     advice: dict[str, float | list[float]]  # of the experts that were awake
     weights: dict[str, float]  # as they were then
     outcome: float | str | None
-    features: dict[str, float | str | bytes]  # while a learner or the review queue needs them
+    features: dict[str, float | str | bytes]  # if a learner, a bandit or review needs them
     at: str  # the time that it is for
     revised_from: list[float | str | None]  # earlier outcomes, oldest first; None if retracted
+    distribution: dict[str, float]  # in a bandit pool: the probability that each arm had
 
 
 @dataclass(frozen=True)
@@ -131,6 +158,7 @@ def read_stats(stats: pb.Stats) -> Stats:
         weights=weights or {arm.name: arm.share for arm in stats.arms},
         experts={expert.name: read(ExpertStats, expert) for expert in stats.experts},
         arms={arm.name: read(ArmStats, arm) for arm in stats.arms},
+        classes={one.name: read(ClassStats, one) for one in stats.classes},
         covered={one.level: one.share for one in stats.covered},
         bound=read(Guarantee, stats.bound) if stats.HasField("bound") else None,
         certificate=read(Guarantee, stats.certificate) if stats.HasField("certificate") else None,
@@ -155,6 +183,7 @@ def read_event(event: pb.Event) -> Event:
             )
         ),
         weights=dict(zip(event.experts, event.weights, strict=True)),
+        distribution=dict(zip(event.arms, event.distribution, strict=True)),
         outcome=getattr(event, outcome) if outcome else None,
         revised_from=[None if it != it else it for it in event.revised_values]
         or [label or None for label in event.revised_labels],

@@ -33,7 +33,7 @@ _STATUSES = {status.value: status for status in Status}
 class Prediction(NamedTuple):
     id: str
     value: float  # NaN in a pool of classes
-    label: str  # the likeliest class; empty in a pool of numbers
+    label: str  # the likeliest class, unless there are costs; empty in a pool of numbers
     probabilities: dict[str, float]
     asleep: tuple[str, ...]  # the experts that gave no advice
     failed: tuple[str, ...]  # those of them that are hosted, and raised or were too slow

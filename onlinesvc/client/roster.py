@@ -49,12 +49,18 @@ class Roster:
         ever = dict.fromkeys([*pool.classes, *(arm.name for arm in pool.arms)])
         self.options = {name: position for position, name in enumerate(ever)}
         self.is_binary = len(pool.classes) == 2
+        self.estimates = gives_estimates(pool)
         self.advisers.hear(_advisers(pool.experts))
         self.choices.hear(_choices(pool))
 
     def change(self, request: pb.UpdatePoolRequest) -> None:
         self.advisers.change(_advisers(request.add_experts), request.retire)
         self.choices.change(request.add_arms, request.retire if self.settings.arms else ())
+
+
+def gives_estimates(pool: pb.Pool) -> bool:
+    """Whether its experts estimate each arm's reward, in place of giving probabilities."""
+    return bool(pool.arms) and pool.rule == "auto"
 
 
 def _advisers(experts: Iterable[pb.Expert]) -> list[str]:

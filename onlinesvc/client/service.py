@@ -11,7 +11,7 @@ from onlinesvc.client.modes import Awaiting, Blocking, Mode, Tasks, Threads, ope
 from onlinesvc.client.pool import AsyncPool, BasePool, Pool, Seconds, seconds
 from onlinesvc.client.reports import Model, read
 from onlinesvc.client.rows import message
-from onlinesvc.client.values import labelled, text, texts
+from onlinesvc.client.values import by_name, labelled, text, texts
 from onlinesvc.errors import InvalidInput
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -63,17 +63,24 @@ class BaseClient(Generic[P]):
         quantiles: Iterable[float] = (),
         intervals: Iterable[float] = (),
         score_when_full: bool = False,
+        caps: Mapping[str, float] | None = None,
+        costs: Mapping[Any, float] | None = None,
+        threshold: float | None = None,
+        follow: float | None = None,
     ) -> P:
         """Create a pool, or get it if it exists with the same settings.
 
         As a dict, `experts` gives the model of each that is hosted, and None for the others.
         `detectors` are experts whose advice you send as scores on any scale.
         """
-        labels = texts("classes", classes)
+        labels, members = (
+            texts("classes", classes),
+            _experts(experts, texts("detectors", detectors)),
+        )
         request = message(
             pb.Pool,
             name=name,
-            experts=_weighed(_experts(experts, texts("detectors", detectors)), prior),
+            experts=_capped(_weighed(members, prior), caps),
             classes=labels,
             arms=[pb.Arm(name=arm) for arm in texts("arms", arms)],
             rule=rule,
@@ -90,6 +97,9 @@ class BaseClient(Generic[P]):
             quantiles=quantiles,
             intervals=intervals,
             score_when_full=score_when_full,
+            costs=by_name("costs", costs, labels),
+            threshold=threshold,
+            follow=follow,
             **_silence(unanswered, labels),
         )
         pool: P = self._pool(self._link, await self._link.call("CreatePool", request), request)
@@ -190,6 +200,15 @@ def _weighed(
         raise InvalidInput(f"prior: {names.quoted(text(name))} is not one of the experts")
     for expert in experts:
         expert.MergeFrom(message(pb.Expert, prior=named.get(expert.name, 0)))
+    return experts
+
+
+def _capped(experts: list[pb.Expert], caps: Mapping[str, float] | None) -> list[pb.Expert]:
+    listed = {expert.name: expert for expert in experts}
+    for name, cap in by_name("caps", caps, listed).items():
+        if name not in listed:
+            raise InvalidInput(f"caps: {names.quoted(name)} is not one of the experts")
+        listed[name].MergeFrom(message(pb.Expert, cap=cap))
     return experts
 
 

@@ -1,7 +1,7 @@
 """Values as Python programs hold them. Whatever has labels is read by its labels."""
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -75,6 +75,16 @@ def labelled(row: Any) -> Mapping[Any, Any] | None:
     if is_pandas(row) and not (row.ndim == 1 and is_numbered(row.index)):
         return dict(row.items())
     return None
+
+
+def by_name(what: str, given: Any, known: Collection[str]) -> dict[str, Any]:
+    """A dict or a series, with its keys spelled as `known` spells them."""
+    if given is None:
+        return {}
+    if not hasattr(given, "items"):
+        raise InvalidInput(f"{what}: give a dict by name, not {type(given).__name__}")
+    named = dict(given.items())
+    return dict(zip(identity.spelled_as(known, texts(what, named)), named.values(), strict=True))
 
 
 def columns_of(table: Any) -> dict[str, Any] | None:
