@@ -52,6 +52,26 @@ class Failures(Struct):
     failing: bool = False  # it has had no success since
 
 
+class Pace(Struct, array_like=True):
+    """How one kind of input has been arriving."""
+
+    count: int = 0  # of its events
+    arrivals: int = 0  # commits that brought some
+    first: float = 0.0
+    last: float = 0.0
+    pause: float = 0.0  # the longest between two arrivals, fading
+
+
+class Feeds(Struct, array_like=True):
+    predictions: Pace = field(default_factory=Pace)
+    outcomes: Pace = field(default_factory=Pace)
+    lost: int = 0  # outcomes that were late, invalid or unmatched
+    # Fading counts of those, and of all outcomes, as of `time`.
+    lost_lately: float = 0.0
+    sent_lately: float = 0.0
+    time: float = 0.0
+
+
 class Moment(Struct, array_like=True):
     """Where a pool stood between two batches."""
 
@@ -121,6 +141,7 @@ class Head(Struct):
     observed: int = 0  # rows of history
     layouts: dict[str, int] = {}  # for each kind of record, the one that was stored last
     past: Past = field(default_factory=Past)
+    feeds: Feeds = field(default_factory=Feeds)
 
     def moment(self) -> Moment:
         counts = self.counts

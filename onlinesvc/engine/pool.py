@@ -1,6 +1,6 @@
 """A pool, opened for one transaction. If anything raises, the transaction is thrown away."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -141,13 +141,23 @@ class Pool:
         )
 
     def run(
-        self, events: Events, order: schedule.Schedule, keyed: KeyStates | None, **given: Any
+        self,
+        events: Events,
+        order: schedule.Schedule,
+        keyed: KeyStates | None,
+        begin: Callable[[Run], None] | None = None,
+        **given: Any,
     ) -> Run:
-        """Serve and learn by a schedule. This is the only way in which the learner gets events."""
+        """Serve and learn by a schedule. This is the only way in which the learner gets events.
+
+        `begin` may take the run part of the way.
+        """
         keys = keyed.keys if keyed else None
         run = Run(
             self.plan.learner, self.state, events, order, keys=keys, delays=self.delays, **given
         )
+        if begin:
+            begin(run)
         run.advance()
         self.head.total_delay, self.head.longest_delay, _ = run.delays
         if len(order.order):
@@ -194,7 +204,11 @@ class Pool:
             order = schedule.serving(int(awake.sum()))
             again = Run(plan.learner, self.state, Events(events.advice[awake]), order, keys=keys)
             served.parts[awake] = again.advance().served.parts
-        given = {"served": served, "outcomes": plan.task.scaled(outcomes), "importance": importance}
+        given: dict[str, Any] = {
+            "served": served,
+            "outcomes": plan.task.scaled(outcomes),
+            "importance": importance,
+        }
         self.run(events, schedule.learning(len(places)), keyed, **given)
         plan.task.note_learned(self.head, tickets.rows, outcomes, importance)
         if plan.detectors:

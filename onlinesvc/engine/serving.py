@@ -1,5 +1,7 @@
 """Admitting events: serving new ones, learning those of a history, and recognising repeats."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from onlinesvc import identity, names
 from onlinesvc.core import schedule
+from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Floats, Ints, Served
 from onlinesvc.engine import hashing, review
 from onlinesvc.engine.advising import Advised, advise
@@ -37,6 +40,7 @@ class History(NamedTuple):
 
     outcomes: Floats  # NaN for an event that stays pending
     rounds: Ints
+    trace: Callable[[schedule.Schedule, Run], None] | None = None  # notes points on the way
 
 
 def predict(pool: Pool, request: Request) -> Answers:
@@ -108,7 +112,8 @@ def admit(
     advised = advise(pool, batch, lessons)
     draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
     outcomes = history.outcomes if history else None
-    run = pool.run(advised.batch.events, order, keyed, draws=draws, outcomes=outcomes)
+    begin = partial(history.trace, order) if history and history.trace else None
+    run = pool.run(advised.batch.events, order, keyed, begin, draws=draws, outcomes=outcomes)
     tickets = _issue(pool, advised, run.served)
     tickets.rows["learned_before"] = resolved + order.learned[:-1].repeat(np.diff(order.served))
     if not recorded:
