@@ -28,8 +28,11 @@ _POLLSTERS = ["gallup", "ipsos", "morning_consult", "rasmussen", "you_gov"]
 )
 @with_client
 def demo(client: "Client", pause: float) -> None:
-    """Blend five pollsters through a running server, in the pool demo-polls."""
-    blend_polls(client, pause)
+    """Blend five pollsters through a running server, in the pool demo-polls.
+
+    Each run sends the same 1,001 days as new events, and the pool goes on learning.
+    """
+    blend_polls(client, pause, afresh=True)
 
 
 def run_demo(
@@ -45,20 +48,28 @@ def run_demo(
 
 
 def blend_polls(
-    client: "Client", pause: float = 0.0, stopped: Callable[[], bool] = lambda: False
+    client: "Client",
+    pause: float = 0.0,
+    afresh: bool = False,
+    stopped: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Each day is predicted before its outcome is sent. Running it again changes nothing."""
+    """Each day is predicted, then told. Unless `afresh`, running it again changes nothing."""
     import numpy as np
     from rich.console import Console
     from rich.table import Table
     from river.datasets import TrumpApproval
 
     pool = client.create_pool(POOL, experts=_POLLSTERS)
-    errors = []
-    for polls, outcome in TrumpApproval():
+    days, errors = TrumpApproval(), []
+    earlier = pool.stats().predicted if afresh else 0  # no two runs start at the same count
+    prefix = f"after-{earlier}-" if earlier else ""
+    for polls, outcome in days:
         if stopped():
             return
-        day, advice = f"day-{polls['ordinal_date']}", {name: polls[name] for name in _POLLSTERS}
+        day, advice = (
+            f"{prefix}day-{polls['ordinal_date']}",
+            {name: polls[name] for name in _POLLSTERS},
+        )
         blend = pool.predict(day, advice).value
         time.sleep(pause)
         pool.feedback(day, outcome)
