@@ -3,6 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
+from onlinesvc.core.learner import Run
+from onlinesvc.core.schedule import Schedule
 from onlinesvc.core.types import Floats
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.pool import Pool
@@ -28,28 +30,57 @@ class Point(Struct):
 
 def note(pool: Pool) -> None:
     """Add a point once the pool has learned about 2% more, or anything at all after an hour."""
-    head, resolved = pool.head, pool.counts.resolved
-    since, ring = resolved - head.resolved_at_last_point, head.history
-    if since >= max(8, resolved // 50) or (since and pool.now - ring.time > 3600):
-        pool.records.put({f"{PREFIX}{ring.next % POINTS}": encode(_present(pool))})
-        ring.next += 1
-        ring.first, ring.time = max(0, ring.next - POINTS), pool.now
-        head.resolved_at_last_point = resolved
+    resolved = pool.counts.resolved
+    since = resolved - pool.head.resolved_at_last_point
+    if since >= _step(resolved) or (since and pool.now - pool.head.history.time > 3600):
+        _add(pool, resolved)
+
+
+def trace(pool: Pool, order: Schedule, run: Run) -> None:
+    """Take a load most of the way, with a point wherever a live pool would have had one.
+
+    A point costs as much as learning hundreds of events, so a small load gets only a few dozen.
+    """
+    head, before, events = pool.head, pool.counts.resolved, len(order.order)
+    while True:
+        last = max(head.resolved_at_last_point, before)
+        step = max(_step(last), min(events // 32, 1000))
+        rounds = min(int(np.searchsorted(order.learned, last + step - before)), order.rounds)
+        if order.learned[rounds] + step > events:  # `note` has the last stretch
+            return
+        pool.state = run.advance(rounds).state
+        head.total_delay, head.longest_delay, _ = run.delays
+        _add(pool, before + int(order.learned[rounds]))
+
+
+def _step(resolved: int) -> int:
+    return max(8, resolved // 50)
+
+
+def _add(pool: Pool, resolved: int) -> None:
+    ring = pool.head.history
+    pool.records.put({f"{PREFIX}{ring.next % POINTS}": encode(_point(pool, resolved))})
+    ring.next += 1
+    ring.first, ring.time = max(0, ring.next - POINTS), pool.now
+    pool.head.resolved_at_last_point = resolved
 
 
 def points(pool: Pool) -> list[Point]:
     """From the oldest that is kept, to the present."""
     ring = pool.head.history
     stored = pool.records.get([f"{PREFIX}{n % POINTS}" for n in range(ring.first, ring.next)])
-    moved_on = pool.counts.resolved > pool.head.resolved_at_last_point
-    return [decode(data, Point) for data in stored] + ([_present(pool)] if moved_on else [])
+    found, resolved = [decode(data, Point) for data in stored], pool.counts.resolved
+    if not resolved:
+        return []
+    # The weights move without learning too, as experts come, go and fall silent.
+    return [*(point for point in found if point.resolved < resolved), _point(pool, resolved)]
 
 
-def _present(pool: Pool) -> Point:
+def _point(pool: Pool, resolved: int) -> Point:
     summary, plan = pool.summary(), pool.plan
     return Point(
         pool.now,
-        pool.counts.resolved,
+        resolved,
         summary.loss,
         summary.regret,
         summary.bound.value if summary.bound else None,

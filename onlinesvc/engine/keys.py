@@ -1,4 +1,7 @@
-"""The state of each key: one record, read and written only when an event has that key."""
+"""The state of each key: one record, read and written only when an event has that key.
+
+A store cannot list its records, so a directory has the keys in the order that they came.
+"""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -17,6 +20,7 @@ from onlinesvc.errors import Exhausted
 
 PREFIX = "key:"
 UNLEARNED = b"\0"  # a key that has only been predicted for
+_DIRECTORY, _CHUNK = "keys:", 128  # keys in each of its records
 
 
 class KeyStates:
@@ -68,6 +72,7 @@ class KeyStates:
                 f"pool {names.quoted(self._plan.name)} has {counts.keys:,} keys, and the limit is "
                 f"{limits.KEYS:,}. A key names a series that recurs, not an event"
             )
+        enter(self._records, counts.keys, [name.removeprefix(PREFIX) for name in new])
         counts.keys += len(new)
         self._records.put(dict.fromkeys(new, UNLEARNED))
 
@@ -83,3 +88,19 @@ class KeyStates:
         packed = states.pack(self._layouts.declare("key", self._plan.key_state), rows, segment)
         saved = zip(names, packed, strict=True)
         self._records.put(dict(saved if changed.all() else compress(saved, changed.tolist())))
+
+
+def enter(records: Records, count: int, new: Sequence[str]) -> None:
+    """Add keys to a directory that has `count`."""
+    if new:
+        start = count - count % _CHUNK
+        keys = [*listed(records, start, count), *new]
+        for at in range(0, len(keys), _CHUNK):
+            text = "\n".join(keys[at : at + _CHUNK])  # keys have no control characters
+            records.put({f"{_DIRECTORY}{(start + at) // _CHUNK}": text.encode()})
+
+
+def listed(records: Records, start: int, end: int) -> list[str]:
+    """The keys at these positions in the directory."""
+    stored = records.get([f"{_DIRECTORY}{n}" for n in range(start // _CHUNK, -(-end // _CHUNK))])
+    return b"\n".join(stored).decode().split("\n")[start % _CHUNK :][: end - start]

@@ -1,5 +1,6 @@
 """Learning from history, where advice and outcomes come together, and never twice."""
 
+from functools import partial
 from typing import NamedTuple
 from zlib import crc32
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from onlinesvc import limits, names
 from onlinesvc.core.types import Bools, Floats, Ints
+from onlinesvc.engine import history
 from onlinesvc.engine.batch import Batch, naming, pick, read_batch
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.feedback import resolve
@@ -71,7 +73,8 @@ def observe(pool: Pool, load: Load) -> Observed:
         given = outcomes[rows.new]
         if rows.early is not None:
             _refuse_conflicts(batch.ids, rows.new[np.abs(rows.early - given) > 0])
-        admit(pool, batch.take(rows.new), rows.early, History(given, rounds[rows.new]))
+        past = History(given, rounds[rows.new], partial(history.trace, pool))
+        admit(pool, batch.take(rows.new), rows.early, past)
     return Observed(pool.counts.resolved - resolved, count - len(rows.new) - applied)
 
 

@@ -87,16 +87,22 @@ def lines(
     dashed: Collection[str] = (),
     order: Sequence[str] = (),
 ) -> Figure:
-    """A line for each series. Figures that share an `order` of names share their colours."""
+    """A line for each series. Figures that share an `order` of names share their colours.
+
+    A dashed line is for reference, and starts switched off if it would flatten the rest.
+    """
     arrays = {name: np.asarray(y, float) for name, y in series.items()}
     shown = outline(list(arrays.values()))
     colours = _colours([name for name in series if name not in {*bold, *dashed}], order)
+    heights = {name: np.nan_to_num(abs(y[shown])).max(initial=0) for name, y in arrays.items()}
+    reach = max((height for name, height in heights.items() if name not in dashed), default=0)
     traces = []
     for name, y in arrays.items():
         if name in bold:
             traces.append(Trace(name, y[shown], ACCENT, "bold"))
         elif name in dashed:
-            traces.append(Trace(name, y[shown], GREY, "dashed"))
+            hidden = bool(heights[name] > 20 * reach > 0)
+            traces.append(Trace(name, y[shown], GREY, "dashed", hidden=hidden))
         else:
             traces.append(Trace(name, y[shown], colours[name]))
     return Figure(np.asarray(x, float)[shown], traces, Axis(x_title), Axis(y_title))
@@ -148,7 +154,7 @@ def regret(
 ) -> Figure:
     """Cumulative regrets, shaped (time, experts), against the experts that are hardest to beat.
 
-    The guarantee is a number or a series. One that would flatten the rest starts switched off.
+    The guarantee is a number or a series.
     """
     x, regrets = np.asarray(x), np.asarray(regrets, float)
     hardest = np.argsort(-np.nan_to_num(regrets[-1:], nan=-np.inf).sum(0), stable=True)[:LEADERS]
@@ -156,14 +162,9 @@ def regret(
     label = "guarantee" if "guarantee" not in series else "guarantee (of the rule)"
     if guarantee is not None:
         series[label] = np.broadcast_to(np.asarray(guarantee, float), x.shape)
-    figure = lines(
+    return lines(
         x, series, x_title=x_title, y_title="cumulative regret", dashed=[label], order=order
     )
-    if guarantee is not None:
-        reach = np.nan_to_num(abs(regrets[:, hardest])).max(initial=0)
-        highest = np.nan_to_num(np.asarray(guarantee, float)).max(initial=0)
-        figure.data[-1].hidden = bool(highest > 20 * reach > 0)
-    return figure
 
 
 def scatter(

@@ -17,7 +17,7 @@ from msgspec import Struct, structs
 from onlinesvc import identity, names
 from onlinesvc.core.forms import split
 from onlinesvc.core.types import Floats, Ints, Shape
-from onlinesvc.engine import changing, dropped, history, keys, observe, pages, states, upkeep
+from onlinesvc.engine import changing, dropped, feeds, history, keys, observe, pages, states, upkeep
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.configuring import RESTING
 from onlinesvc.engine.feedback import resolve
@@ -55,6 +55,7 @@ class Progress(Struct):
     config: bytes  # of format 1
     verbatim_ids: set[str] = set()
     verbatim_keys: set[str] = set()
+    keys: int = 0  # in the directory
     joins: list[tuple[int, int]] = []  # a waiting outcome, and the place that has taken its id
 
 
@@ -130,14 +131,17 @@ def _keys(plan: Plan, old: dict[str, bytes], records: Records, progress: Progres
     taken = {
         n.partition(":")[2] for n, data in zip(rivals, records.get(rivals), strict=True) if data
     }
-    by_shape = defaultdict(list)
+    by_shape, entered = defaultdict(list), []
     for key, new in spelled.items():
         if new != key and new in taken:
             progress.verbatim_keys.add(new := key)
         taken.add(new)
+        entered.append(new)
         records.put({keys.PREFIX + new: keys.UNLEARNED})
         if old[key] != keys.UNLEARNED:
             by_shape[old[key][:16]].append((keys.PREFIX + new, old[key][16:]))
+    keys.enter(records, progress.keys, entered)
+    progress.keys += len(entered)
     for header, alike in by_shape.items():
         shape = Shape(*np.frombuffer(header, "<f8").astype(int).tolist())
         rows = np.frombuffer(b"".join(row for _, row in alike), "<f8").reshape(len(alike), -1)
@@ -191,6 +195,7 @@ def _finish(plan: Plan, layouts: set[int], runner: Runner | None, records: Recor
     layout, rows = states1.converted(plan.settings, plan.shape, vector, of_keys=False)
     number = head.layouts["pool"] = _stored(records, layout)
     head.past.discarded = head.remembered.first
+    head.feeds = feeds.starting(head.counts, plan)
     records.put({record_name(one): encode(format1.tickets(plan, one)) for one in layouts})
     records.put({"settings": encode(config), "head": encode(head), "state": b"", _PROGRESS: b""})
     records.put({"learner": states.pack(number, rows)[0]})
