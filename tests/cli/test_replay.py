@@ -59,10 +59,10 @@ def test_reports_draw_in_a_browser(tmp_path):
     votes = "<i>a,b,y\n" + "x,z,x\nz,,z\n" * 5
     run("-", "--rule", "bayes", "--report", tmp_path / "classes.html", input=votes)
     with browser() as driver:
-        for page, charts, expert in [("numbers", 5, "gallup"), ("classes", 4, "<i>a")]:
+        for page, charts, expert in [("numbers", 4, "gallup"), ("classes", 3, "<i>a")]:
             driver.get((tmp_path / f"{page}.html").as_uri())
-            assert len(driver.find_elements("css selector", ".js-plotly-plot")) == charts
-            legends = {e.text for e in driver.find_elements("css selector", ".legendtext")}
+            assert len(driver.find_elements("css selector", ".plot")) == charts
+            legends = {e.text for e in driver.find_elements("css selector", ".legend button")}
             assert {expert, "guarantee"} <= legends
             assert errors(driver) == []
 

@@ -108,10 +108,10 @@ def test_reports_draw_in_a_browser_and_names_stay_text():
             driver.get(Path(page).resolve().as_uri())
             count = {
                 kind: len(driver.find_elements("css selector", kind))
-                for kind in ("h2", "img", "image", ".figure", ".js-plotly-plot")
+                for kind in ("h2", "img", ".figure", ".plot")
             }
-            assert (count["h2"], count["img"], count["image"]) == (sections, 0, pictures)
-            assert count[".figure"] == count[".js-plotly-plot"] > 3
+            assert (count["h2"], count["img"]) == (sections, pictures)
+            assert count[".figure"] == count[".plot"] > 2
             assert MARKUP in driver.find_element("tag name", "main").text
             assert errors(driver) == []
 
