@@ -1,15 +1,12 @@
 """`onlinesvc evaluate`: judge policies on a log of decisions."""
 
 import json
-from typing import Literal
+from typing import Any
 
 import click
 
 from onlinesvc.cli.options import Command
-
-
-def _silence(text: str) -> float | Literal["ignore"]:
-    return "ignore" if text == "ignore" else float(text)
+from onlinesvc.cli.train import names_option, unanswered_option
 
 
 @click.command(cls=Command)
@@ -28,6 +25,15 @@ def _silence(text: str) -> float | Literal["ignore"]:
     metavar="COL",
     help="A column of the probabilities a policy gives to the logged arms.",
 )
+@click.option(
+    "--model",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False),
+    help='A classifier of the arms, or a model of the reward with a feature "arm".',
+)
+@click.option("--greedy", is_flag=True, help="Take a classifier's likeliest arm, and do not draw.")
+@names_option("--classes", "The arms that a classifier's labels 0, 1, ... stand for.")
 @click.option("--arm", metavar="COL", help="The column of the chosen arms.")
 @click.option("--probability", metavar="COL", help="The column of their probabilities.")
 @click.option("--reward", metavar="COL", help="The column of the rewards.")
@@ -37,21 +43,20 @@ def _silence(text: str) -> float | Literal["ignore"]:
     metavar="LOW HIGH",
     help="The least and the greatest possible reward.  [default: 0 1]",
 )
-@click.option(
-    "--unanswered", type=_silence, metavar="REWARD|ignore", help="What a blank reward means."
-)
+@click.option("--time", metavar="COL", help="The column that puts the decisions in order.")
+@names_option("--features", "Columns that were known before the choice, to narrow the intervals.")
+@unanswered_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def evaluate(
     path: str,
     policy: tuple[str, ...],
     policy_arm: tuple[str, ...],
     policy_probability: tuple[str, ...],
-    arm: str | None,
-    probability: str | None,
-    reward: str | None,
-    reward_range: tuple[float, float] | None,
-    unanswered: float | Literal["ignore"] | None,
+    model: tuple[str, ...],
+    greedy: bool,
+    classes: list[str],
     as_json: bool,
+    **layout: Any,
 ) -> None:
     """Estimate what each fixed arm, or a given policy, would have earned on a log.
 
@@ -59,15 +64,19 @@ def evaluate(
     the reward. Exports of a pool, Open Bandit files and dsjson logs need no options. Each policy
     option may be repeated.
     """
-    from onlinesvc.analysis.offpolicy import evaluation, policies, text
+    from onlinesvc.analysis.offpolicy import evaluation, models, policies, text
     from onlinesvc.analysis.offpolicy.log import Layout, read_log
     from onlinesvc.analysis.tables import read_table
 
-    log = read_log(read_table(path), Layout(arm, probability, reward, reward_range, unanswered))
+    if (greedy or classes) and not model:
+        raise click.UsageError("--greedy and --classes go with --model")
+    files = [models.read_model(file, classes) for file in model]
+    log = models.unseen_part(read_log(read_table(path), Layout(**layout)), files)
     given = [
         *(policies.fixed(log, shares) for shares in policy),
         *(policies.from_arms(log, column) for column in policy_arm),
         *(policies.from_probabilities(log, column) for column in policy_probability),
+        *(models.as_policy(log, file, greedy) for file in files),
     ]
     result = evaluation.evaluate(log, given)
     click.echo(json.dumps(result.as_json(), indent=2) if as_json else text.render(result))

@@ -25,9 +25,23 @@ def names_option(option: str, help: str) -> Callable[[Callback], Callback]:
     return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)
 
 
+def _silence(text: str) -> float | str:
+    return text if text == "ignore" else float(text)
+
+
+unanswered_option = click.option(
+    "--unanswered", type=_silence, metavar="REWARD|ignore", help="What a blank reward means."
+)
+
+
 @click.command(cls=Command)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
-@click.option("--outcome", metavar="COL", required=True, help="The column to predict.")
+@click.option("--outcome", metavar="COL", help="The column to predict. A bandit's log needs none.")
+@click.option(
+    "--time",
+    metavar="COL",
+    help='Test on later rows, by this column or by "row". Default: shuffled folds.',
+)
 @click.option("--weight", metavar="COL", help="A column that says how much each row counts.")
 @click.option(
     "--method",
@@ -54,15 +68,19 @@ def names_option(option: str, help: str) -> Callable[[Callback], Callback]:
 @names_option("--features", "Use these columns only. Default: all but ids, dates and free text.")
 @names_option("--ignore", "Leave these columns out.")
 @names_option("--categories", "Read these columns as categories, even if they hold numbers.")
+@unanswered_option
 @click.option("--seed", type=click.IntRange(0), default=0, help="Shuffles the folds.")
 @click.option("--out", metavar="MODEL", type=click.Path(dir_okay=False), help="Write the model.")
 @click.option("--report", metavar="HTML", type=click.Path(dir_okay=False), help="Write a report.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def train(file: str, out: str | None, report: str | None, as_json: bool, **choices: Any) -> None:
-    """Train a boosted expert on the table FILE, and measure it by cross-validation."""
+    """Train a boosted expert on the table FILE, and measure it on rows that it has not seen.
+
+    From a bandit's export or a dsjson log, it trains a model of the reward.
+    """
     from rich.console import Console
 
-    from experts import ModelError, dump
+    from experts import ModelError
     from onlinesvc.analysis.tables import replacing
 
     paths = [path for path in (file, out, report) if path]
@@ -74,7 +92,7 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
             from onlinesvc.analysis.training import report as reporting
 
             with Console(stderr=True).status("Training"):
-                summary, examples, trained = _run(file, **choices)
+                summary, examples, trained, data = _run(file, **choices)
         except ModuleNotFoundError as error:
             raise Error(
                 f'training needs the module "{error.name}", which is not installed: '
@@ -83,7 +101,7 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
         except ModelError as error:
             raise InvalidInput(f"{file}: {error}") from error
         if out:
-            files[out].write(dump(trained.model))
+            files[out].write(data)
         if report:
             files[report].write(reporting.report(summary, examples, trained).encode())
     if as_json:
@@ -94,26 +112,35 @@ def train(file: str, out: str | None, report: str | None, as_json: bool, **choic
 
 def _run(
     file: str,
-    outcome: str,
+    outcome: str | None,
     method: str,
     rounds: int | None,
     folds: int | None,
     seed: int,
+    unanswered: Any,
     **options: Any,
 ) -> tuple[Any, ...]:
+    """The summary, the examples, the result of training, and the model's file."""
+    from experts import dump
+    from onlinesvc.analysis.offpolicy import provenance
     from onlinesvc.analysis.tables import read_table
-    from onlinesvc.analysis.training import methods, validation
-    from onlinesvc.analysis.training.examples import read_examples
+    from onlinesvc.analysis.training import logs, methods, validation
+    from onlinesvc.analysis.training.examples import Roles, read_examples
     from onlinesvc.analysis.training.summary import summarise
 
-    columns = {name: options.pop(name) for name in ("weight", "features", "ignore", "categories")}
+    roles = Roles(**{name: options.pop(name) for name in Roles._fields if name in options})
     settings = {name: value for name, value in options.items() if value is not None}
-    classify = methods.classifies(method, settings)
-    examples = read_examples(read_table(file), outcome, classify=classify, **columns)
+    classify, table = methods.classifies(method, settings), read_table(file)
+    if log := logs.as_log(table, outcome, roles, unanswered):
+        examples = logs.reward_examples(log, roles, classify)
+    else:
+        examples = read_examples(table, str(outcome), roles, classify=classify)
     estimator = methods.estimator(method, settings, len(examples.classes) > 0)
     limits = [rounds] if rounds else methods.METHODS[method].limits
     trained = validation.train(estimator, examples, limits, folds, choose=not rounds, seed=seed)
-    return summarise(method, examples, trained), examples, trained
+    data = dump(trained.model)
+    data = provenance.marked(data, trained.model, log) if log else data
+    return summarise(method, examples, trained), examples, trained, data
 
 
 def _print(summary: dict[str, Any], model: Any, written: list[str]) -> None:
@@ -126,9 +153,9 @@ def _print(summary: dict[str, Any], model: Any, written: list[str]) -> None:
         if model.rounds > PRINTED_ROUNDS:
             lines.append(f"These are the first {PRINTED_ROUNDS} of {model.rounds} rounds.")
         lines.append("")
-    lines += [f"{label:32}{value}" for label, value in figures(summary).items()]
+    lines += [f"{label + ' ':36}{value}" for label, value in figures(summary).items()]
     for name, found in summary.get("classes", {}).items():
-        lines.append(f"{f'Error on {name} ':32}{found['cv_error']:.1%} of {found['rows']:,}")
+        lines.append(f"{f'Error on {name} ':36}{found['cv_error']:.1%} of {found['rows']:,}")
     if closing := [*remarks(summary), *(f"Wrote {path}." for path in written)]:
         lines += ["", *closing]
     click.echo("\n".join(map(printable, lines)))

@@ -1,12 +1,18 @@
-"""The mean reward of policies: by inverse propensity scores (IPS), self-normalised, and bounded."""
+"""The mean reward of policies: by inverse propensity scores (IPS), self-normalised, doubly robust,
+and bounded.
+
+Dudik, Langford and Li (2011), "Doubly robust policy evaluation and learning".
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.analysis.offpolicy.log import Floats, Log
+from onlinesvc.analysis.offpolicy.log import Log
 from onlinesvc.analysis.offpolicy.policies import Policies
+from onlinesvc.analysis.offpolicy.rewards import RewardModel
+from onlinesvc.core.types import Floats
 
 _Z = 1.96  # every interval is at 95%
 _MISS = 0.05
@@ -30,20 +36,21 @@ class Estimate(NamedTuple):
     ips_interval: Range  # approximate
     snips: float  # NaN with no matches
     snips_interval: Range  # approximate
+    dr: float  # doubly robust; NaN if the log cannot tell on which decisions the policy is covered
+    dr_interval: Range  # approximate
     guaranteed_interval: Range
     thin: bool  # too little data for the approximate intervals
     uncovered: bool  # the mean weight is far from 1
 
 
-def estimate(log: Log, policies: Policies) -> list[Estimate]:
+def estimate(log: Log, policies: Policies, model: RewardModel) -> list[Estimate]:
     def total(values: Floats) -> Floats:
         sums = np.bincount(policies.owner, values, len(policies.names))
         return sums.astype(np.float64, copy=False)
 
     size, (low, high), reward = len(log.reward), log.reward_range, log.reward
-    weight = policies.chance / log.probability
-    if log.stands_for is not None:
-        weight = weight * log.stands_for / log.stands_for.mean()
+    counts = 1.0 if log.stands_for is None else log.stands_for / log.stands_for.mean()
+    weight = counts * policies.chance / log.probability
     mass, squares, earned = total(weight), total(weight**2), total(weight * reward)
     effective = _ratio(mass**2, squares, 0)
 
@@ -77,6 +84,15 @@ def estimate(log: Log, policies: Policies) -> list[Estimate]:
     noise = np.sqrt(np.maximum(squares - mass**2 / size, 0) + 4 * typical**2)
     uncovered = np.abs(mass - size) > _UNEVEN * noise
 
+    sums = [_doubly_robust(log, policies, i, model, counts) for i in range(len(policies.names))]
+    dr, covered, spread = np.transpose(sums)
+    # Where the weights fall short and the log does not say why, this would be the model's guess.
+    dr[~(np.abs(mass - covered) <= _UNEVEN * noise)] = np.nan
+    centre = dr.clip(low, high)
+    spread += 2 * typical**2 * ((low - centre) ** 2 + (high - centre) ** 2)
+    centre = dr + 2 * typical * (low + high - 2 * centre) / (covered + 4)
+    dr_limits = _around(dr, centre, np.sqrt(spread) / (covered + 4), low, high)
+
     columns = (
         policies.names,
         total(np.sign(weight)).astype(np.int64).tolist(),
@@ -86,11 +102,40 @@ def estimate(log: Log, policies: Policies) -> list[Estimate]:
         _ranges(ips_limits),
         snips.tolist(),
         _ranges(snips_limits),
+        dr.tolist(),
+        _ranges(dr_limits),
         _ranges(guaranteed),
         thin.tolist(),
         uncovered.tolist(),
     )
     return [Estimate(*row) for row in zip(*columns, strict=True)]
+
+
+def _doubly_robust(
+    log: Log, policies: Policies, index: int, model: RewardModel, counts: Floats | float
+) -> tuple[float, float, float]:
+    """One policy's value where its arms were on offer; how many decisions that is; and the sum of
+    their squared deviations.
+
+    A decision's score is the reward that the model expects of the policy, plus the weighted error
+    of the model on the logged arm.
+    """
+    if policies.shares is None:  # a model that ignores the arm expects the same of any policy
+        expected, covered = model.of_any_arm(), np.ones(len(log.arm))
+        scores = expected + policies.chance / log.probability * (log.reward - expected)
+    else:
+        scores, covered = np.zeros((2, len(log.arm)))
+        for arm, offer, chance in policies.shares(index):
+            expected = model.of_arm(arm, offer)
+            at = np.flatnonzero(log.arm[offer.decisions] == arm)
+            drawn = offer.decisions[at]
+            expected[at] += (log.reward[drawn] - expected[at]) / log.probability[drawn]
+            scores[offer.decisions] += chance * expected
+            covered[offer.decisions] += chance
+    if not (size := float(np.sum(counts * covered))):
+        return np.nan, 0, 0
+    value = float(np.sum(counts * scores)) / size
+    return value, size, float(np.sum((counts * (scores - value * covered)) ** 2))
 
 
 def _guaranteed(values: Floats, total: Callable[[Floats], Floats], count: Floats | None) -> Floats:

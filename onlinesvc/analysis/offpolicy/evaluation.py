@@ -8,11 +8,13 @@ from onlinesvc.analysis.offpolicy import policies
 from onlinesvc.analysis.offpolicy.estimates import Estimate, Range, estimate
 from onlinesvc.analysis.offpolicy.log import Log
 from onlinesvc.analysis.offpolicy.policies import Policies
+from onlinesvc.analysis.offpolicy.rewards import RewardModel
 
 
 class Evaluation(NamedTuple):
     decisions: int
     arms: int
+    features: list[str]  # of the reward model
     logged: Estimate
     policies: list[Estimate]
     notes: list[str]
@@ -24,13 +26,20 @@ class Evaluation(NamedTuple):
 
 def evaluate(log: Log, given: Sequence[Policies] = ()) -> Evaluation:
     """Judge the given policies in their order; with none, each fixed arm, the best first."""
-    judged = [one for group in given or [policies.each_arm(log)] for one in estimate(log, group)]
+    rewards = RewardModel(log)
+    groups = given or [policies.each_arm(log)]
+    judged = [one for group in groups for one in estimate(log, group, rewards)]
     if not given:
         sign = 1 if log.costs else -1
         judged.sort(key=lambda one: (not one.matches, one.matches and sign * one.snips, one.policy))
-    [logged] = estimate(log, policies.logged(log))
-    notes = [*log.notes, *_cautions(judged)]
-    return Evaluation(len(log.arm), len(log.arms), logged, judged, notes)
+    [logged] = estimate(log, policies.logged(log), rewards)
+    features = [*log.context.names, *(log.actions.names if log.actions else ())]
+    notes = [*log.notes, *(note for group in groups for note in group.notes), *_cautions(judged)]
+    if log.costs:
+        notes.insert(
+            0, f'The values are costs, from "{log.results[-1]}", so the lowest is the best.'
+        )
+    return Evaluation(len(log.arm), len(log.arms), features, logged, judged, notes)
 
 
 def _cautions(judged: list[Estimate]) -> list[str]:
@@ -44,15 +53,16 @@ def _cautions(judged: list[Estimate]) -> list[str]:
         notes.append(
             f"The log does not cover {uncovered} of {len(judged)} policies: their weights do not "
             "average 1. Their arms were at times not eligible or very unlikely, or the logged "
-            "probabilities are wrong. IPS is then biased, and the self-normalised estimate "
-            "describes only the decisions that are covered."
+            "probabilities are wrong. IPS is then biased. The other estimates describe only the "
+            "decisions that are covered, and the doubly robust one needs the log to say which."
         )
     return notes
 
 
 def _as_json(one: Estimate) -> dict[str, Any]:
-    fields = {
-        name: value._asdict() if isinstance(value, Range) else value
-        for name, value in one._asdict().items()
-    }
-    return fields | {"snips": None if math.isnan(one.snips) else one.snips}
+    def plain(value: Any) -> Any:
+        if isinstance(value, Range):
+            return value._asdict()
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    return {name: plain(value) for name, value in one._asdict().items()}

@@ -8,7 +8,7 @@ from onlinesvc.analysis.charts.terminal import aligned
 from onlinesvc.analysis.offpolicy.estimates import Estimate, Range
 from onlinesvc.analysis.offpolicy.evaluation import Evaluation
 
-_HEADER = ["policy", "effective n", "IPS", "self-normalised", "guaranteed", ""]
+_HEADER = ["policy", "effective n", "IPS", "self-normalised", "doubly robust", "guaranteed", ""]
 _LEGEND = "Mean reward a decision, with 95% intervals. Those in brackets are approximate."
 
 
@@ -16,6 +16,7 @@ def render(evaluation: Evaluation) -> str:
     rows = [_cells(one) for one in [evaluation.logged, *evaluation.policies]]
     lines = aligned(Grid(_HEADER, rows), numbers=False)
     title = f"Decisions: {evaluation.decisions:,}. Arms: {evaluation.arms:,}."
+    title += f" Features: {len(evaluation.features):,}."
     notes = [textwrap.fill(note, 100) for note in evaluation.notes]
     return "\n".join([title, _LEGEND, "", *lines, "", *notes]).rstrip()
 
@@ -25,11 +26,16 @@ def _cells(one: Estimate) -> list[str]:
     return [
         one.policy,
         f"{one.effective_sample_size:,.0f}",
-        f"{_number(one.ips)} ({_range(one.ips_interval)})",
-        f"{_number(one.snips)} ({_range(one.snips_interval)})",
+        _estimate(one.ips, one.ips_interval),
+        _estimate(one.snips, one.snips_interval),
+        _estimate(one.dr, one.dr_interval),
         _range(one.guaranteed_interval),
         ", ".join(flags),
     ]
+
+
+def _estimate(value: float, limits: Range) -> str:
+    return "-" if math.isnan(value) else f"{_number(value)} ({_range(limits)})"
 
 
 def _range(limits: Range) -> str:
@@ -37,8 +43,6 @@ def _range(limits: Range) -> str:
 
 
 def _number(value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    return (
-        f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}" if value >= 1 else f"{value:.3g}"
-    )
+    if abs(value) >= 100:
+        return f"{value:,.1f}"
+    return f"{value:.4g}" if abs(value) >= 1 else f"{value:.3g}"

@@ -8,6 +8,7 @@ from onlinesvc.analysis.tables.frames import as_table
 from onlinesvc.analysis.tables.matching import paired
 from onlinesvc.analysis.tables.reading import read_pieces, read_table
 from onlinesvc.analysis.tables.table import Kind, Table, folded
+from onlinesvc.analysis.tables.times import moments
 from onlinesvc.analysis.tables.writing import replacing, write_table
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "doubts_about_spelling",
     "folded",
     "lookalikes",
+    "moments",
     "paired",
     "read_pieces",
     "read_table",

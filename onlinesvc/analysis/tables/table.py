@@ -61,7 +61,7 @@ class Table:
         self.source = source
         self.index = index  # of a pandas object
         self.notes: list[str] = []  # each guess, for users. Reading numbers may add one
-        self._columns, self._lines, self._unit = columns, lines, unit
+        self.columns, self._lines, self._unit = columns, lines, unit
         self._mark, self._semicolons = mark, semicolons
         self._parsed: dict[str, Parsed] = {}
         self._remembered: dict[Hashable, Any] = {}
@@ -78,9 +78,20 @@ class Table:
         column = "" if name is None else f', column "{name}"'
         return f"{self.source}, {self._unit} {self.line(row)}{column}"
 
+    def refuse(self, name: str, wrong: NDArray[np.bool_], reason: str) -> None:
+        """If any row is wrong, raise an error that names its cell, and the next few lines."""
+        rows = np.flatnonzero(wrong).tolist()
+        if not rows:
+            return
+        cell = self._texts(name, keep_na=True)[rows[0]]
+        found = "is blank" if cell is None else f'is "{cell[:60]}"'
+        others = ", ".join(str(self.line(row)) for row in rows[1:6]) + (", ..." if rows[6:] else "")
+        more = f" ({len(rows) - 1:,} more: {others})" if others else ""
+        raise InvalidInput(f"{self.where(rows[0], name)} {found}, but {reason}{more}")
+
     def match(self, name: str) -> str | None:
         """The column of this name, or the only one that differs just in case or spacing."""
-        if name in self._columns:
+        if name in self.columns:
             return name
         alike = [known for known in self.names if folded(known) == folded(name)]
         return alike[0] if len(alike) == 1 else None
@@ -97,11 +108,11 @@ class Table:
 
     def column(self, name: str) -> pl.Series:
         """The cells as they came."""
-        return self._columns[self.find(name)]
+        return self.columns[self.find(name)]
 
     def cell(self, row: int, name: str) -> str:
         """One cell as written, less outer spaces."""
-        value = self._columns[name][int(row)]
+        value = self.columns[name][int(row)]
         return "" if value is None else str(value).strip()
 
     def remembered(self, question: Hashable, answer: Callable[[], T]) -> T:
@@ -113,13 +124,17 @@ class Table:
     def take(self, rows: NDArray[np.int64], names: Sequence[str] | None = None) -> "Table":
         """A table of these rows, with a blank one for -1, and of these columns or all."""
         places = pl.Series(rows).set(pl.Series(rows < 0), None)
-        columns = {name: self._columns[name].gather(places) for name in names or self.names}
+        columns = {name: self.columns[name].gather(places) for name in names or self.names}
         return self._with(columns, self._lines[rows])
 
-    def beside(self, numbers: Mapping[str, NDArray[np.float64]]) -> "Table":
+    def beside(self, columns: Mapping[str, NDArray[np.float64] | pl.Series]) -> "Table":
         """A table with more columns."""
-        more = {name: pl.Series(values, nan_to_null=True) for name, values in numbers.items()}
-        return self._with({**self._columns, **more}, self._lines)
+        more = {name: pl.Series(values, nan_to_null=True) for name, values in columns.items()}
+        return self.with_columns({**self.columns, **more})
+
+    def with_columns(self, columns: Mapping[str, pl.Series]) -> "Table":
+        """A table of the same rows, with these columns in place of its own."""
+        return self._with(columns, self._lines)
 
     def _with(self, columns: Mapping[str, pl.Series], lines: NDArray[np.int64]) -> "Table":
         marks: dict[str, Any] = {"mark": self.decimal_mark, "semicolons": self._semicolons}
@@ -203,7 +218,7 @@ class Table:
         return self.remembered(("kind", name), lambda: self._kind(self.find(name)))
 
     def _kind(self, name: str) -> Kind:
-        column = self._columns[name]
+        column = self.columns[name]
         if column.dtype.is_temporal():
             return "date"
         sample = _spread(column.drop_nulls()).cast(pl.String)
@@ -239,7 +254,7 @@ class Table:
 
     @cached_property
     def _sample(self) -> pl.Series:
-        texts = [column for column in self._columns.values() if column.dtype == pl.String]
+        texts = [column for column in self.columns.values() if column.dtype == pl.String]
         return cells.tidy(_spread(pl.concat(texts or [pl.Series(dtype=pl.String)]), 10))
 
     def _texts(self, name: str, keep_na: bool) -> pl.Series:
@@ -247,7 +262,7 @@ class Table:
 
     def _parse(self, name: str) -> Parsed:
         if name not in self._parsed:
-            column = self._columns[name]
+            column = self.columns[name]
             if column.dtype.is_temporal():
                 column = column.cast(pl.String)
             numbers = column.cast(pl.Float64, strict=False)

@@ -23,6 +23,7 @@ _DAYS = [
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)$"
+_ISO = r"[12]\d{3}-\d\d-\d\dT[\d:.]+Z?"
 _CLOCK = r" \d\d?:\d\d.*"
 # Each period is rewritten as its first day, and read in the format beside it.
 _PERIODS = [
@@ -111,8 +112,32 @@ def read_times(table: Table, name: str) -> dict[str, Times]:
     return table.remembered(("times", name), lambda: _read_times(table, name))
 
 
+def moments(table: Table, name: str) -> NDArray[np.int64] | NDArray[np.float64]:
+    """A number for each row that rises with a column of times or of numbers."""
+    readings = [one.instants for one in read_times(table, name).values()]
+    if not readings:
+        values = table.readable_numbers(name)[0]
+        table.refuse(name, np.isnan(values), "the column must hold times of one form, or numbers")
+        return values
+    table.refuse(name, np.isnat(readings[0]), "must be a time")
+    if len(readings) > 1:
+        ranks = [np.unique(one, return_inverse=True)[1] for one in readings]
+        if not all(np.array_equal(one, ranks[0]) for one in ranks):
+            raise InvalidInput(
+                f'{table.where(0, name)}: "{table.cell(0, name)}" may have the day or the month '
+                "first; write dates as 2024-03-01"
+            )
+    return readings[0].view(np.int64)
+
+
 def _read_times(table: Table, name: str) -> dict[str, Times]:
     column = table.column(name)
+    if column.dtype == pl.String and re.fullmatch(_ISO, str(column.first())):
+        # Machines write this form, with a new time in each row. It is read ten times as fast.
+        zone = "Z" if table.cell(0, name).endswith("Z") else ""
+        read = column.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{zone}", time_unit="us", strict=False)
+        if read.null_count() == column.null_count():
+            column = read.dt.replace_time_zone("UTC" if zone else None)
     if column.dtype in (pl.Date, pl.Datetime):
         zoned = bool(getattr(column.dtype, "time_zone", None))
         local = column.dt.replace_time_zone(None) if zoned else column

@@ -8,15 +8,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from onlinesvc.analysis.tables import Table, lookalikes
+from onlinesvc.analysis.tables import Table, lookalikes, moments
 from onlinesvc.errors import InvalidInput
 
 MOST_CLASSES = 100
 FEW = 10  # whole-number outcomes with no more values than this are classes
+EACH_ROW = "row"  # as the time, if no column has this name
 SHORTEST_SERIAL = 20  # fewer numbers are often in order by chance
 
 _UNFIT: dict[str, str] = {"id": "looks like an id", "date": "holds dates", "empty": "is empty"}
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.0)?")  # "01234" is a code, and stays text
+
+
+class Roles(NamedTuple):
+    """What the user says of the columns."""
+
+    weight: str | None = None
+    time: str | None = None
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    verbatim: Sequence[str] = ()  # text as it is written, even 7 and NA
+
+
+_UNSAID = Roles()
 
 
 class Examples(NamedTuple):
@@ -32,25 +47,29 @@ class Examples(NamedTuple):
     notes: list[str]
     weights: NDArray[np.float64]  # above 0
     weight: str | None  # their column
+    times: NDArray[Any] | None  # for a split by time
 
 
 def read_examples(
     table: Table,
     outcome: str,
+    roles: Roles = _UNSAID,
     *,
-    weight: str | None = None,
     classify: bool | None = None,
-    features: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    categories: Sequence[str] = (),
+    times: NDArray[Any] | None = None,
 ) -> Examples:
-    """With `classify` None, the outcomes themselves tell classes from numbers."""
+    """With `classify` None, the outcomes themselves tell classes from numbers.
+
+    `times` has one for each row, in place of a column.
+    """
     outcome = table.find(outcome)
-    features, ignore, categories = ([*map(table.find, n)] for n in (features, ignore, categories))
+    features, ignore, categories = (
+        [*map(table.find, names)] for names in (roles.features, roles.ignore, roles.categories)
+    )
     if outcome in features:
         raise InvalidInput(f'"{outcome}" is the outcome, so it cannot be a feature too')
     values = _column(table, outcome, outcome in categories)
-    answered, weights = pd.notna(values), np.ones(len(table))
+    answered, weights, weight = pd.notna(values), np.ones(len(table)), roles.weight
     if weight is not None:
         weight = table.find(weight)
         if weight in (outcome, *features, *categories):
@@ -61,15 +80,51 @@ def read_examples(
         raise InvalidInput(f'{table.source} has {len(rows)} rows with a "{outcome}"; 4 are needed')
     y, classes = _outcomes(table, outcome, values[rows], rows, classify)
 
+    notes, times = [], None if times is None else times[rows]
+    if roles.time == EACH_ROW and not table.match(EACH_ROW):
+        times = rows
+    elif roles.time is not None:
+        time = table.find(roles.time)
+        times = moments(table.take(rows, [time]), time)
+        ignore += [] if time in features else [time]
+    names = [name for name in features or table.names if name not in (outcome, weight, *ignore)]
+    X, left_out = _features(table, names, rows, features, categories, roles.verbatim)
+
+    if not answered.all():
+        notes.append(f"Rows without an outcome were left out: {(~answered).sum():,}.")
+    if len(rows) < answered.sum():
+        notes.append(f"Rows of weight 0 were left out: {answered.sum() - len(rows):,}.")
+    notes += [*_misspellings(outcome, classes.tolist()), *_copies(X)]
+    for name in X.select_dtypes("category"):
+        notes += _misspellings(name, X[name].cat.categories)
+    if times is None and (dates := [n for n, why in left_out.items() if why == _UNFIT["date"]]):
+        notes.append(f'Rows were shuffled. To test on later rows only, give --time "{dates[0]}".')
+    lines = np.array([table.line(row) for row in rows.tolist()])
+    notes[:0] = table.notes
+    return Examples(
+        table.source, outcome, X, y, classes, lines, left_out, notes, weights[rows], weight, times
+    )
+
+
+def _features(
+    table: Table,
+    names: list[str],
+    rows: NDArray[np.intp],
+    asked: Sequence[str],
+    categories: Sequence[str],
+    verbatim: Sequence[str],
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Also the columns that are unfit and were not asked for, each with the reason."""
     columns, left_out = {}, {}
-    for name in features or table.names:
-        if name in (outcome, weight, *ignore):
+    for name in names:
+        if name in verbatim:
+            columns[name] = np.array(table.texts(name, keep_na=True), object)[rows]
             continue
-        asked = name in features or name in categories
-        reason = None if asked else _UNFIT.get(table.kind(name))
+        wanted = name in asked or name in categories
+        reason = None if wanted else _UNFIT.get(table.kind(name))
         if reason is None:
             column = _column(table, name, name in categories)
-            reason = None if asked else _names_rows(column)
+            reason = None if wanted else _names_rows(column)
         if reason is None:
             columns[name] = column[rows]
         else:
@@ -77,22 +132,8 @@ def read_examples(
     if not columns:
         reasons = "".join(f'; "{name}" {reason}' for name, reason in left_out.items())
         raise InvalidInput(f"{table.source} has no column to learn from{reasons}")
-
-    notes = list(table.notes)
-    if not answered.all():
-        notes.append(f"Rows without an outcome were left out: {(~answered).sum():,}.")
-    if len(rows) < answered.sum():
-        notes.append(f"Rows of weight 0 were left out: {answered.sum() - len(rows):,}.")
-    lines = np.array([table.line(row) for row in rows.tolist()])
-    X = pd.DataFrame(
-        {name: pd.Categorical(c) if c.dtype == object else c for name, c in columns.items()}
-    )
-    notes += [*_misspellings(outcome, classes.tolist()), *_copies(X)]
-    for name in X.select_dtypes("category"):
-        notes += _misspellings(name, X[name].cat.categories)
-    return Examples(
-        table.source, outcome, X, y, classes, lines, left_out, notes, weights[rows], weight
-    )
+    typed = {name: pd.Categorical(c) if c.dtype == object else c for name, c in columns.items()}
+    return pd.DataFrame(typed), left_out
 
 
 def _weights(table: Table, name: str, needed: NDArray[np.bool_]) -> NDArray[np.float64]:

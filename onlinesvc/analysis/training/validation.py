@@ -1,4 +1,4 @@
-"""Cross-validation: choosing the rounds, and measuring the error on rows that chose nothing."""
+"""Validation: choosing the rounds, and measuring the error on rows that chose nothing."""
 
 import math
 from collections.abc import Sequence
@@ -13,11 +13,13 @@ from experts.boosting.gradient import THREADED_CELLS
 from experts.boosting.model import probabilities
 from experts.protocol import Floats
 from onlinesvc.analysis.training.examples import Examples
+from onlinesvc.errors import InvalidInput
 
 STOPS = 80  # rounds at which the error is measured
 SOFTENINGS = 0.5 ** (np.arange(13) / 2)  # factors on the log odds; boosting is overconfident
 MOST_TRIALS = 200_000  # rows times softenings in one fold; more rows are thinned
-TOLERANCE = 0.005  # fewer rounds win if their loss is this near the best
+# Fewer rounds win if their loss is this near the best, and gives up little of what rounds gain.
+TOLERANCE, GIVEN_UP = 0.005, 0.02
 FOLDS = 5
 ENOUGH_ROWS, ENOUGH_OF_A_CLASS = 40_000, 2000  # held out; more would barely move the error
 
@@ -54,7 +56,10 @@ def train(
     Without a number of `folds`, a large table has only as many of its folds tested as it needs.
     """
     everyone = np.arange(len(examples.y))
-    parts = deal(examples, folds or FOLDS, seed)
+    if examples.times is None:
+        parts = deal(examples, folds or FOLDS, seed)
+    else:
+        parts = periods(examples, examples.times, folds or FOLDS)
     parts = parts if folds else _enough(parts, examples)
     tested = np.sort(np.concatenate(parts))
     threaded = hasattr(estimator, "loss") and examples.X.size >= THREADED_CELLS
@@ -92,11 +97,30 @@ def deal(examples: Examples, folds: int, seed: int) -> list[Rows]:
     return [order[start::folds] for start in range(min(folds, len(order)))]
 
 
+def periods(examples: Examples, times: NDArray[Any], folds: int) -> list[Rows]:
+    """The later half of the rows in runs, the latest first. Rows of one time stay together."""
+    cuts = np.quantile(times[later_half(times)], np.arange(folds) / folds, method="higher")
+    period = np.unique(cuts).searchsorted(times, side="right")
+    if period.max() < 2 or period.min() > 0:
+        raise InvalidInput(f"{examples.source} has too few different times to be split by time")
+    if len(np.unique(examples.y[period == 0])) < 2:
+        raise InvalidInput(
+            f"{examples.source} cannot be split by time: its earlier half has only one outcome"
+        )
+    return [np.flatnonzero(period == one) for one in range(period.max(), 0, -1)]
+
+
+def later_half(times: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(times >= np.quantile(times, 0.5, method="higher"))
+
+
 def _enough(parts: list[Rows], examples: Examples) -> list[Rows]:
     """The first folds, at least two, that hold enough rows of every class."""
-    share = ENOUGH_ROWS / len(examples.y)
+    y = examples.y[np.concatenate(parts)]
+    share = ENOUGH_ROWS / len(y)
     if len(examples.classes):
-        share = max(share, ENOUGH_OF_A_CLASS / np.bincount(examples.y).min())
+        rarest = np.bincount(y, minlength=len(examples.classes)).min()
+        share = max(share, ENOUGH_OF_A_CLASS / max(rarest, 1))
     return parts[: max(2, math.ceil(share * len(parts)))]
 
 
@@ -131,7 +155,11 @@ def _fit(estimator: Any, examples: Examples, rows: Rows) -> Any:
 
 def _try(estimator: Any, examples: Examples, rows: Rows, stops: list[int]) -> tuple[Any, ...]:
     """A model without these rows, and their summed losses (stops, softenings) and errors."""
-    model = _fit(estimator, examples, np.delete(np.arange(len(examples.y)), rows))
+    if examples.times is None:
+        others = np.delete(np.arange(len(examples.y)), rows)
+    else:
+        others = np.flatnonzero(examples.times < examples.times[rows].min())
+    model = _fit(estimator, examples, others)
     y, softenings = examples.y[rows], SOFTENINGS if len(examples.classes) else [1.0]
     weights = examples.weights[rows]
     losses, errors, step = [], [], 1 + len(rows) * len(softenings) // MOST_TRIALS
@@ -146,7 +174,8 @@ def _try(estimator: Any, examples: Examples, rows: Rows, stops: list[int]) -> tu
 
 def _best(losses: Floats, stops: list[int], choose: bool) -> tuple[int, float]:
     least = losses.min(axis=1)
-    at = int(np.argmax(least <= least.min() + TOLERANCE * abs(least.min()))) if choose else -1
+    slack = min(TOLERANCE * abs(least.min()), GIVEN_UP * (least[0] - least.min()))
+    at = int(np.argmax(least <= least.min() + slack)) if choose else -1
     return stops[at], float(SOFTENINGS[losses[at].argmin()])
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from onlinesvc.analysis.offpolicy import policies
 from onlinesvc.analysis.offpolicy.estimates import estimate
 from onlinesvc.analysis.offpolicy.log import Layout, read_log
+from onlinesvc.analysis.offpolicy.rewards import RewardModel
 from onlinesvc.analysis.tables import as_table
 from tests.core.bandits.play import Game
 
@@ -14,7 +15,7 @@ from tests.core.bandits.play import Game
 def each_arm(arm, probability, reward, **layout):
     frame = pl.DataFrame({"arm": arm, "probability": probability, "reward": np.float64(reward)})
     log = read_log(as_table(frame, "log"), Layout(**layout))
-    return sorted(estimate(log, policies.each_arm(log)))
+    return sorted(estimate(log, policies.each_arm(log), RewardModel(log)))
 
 
 def holds(limits, value):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from onlinesvc.analysis.tables import as_table
-from onlinesvc.analysis.training.examples import read_examples
+from onlinesvc.analysis.training.examples import Roles, read_examples
 from onlinesvc.errors import InvalidInput
 
 ROWS = np.arange(40)
@@ -13,7 +13,9 @@ def read(y=SORTED, options=None, **columns):
     columns = {
         name: np.resize(values, 40).tolist() for name, values in (columns | {"y": y}).items()
     }
-    return read_examples(as_table({"x": X, **columns}, "t.csv"), "y", **(options or {}))
+    roles, table = dict(options or {}), as_table({"x": X, **columns}, "t.csv")
+    classify = roles.pop("classify", None)
+    return read_examples(table, "y", Roles(**roles), classify=classify)
 
 
 @pytest.mark.parametrize(

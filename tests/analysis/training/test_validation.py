@@ -1,15 +1,18 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from experts.boosting import AdaBoost, AlternatingTree, GradientClassifier
 from onlinesvc.analysis.tables import as_table
 from onlinesvc.analysis.training import diagnosis, validation
-from onlinesvc.analysis.training.examples import read_examples
+from onlinesvc.analysis.training.examples import Roles, read_examples
 from onlinesvc.analysis.training.report import report
-from onlinesvc.analysis.training.summary import summarise
+from onlinesvc.analysis.training.summary import figures, summarise
 from onlinesvc.analysis.training.validation import deal, train
+from onlinesvc.errors import InvalidInput
 
 X = np.random.default_rng(0).normal(size=(240, 4))
 
@@ -56,7 +59,7 @@ def test_a_class_of_one_row_is_kept_and_counted_wrong(estimator):
     y[5] = "a"
     _, trained, summary = run(estimator, y, limits=(10,))
     assert trained.model.classes_.tolist() == ["a", "x", "y"]
-    assert summary["classes"]["a"] == {"rows": 1, "cv_error": 1}
+    assert summary["classes"]["a"].items() >= {"rows": 1, "cv_error": 1, "recall": 0}.items()
     assert summary["cv_error"] < 0.05
     assert 'The class "a" has only 1 row.' in summary["notes"]
 
@@ -95,3 +98,82 @@ def test_a_large_table_tests_fewer_folds_unless_a_class_is_rare(monkeypatch, cut
     assert flipped in diagnosis.suspects(trained, examples)
     assert ("5-fold error" in report(summary, examples, trained)) == (tested == 240)
     assert any("--folds 5" in note for note in summary["notes"]) == (tested < 240)
+
+
+def timed(y, times, **more):
+    columns = dict(zip("abcd", X[: len(y)].T, strict=True)) | {"y": y, "when": times}
+    return read_examples(as_table(columns | more, "t"), "y", Roles(time="when"))
+
+
+@given(st.lists(st.integers(0, 30), min_size=20, max_size=100), st.integers(2, 8))
+def test_periods_follow_one_another_and_keep_the_rows_of_one_time_together(times, folds):
+    examples = timed(X[: len(times), 0], times)
+    try:
+        parts = validation.periods(examples, examples.times, folds)
+    except InvalidInput:
+        reject()
+    earlier = np.delete(examples.times, np.concatenate(parts))
+    spans = [earlier, *(examples.times[rows] for rows in reversed(parts))]
+    assert all(one.max() < later.min() for one, later in pairwise(spans))
+    assert 1 < len(parts) <= folds
+
+
+def test_a_split_by_time_is_not_flattered_by_neighbours():
+    """Each day has its own class, and a level of "a" that gives the day away."""
+    random = np.random.default_rng(0)
+    day = random.permutation(240) // 6
+    y, level = random.choice(["no", "yes"], 40)[day], random.random(40)[day]
+    examples = timed(y, [f"{1 + d % 28:02}.{1 + d // 28:02}.2024" for d in day], a=level)
+    assert list(examples.X) == list("abcd")
+    found = {}
+    for one in (examples, examples._replace(times=None)):
+        trained = train(AlternatingTree(), one, (30,), None, choose=True, seed=0)
+        summary = summarise("adtree", one, trained)
+        found[summary["split"]] = summary["cv_auc"]
+    assert found["time"] < 0.7 < 0.85 < found["shuffled"]
+    assert "Later rows" in report(*run_timed(examples))
+
+
+def run_timed(examples):
+    trained = train(GradientClassifier(), examples, (5,), 2, choose=False, seed=0)
+    return summarise("gbm", examples, trained), examples, trained
+
+
+def test_a_class_that_only_came_early_is_pointed_out():
+    y = np.where(np.arange(240) < 10, "old", np.where(X[:, 0] > 0, "x", "y"))
+    summary = run_timed(timed(y, np.arange(240)))[0]
+    assert list(summary["classes"]) == ["x", "y"]
+    assert 'The class "old" has 0 tested rows.' in summary["notes"]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        ([1] * 30 + [2] * 10, "too few different times"),
+        (range(40), "earlier half has only one outcome"),
+        (["01/02/2024", "02/01/2024"] * 20, "the day or the month first"),
+        (["2024-01-02"] * 39 + [None], "row 39, .* is blank"),
+    ],
+)
+def test_a_table_that_cannot_be_split_by_time_is_refused(times, message):
+    with pytest.raises(InvalidInput, match=message):
+        run_timed(timed(["a"] * 25 + ["b"] * 15, list(times)))
+
+
+def test_a_rare_class_gets_its_precision_and_recall():
+    y = np.where(
+        X[:, 0] + X[:, 1] / 2 + np.random.default_rng(1).normal(size=240) > 2, "fraud", "ok"
+    )
+    _, trained, summary = run(GradientClassifier(leaves=2), y)
+    fraud, chances, found = y == "fraud", trained.held_out[:, 0], summary["classes"]["fraud"]
+    assert (found["rare"], summary["classes"]["ok"]["rare"]) == (True, False)
+    assert found["recall"] == pytest.approx((chances > 0.5)[fraud].mean())
+    for one in found["thresholds"]:
+        named = chances >= one["threshold"]
+        assert (one["precision"], one["recall"]) == pytest.approx(
+            (fraud[named].mean(), named[fraud].mean())
+        )
+    assert found["thresholds"][-1]["recall"] >= 0.9
+    ranked = np.mean(chances[fraud][:, None] > chances[~fraud])
+    assert summary["cv_auc"] == pytest.approx(ranked, abs=0.05)
+    assert {"AUC", 'Finding "fraud"'} <= set(figures(summary))
