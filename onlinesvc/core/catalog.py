@@ -8,6 +8,7 @@ from onlinesvc.core.auto import numbers as auto_numbers
 from onlinesvc.core.bandits import auto, exp3, exp3_p, exp3_s, exp4
 from onlinesvc.core.bandits.learner import Bandit
 from onlinesvc.core.bandits.rule import BanditRule
+from onlinesvc.core.capped import Capped
 from onlinesvc.core.checks import rising_shares
 from onlinesvc.core.compiler import Compiled
 from onlinesvc.core.forecaster import Forecaster
@@ -68,8 +69,10 @@ def make_learner(settings: Settings, options: int = 0) -> Learner:
         raise InvalidInput(f"intervals are for pools of numbers, not for a {settings.task} pool")
     if settings.task == "bandit":
         return _bandit(settings)
+    caps, settings = settings.caps, settings._replace(caps=())
     learner = _forecaster(settings, options if settings.task == "classification" else 0)
-    return intervals.WithIntervals(learner) if settings.intervals else learner
+    learner = intervals.WithIntervals(learner) if settings.intervals else learner
+    return Capped(learner, caps) if caps else learner
 
 
 def compiled_parts() -> Iterator[Compiled]:
@@ -78,6 +81,7 @@ def compiled_parts() -> Iterator[Compiled]:
     every = (make_learner(Settings(task, rule), 2) for task in tasks for rule in rule_names(task))
     yield from dict.fromkeys(learner.loop for learner in every)
     yield make_learner(Settings("quantiles", quantiles=(0.5,))).loop
+    yield make_learner(Settings("regression", caps=(1.0, 0.0))).loop
     yield intervals.LOOP
     yield SCORING
 

@@ -58,6 +58,13 @@ def clean_quantiles(advice: Floats) -> Floats:
     return np.sort(advice, axis=-1) if (advice[..., 1:] < advice[..., :-1]).any() else advice
 
 
+def refuse_capped_alone(uncapped: Floats) -> None:
+    """Given the advice of the experts that have no cap."""
+    if (alone := np.isnan(uncapped.reshape(len(uncapped), -1)).all(axis=1)).any():
+        reason = "only experts with a cap are awake: one without must advise"
+        raise InvalidEvent(int(alone.argmax()), reason)
+
+
 def rising_shares(name: str, given: Sequence[float], most: int, example: str) -> tuple[float, ...]:
     """The levels of quantiles, or the coverages of intervals."""
     shares = tuple(map(float, given))

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvc.core import checks, losses
+from onlinesvc.core import checks, losses, sides, watch
 from onlinesvc.core.forms import Form, scalar
 from onlinesvc.core.learner import Learner, Run, Stored
 from onlinesvc.core.loop import Setup, Steps
 from onlinesvc.core.losses import Loss
 from onlinesvc.core.method import Method
+from onlinesvc.core.newcomers import Newcomers
 from onlinesvc.core.rules.rule import Evidence, Rule
 from onlinesvc.core.schedule import serving
 from onlinesvc.core.steps import Key, Pool, steps
-from onlinesvc.core.tally import Tally
+from onlinesvc.core.tally import Tally, shares
 from onlinesvc.core.types import (
     Delays,
     Events,
@@ -31,6 +32,8 @@ TANGENT = (
     "Regret against any expert is at most this; so is regret against any fixed mix of the "
     "experts, if none has slept."
 )
+UNGUARANTEED = "no bound is proven once an expert has joined, or has had weight under a cap"
+_JOINED, _CAPPED = 1.0, 2.0  # in `Pool.overruled`
 
 
 class Forecaster(Learner):
@@ -38,7 +41,11 @@ class Forecaster(Learner):
         self, settings: Settings, loss: Loss, options: int, method: Method, rule: Rule
     ) -> None:
         self.settings, self.options, self.method, self.rule = settings, options, method, rule
-        self.loss, self.setup = loss, Setup(loss, rule.votes, rule.randomized)
+        costs = np.array(settings.costs, float)
+        self.loss = loss
+        self.setup = Setup(
+            loss, rule.votes, rule.randomized, costs=costs, confidence=float(settings.confidence)
+        )
         self.prediction_width = options or 1
         self.parts_width = method.parts_width(options or 1)
         super().__init__(method.name)
@@ -51,10 +58,12 @@ class Forecaster(Learner):
         experts = shape.experts
         prior = np.full(experts, 1 / experts) if prior is None else np.maximum(prior, 1e-50)
         pool, key = self.method.start(prior, self.loss, **self.settings.params)
-        counted = Tally.start(experts)
+        counted, watched = Tally.start(experts), self.settings.watched
+        recent, compared = watch.Losses.start(watched), watch.Experts.start(experts * watched)
+        sums = np.zeros(experts), scalar(), scalar(), scalar(), scalar()
         return (
-            Pool(pool, counted, prior, np.zeros(experts), scalar(), scalar(), scalar()),
-            Key(key, counted),
+            Pool(pool, counted, prior, *sums, Newcomers.start(experts), recent, compared),
+            Key(key, counted, recent),
         )
 
     def prior(self, state: State) -> Floats:
@@ -62,7 +71,8 @@ class Forecaster(Learner):
         return prior
 
     def reshape(self, stored: Stored, shape: Shape) -> State:
-        parts, first = self._kept_parts(stored, of_keys=False), len(stored.kept)
+        stored, parts = self._without_caps(stored, of_keys=False)
+        first = len(stored.kept)
         prior, mass = parts["prior"][0], parts["prior"].sum()
         if 0 < first < stored.shape.experts:
             prior, parts["dropped"] = (
@@ -72,17 +82,33 @@ class Forecaster(Learner):
         prior = np.append(prior * first, np.ones(shape.experts - first)) / shape.experts
         form = Form(self.blank(shape, prior)[0])
         rows = form.filled(parts | {"prior": prior[None]}, 1)
+        pool = form.view(rows)
         if _regrouped(stored, shape):
-            self.method.admit(form.view(rows).method, prior, first)
+            self.method.admit(pool.method, prior, first)
+        if first < shape.experts and pool.tally.events.any():
+            pool.newcomers.new[0, first:] = 1.0
+            pool.overruled[0] = np.maximum(pool.overruled[0], _JOINED)
+        pool.newcomers.number[0] = pool.newcomers.new.sum()
         return State(rows[0], shape)
 
     def reshape_keys(self, stored: Stored, state: State) -> Floats:
+        stored, parts = self._without_caps(stored, of_keys=True)
         prior, first = self.prior(state), len(stored.kept)
         form = Form(self.blank(state.shape, prior)[1])
-        rows = form.filled(self._kept_parts(stored, of_keys=True), len(stored.rows))
+        rows = form.filled(parts, len(stored.rows))
         if _regrouped(stored, state.shape):
             self.method.admit_keys(form.view(rows).method, prior, first)
         return rows
+
+    def _without_caps(self, stored: Stored, of_keys: bool) -> tuple[Stored, dict[str, Floats]]:
+        """If the last cap has gone, the state that goes on. And its parts, with the true losses."""
+        if not stored.capped:
+            return stored, self._kept_parts(stored, of_keys)
+        stored, record = sides.without_caps(stored)
+        parts, served = (self._kept_parts(one, of_keys) for one in (stored, record))
+        if not of_keys and parts["tally.loss"] != served["tally.loss"]:
+            parts["overruled"] = np.full((1, 1), _CAPPED)
+        return stored, parts | sides.counted(served)
 
     def clean(self, events: Events) -> Events:
         advice = np.asarray(events.advice, dtype=float)
@@ -98,22 +124,42 @@ class Forecaster(Learner):
     ) -> Summary:
         pool: Pool = self.view(state)
         shown = ~np.isnan(active.advice.reshape(len(pool.prior), -1)[:, 0])
-        if (shown & (pool.tally.counts > 0)).any():
-            shown &= pool.tally.counts > 0
+        heard = (pool.tally.counts > 0) | (pool.newcomers.new > 0)
+        if (shown & heard).any():
+            shown &= heard
         weights = self._weights(state, shown, key_row) if shown.any() else np.zeros(len(shown))
+        key: Key | None = None if key_row is None else self._view_of(state, key_row)
+        if key and weights @ key.tally.counts:
+            weights *= (key.tally.counts > 0) | (pool.tally.counts == 0)
+            weights /= weights.sum()
+        correction = self.method.correction(pool.method, key and key.method)
+        return self.figures(state, weights, delays, key_row)._replace(correction=correction)
+
+    def figures(
+        self, state: State, weights: Floats, delays: Delays, key_row: Floats | None
+    ) -> Summary:
+        """The summary, given the weights."""
+        own = self._view_of(state, key_row)
+        bound: Guarantee | str = "guarantees are for the whole pool"
+        certificate = None
         if key_row is None:
-            counted, (bound, certificate) = pool.tally, self._guarantees(pool, delays)
-            correction = self.method.correction(pool.method, None)
-        else:
-            key: Key = self._view_of(state, key_row)
-            if weights @ key.tally.counts:
-                weights *= key.tally.counts > 0
-                weights /= weights.sum()
-            counted, bound, certificate = key.tally, "guarantees are for the whole pool", None
-            correction = self.method.correction(pool.method, key.method)
-        notes: tuple[str, ...] = (bound,) if isinstance(bound, str) else ()
-        summary = counted.summary(weights, None if isinstance(bound, str) else bound, certificate)
-        return summary._replace(correction=correction, notes=notes)
+            bound, certificate = self._guarantees(own, delays)
+        summary = own.tally.summary(weights, None if isinstance(bound, str) else bound, certificate)
+        summary = summary._replace(notes=(bound,) if isinstance(bound, str) else ())
+        summary = watch.with_losses(summary, own.watch, own.tally.events[0])
+        return watch.with_experts(summary, own.experts) if key_row is None else summary
+
+    def key_figures(self, rows: Floats, shape: Shape) -> Floats:
+        keys: Key = self.forms(shape).key.view(rows)
+        events, (watched, recent) = keys.tally.events[:, 0], keys.watch.events.T
+        return np.column_stack(
+            (
+                events,
+                shares(keys.tally.loss[:, 0], events),
+                shares(keys.watch.ours[:, 1], recent),
+                shares(keys.watch.mean[:, 0], watched * (watched == events)),
+            )
+        )
 
     def _view_of(self, state: State, key_row: Floats | None) -> Any:
         """The key's state, or without one the pool's."""
@@ -136,6 +182,9 @@ class Forecaster(Learner):
             cause = "keys" if pool.keyed[0] else "importance weights"
             bound = bound if isinstance(bound, str) else f"no bound is proven with {cause}"
             certificate = None
+        if pool.overruled[0]:
+            bound = bound if isinstance(bound, str) else UNGUARANTEED
+            certificate = None if pool.overruled[0] == _CAPPED else certificate
         if self.rule.gradient and self.loss.convex and pool.tally.counts.any():
             # True of any predictions, by convexity.
             certificate = Guarantee(pool.linear_regret[pool.tally.counts > 0].max(), TANGENT)

@@ -123,7 +123,15 @@ def with_keys(name: str, pooled: Blend, own: Blend, smoothed: bool = False) -> M
         lambda pool, prior, first: pooled.admit(pool.rule, prior, first),
         lambda keys, prior, first: own.admit(keys.rule, prior, first),
         lambda pool, evidence: pooled.guarantees(pool.rule, evidence),
+        amend=_amend,
     )
+
+
+@jitable
+def _amend(keyed: bool, answer: Answer) -> None:
+    """A rule's certificate is true only if it learns from what was served."""
+    if not keyed:
+        assign(_candidates(answer)[0], answer.prediction)
 
 
 @jitable

@@ -38,6 +38,7 @@ class Stored(NamedTuple):
     sizes: Mapping[str, int]  # of their named parts
     shape: Shape
     kept: Sequence[int]  # the experts that are still there; they come first in the new shape
+    capped: Sequence[int] = ()  # those that had a cap
 
 
 class Addition(NamedTuple):
@@ -57,6 +58,7 @@ class Learner(ABC):
     setup: Setup
     prediction_width: int
     parts_width: int  # the same for every shape, so that old tickets stay readable
+    trial_width = 0
     addition: Addition | None = None
 
     def __init__(self, name: str) -> None:
@@ -98,7 +100,20 @@ class Learner(ABC):
     def summary(
         self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
     ) -> Summary:
-        """Statistics of the pool, or of one key. In `active`, one event, only the retired sleep."""
+        """Statistics of the pool, or of one key. In `active`, one event, only the absent sleep."""
+
+    @abstractmethod
+    def key_figures(self, rows: Floats, shape: Shape) -> Floats:
+        """(keys, 4): events, mean loss, recent loss, and the plain mean's loss."""
+
+    def begin(
+        self, state: State, events: Events, schedule: schedules.Schedule, **given: Any
+    ) -> "Run":
+        return Run(self, state, events, schedule, **given)
+
+    def unserved(self, count: int, shape: Shape) -> Served:
+        widths = self.prediction_width, shape.experts, self.parts_width, self.trial_width
+        return Served(*(np.empty((count, width)) for width in widths))
 
     def start(self, shape: Shape, prior: Floats | None = None) -> State:
         """A state that has seen nothing. The prior is positive, and sums to 1."""
@@ -152,8 +167,7 @@ class Run:
         """
         count, (experts, options) = len(events.advice), state.shape
         forms, horizon = learner.forms(state.shape), events.horizon
-        widths = learner.prediction_width, experts, learner.parts_width
-        self.served = served or Served(*(np.empty((count, width)) for width in widths))
+        self.served = served or learner.unserved(count, state.shape)
         self.state, self.delays = State(state.vector.copy(), state.shape), delays
         rows = forms.key.blank[None]
         rows = rows.copy() if keys is None else np.concatenate((keys.rows, rows))
@@ -167,7 +181,7 @@ class Run:
             np.zeros(count) if draws is None else _plain(draws),
             np.zeros(0) if outcomes is None else _plain(outcomes),
             np.ones(count) if importance is None else _plain(importance),
-            *map(_plain, self.served),
+            *map(_plain, self.served[:3]),
         )
         self._learner, self._schedule, self._done = learner, schedule, 0
         self._whole = table = self._table

@@ -39,6 +39,9 @@ class Setup(NamedTuple):
     loss: Loss
     votes: bool = False  # advice counts as a vote for its likeliest class
     randomized: bool = False  # one class is drawn from the blend
+    caps: Floats = np.zeros(0)
+    costs: Floats = np.zeros(0)
+    confidence: float = 0.0
 
 
 class Steps(NamedTuple):

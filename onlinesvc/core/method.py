@@ -32,6 +32,11 @@ class Answer(NamedTuple):
     parts: Floats
 
 
+@jitable
+def _keep_parts(keyed: bool, answer: Answer) -> None:
+    pass
+
+
 class Method(NamedTuple):
     """`serve` and `learn` are `jitable`. An event that has no key comes with a blank one."""
 
@@ -45,6 +50,9 @@ class Method(NamedTuple):
     admit_keys: Callable[[Any, Floats, int], None]
     guarantees: Callable[..., Any]  # (pool, evidence): the bound or why not, and the certificate
     correction: Callable[[Any, Any], float] = lambda pool, key: 0.0  # the key may be None
+    holds_newcomers: bool = True
+    # (keyed, answer), `jitable`: the prediction was changed after `serve`.
+    amend: Callable[..., None] = _keep_parts
 
 
 @jitable

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlinesvc.core import losses, tally
+from onlinesvc.core import losses, newcomers, tally, watch
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.loop import Setup, States, Steps, Table
 from onlinesvc.core.method import SCRATCH, Answer, Event, Method
@@ -28,34 +28,43 @@ class Pool(NamedTuple):
     keyed: Floats  # (1,): events learned with a key
     weighted: Floats  # (1,): events learned with an importance other than 1
     dropped: Floats  # (1,): how far the log of the prior has risen as retired experts were dropped
+    overruled: Floats  # (1,): 1 if a cap, or an expert's joining, may have changed what was served
+    newcomers: newcomers.Newcomers
+    watch: watch.Losses
+    experts: watch.Experts
 
 
 class Key(NamedTuple):
     method: Any
     tally: Tally
+    watch: watch.Losses
 
 
 def steps(
     method: Method, gradient: bool, cut_pool: Callable[..., Any], cut_key: Callable[..., Any]
 ) -> Steps:
     serve_one, learn_one = method.serve, method.learn
+    amend, holds = method.amend, method.holds_newcomers
 
     @jitable
     def serve(
-        pool: Pool, states: States, table: Table, work: Any, start: int, stop: int, _: Delays
+        pool: Pool, states: States, table: Table, work: Any, start: int, stop: int, delays: Delays
     ) -> None:
-        event, randomized = work
+        event, setup, _ = work
         for row in range(start, stop):
             key = cut_key(states.keys[table.key[row]], states.key_edges)
-            answer = _answer(table, row)
+            keyed, answer = table.key[row] >= 0, _answer(table, row)
             _read(table.advice[row], event)
-            serve_one(pool.method, key.method, table.key[row] >= 0, event, answer)
-            if randomized:
+            serve_one(pool.method, key.method, keyed, event, answer)
+            new = holds and pool.newcomers.number[0] > 0
+            if new and newcomers.hold_back(pool.newcomers, pool.tally, event, answer):
+                amend(keyed, answer)
+            if setup.randomized:
                 _one_hot(answer.prediction, draw(answer.prediction, table.draw[row]))
 
     @jitable
     def learn(pool: Pool, states: States, table: Table, work: Any, rows: Ints) -> None:
-        event = work[0]
+        event, setup, point = work
         for row in rows:
             key = cut_key(states.keys[table.key[row]], states.key_edges)
             keyed, answer = table.key[row] >= 0, _answer(table, row)
@@ -72,16 +81,25 @@ def steps(
             pool.weighted[0] += importance != 1
             if gradient:
                 add(pool.linear_regret, linear_regrets(event, answer.prediction, outcome, 1.0))
+            if pool.newcomers.number[0]:
+                newcomers.age(pool.newcomers, pool.tally)
+            if len(pool.watch.events):
+                mean = watch.mean_loss(event, setup.caps, outcome, point)
+                right = watch.is_right(answer.prediction, outcome, setup)
+                watch.compare(pool.experts, pool.watch, event, answer, ours)
+                watch.count(pool.watch, ours, mean, right, importance)
+                if keyed:
+                    watch.count(key.watch, ours, mean, right, importance)
 
     return Steps(cut_pool, _allocate, serve, learn)
 
 
 @jitable
-def _allocate(pool: Pool, _: States, table: Table, setup: Setup) -> tuple[Event, bool]:
+def _allocate(pool: Pool, _: States, table: Table, setup: Setup) -> tuple[Event, Setup, Floats]:
     _, experts, options = table.advice.shape
     advice, rows = np.empty((options, experts)), np.empty((3 + SCRATCH, experts))
     event = Event(advice, rows[0], pool.prior, rows[1], rows[2], rows[3:], setup.loss, setup.votes)
-    return event, setup.randomized
+    return event, setup, np.empty(options)
 
 
 @jitable

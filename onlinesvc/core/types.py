@@ -23,6 +23,10 @@ class Settings(NamedTuple):
     loss: str = ""  # empty: the task's default
     quantiles: tuple[float, ...] = ()  # rising levels, for the task "quantiles"
     intervals: tuple[float, ...] = ()  # rising coverages, for a regression
+    caps: tuple[float, ...] = ()  # each expert's, if any is under 1
+    watched: bool = False  # it keeps the figures of `watch.py`
+    costs: tuple[float, ...] = ()  # of missing each class, for a key's accuracy
+    confidence: float = 0.0  # likewise
 
 
 class Shape(NamedTuple):
@@ -62,8 +66,9 @@ class Served(NamedTuple):
     # For numbers (events, 1 + 2 * intervals): the value, then each interval's low and high, or NaN.
     # For classes and quantiles (events, options). For a bandit (events, 2): arm, probability.
     prediction: Floats
-    weights: Floats  # (events, experts): effective weights, for display; learning never reads them
+    weights: Floats  # (events, experts): effective weights; no rule learns from them
     parts: Floats  # (events, width): the values behind each prediction that learning needs
+    trial: Floats = np.zeros((0, 0))  # more of those, under caps; NaN if there was no cap then
 
 
 class Guarantee(NamedTuple):
@@ -74,7 +79,7 @@ class Guarantee(NamedTuple):
 class Summary(NamedTuple):
     """Statistics. Arrays run over the experts; over the arms in a bandit without experts."""
 
-    weights: Floats  # 0 for one that is retired, or that has slept through every learned event
+    weights: Floats  # 0 for one that is not active, or that has slept since the pool began
     counts: Floats  # learned events in which each was awake, or was chosen
     losses: Floats  # mean over those events; NaN if there were none
     regrets: Floats  # the pool's summed loss minus each one's, over the events where it was awake
@@ -88,3 +93,11 @@ class Summary(NamedTuple):
     # For each level, the share of outcomes at or below what was served; for each interval, the
     # share within it, of those that got one. NaN while there are none.
     coverage: Floats | None = None
+    # In a watched pool:
+    mean_loss: float = np.nan  # of the plain mean
+    recent_loss: float = np.nan
+    recent_mean_loss: float = np.nan
+    accuracy: float = np.nan
+    recent: Floats | None = None  # (experts, 2): each one's recent loss, and the pool's meanwhile
+    leader: int | None = None  # of near equals in weight, the one that has led
+    standings: Floats | None = None  # against the leader: 1 better, -1 worse, 0 undecided, or NaN

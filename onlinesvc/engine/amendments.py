@@ -13,13 +13,15 @@ from onlinesvc.engine.pages import AMENDED, BACKFILLED, SLOTS, by_page
 from onlinesvc.engine.records import Records
 from onlinesvc.engine.tickets import Tickets
 
-_WIDTHS = struct.Struct("<II")  # of a prediction and of its parts; then a row for each slot
+_WIDTHS = struct.Struct(
+    "<III"
+)  # of a prediction, its parts and its trial; then a row for each slot
 
 
-def write(records: Records, places: Ints, prediction: Floats, parts: Floats) -> None:
+def write(records: Records, places: Ints, served: Served) -> None:
     """It replaces all that their pages had."""
-    header = _WIDTHS.pack(prediction.shape[1], parts.shape[1])
-    values = np.hstack((prediction, parts))
+    kept = served.prediction, served.parts, served.trial
+    header, values = _WIDTHS.pack(*(part.shape[1] for part in kept)), np.hstack(kept)
     for page, rows in by_page(places):
         slots = places[rows] % SLOTS
         table = np.full((slots.max() + 1, values.shape[1]), np.nan, "<f8")
@@ -32,15 +34,18 @@ def apply(records: Records, places: Ints, served: Served) -> None:
     stored = records.get([f"{AMENDED}{page}" for page, _ in pages])
     for (_, rows), data in zip(pages, stored, strict=True):
         if data:
-            points, parts = _WIDTHS.unpack_from(data)
-            table = np.frombuffer(data, "<f8", -1, _WIDTHS.size).reshape(-1, points + parts)
+            points, parts, trial = _WIDTHS.unpack_from(data)
+            table = np.frombuffer(data, "<f8", -1, _WIDTHS.size).reshape(-1, points + parts + trial)
             rows = rows[places[rows] % SLOTS < len(table)]
             found = table[places[rows] % SLOTS]
             amended = ~np.isnan(found[:, 0])
             rows, found = rows[amended], found[amended]
             served.parts[rows] = np.nan  # intervals may have been added since
             served.prediction[rows, :points] = found[:, :points]
-            served.parts[rows, :parts] = found[:, points:]
+            served.parts[rows, :parts] = found[:, points : points + parts]
+            served.trial[rows] = (
+                found[:, points + parts :] if trial == served.trial.shape[1] else np.nan
+            )
 
 
 def add_advice(records: Records, places: Ints, expert: int, advice: Floats) -> None:

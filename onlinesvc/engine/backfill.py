@@ -31,7 +31,7 @@ def backfill(pool: Pool, request: Request) -> Backfilled:
     rows = np.flatnonzero(awake.any(axis=1) & (places > 0))
     if len(rows):
         with naming(pick(batch.ids, rows), plan.column_names):
-            advice = plan.learner.clean(Events(advice[rows])).advice
+            advice = plan.task.learner.clean(Events(advice[rows])).advice
         for at in columns:
             amendments.add_advice(pool.records, places[rows], plan.columns[at], advice[:, at])
         past.founders = max(past.founders, plan.columns[columns[-1]] + 1)

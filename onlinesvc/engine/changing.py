@@ -1,6 +1,6 @@
 """Changing a live pool's settings, and taking long-retired experts out of its state."""
 
-from onlinesvc.engine import checkpoints, configuring, detectors, dropped
+from onlinesvc.engine import checkpoints, configuring, detectors, dropped, pauses
 from onlinesvc.engine.codec import encode
 from onlinesvc.engine.hosted import snapshot_name
 from onlinesvc.engine.plan import plan_of
@@ -36,8 +36,10 @@ def reconfigure(pool: Pool, config: Config) -> None:
         detectors.drop(before, records, gone)
     learners = [{plan.columns[at] for at in plan.learners} for plan in (before, after)]
     records.put({snapshot_name(number): b"" for number in learners[0] - learners[1]})
+    pauses.regroup(records, pool.head, before, after)
     records.put({"settings": stored})
     pool.adopt(after)
     pool.keep(pool.state)
-    if before.state != after.state or pool.head.past.newest < 0:
+    changed = before.state != after.state or before.learner.settings != after.learner.settings
+    if changed or pool.head.past.newest < 0:
         pool.checkpoint()

@@ -20,6 +20,7 @@ _CHANGEABLE = (
     "confidence",
     "label_budget",
     "score_when_full",
+    "follow",
 )
 _DEFAULTS = {"max_pending": 20_000_000, "memory": 1_000_000, "deadline": 1.0}
 
@@ -32,6 +33,8 @@ def configure(asked: Settings) -> Config:
     if any(expert.retired for expert in pool.experts) or any(arm.retired for arm in pool.arms):
         raise InvalidInput("retired: a new pool has no retired experts or arms")
     _check_prior(pool)
+    for expert in pool.experts:
+        _set_cap(expert, expert.cap)
     task.complete()
     pool.rule = pool.rule or "auto"
     pool.loss = task.learner.settings.loss
@@ -103,10 +106,18 @@ def amend(plan: Plan, update: Update) -> Config:
             )
         if name in plan.experts and not pool.experts[plan.experts[name]].retired:
             pool.experts[plan.experts[name]].retired = True
-            resting.append(plan.experts[name])
+            if pool.experts[plan.experts[name]].cap is None:  # or it has taught the rule nothing
+                resting.append(plan.experts[name])
         if name in arms:
             pool.arms[arms[name]].retired = True
     _add_experts(pool, update.add_experts)
+    serving = {one.name: number for number, one in enumerate(pool.experts) if not one.retired}
+    for name, cap in update.caps.items():
+        if name not in serving:
+            raise InvalidInput(f"cap: {names.unknown('expert', name, serving, pool.name)}")
+        _set_cap(pool.experts[serving[name]], cap)
+    if update.costs or update.threshold is not None:
+        pool.costs, pool.threshold = update.costs, update.threshold or 0.0
     if update.add_arms and not arms:
         raise InvalidInput(f"add_arms: pool {names.quoted(pool.name)} is not a bandit")
     present = {arm.name for arm in pool.arms if not arm.retired}
@@ -150,12 +161,20 @@ def _add_experts(pool: Settings, added: list[Expert]) -> None:
         if expert.prior is not None or expert.retired:
             raise InvalidInput("add_experts: an expert that joins later has no prior or retired")
         if (there := present.get(expert.name)) is None:
+            _set_cap(expert, expert.cap)
             pool.experts.append(expert)
         elif (there.model, there.detector) != (expert.model, expert.detector):
             raise AlreadyExists(
                 f"expert {names.quoted(expert.name)} exists, and is another model or kind. Add the "
                 "new one under a new name, so that it earns its weight beside the old"
             )
+
+
+def _set_cap(expert: Expert, cap: float | None) -> None:
+    if cap is not None and not 0 <= cap <= 1:
+        name = names.quoted(expert.name)
+        raise InvalidInput(f"cap: expert {name} needs a share from 0 to 1, not {cap}")
+    expert.cap = None if cap == 1 else cap
 
 
 def _check_prior(pool: Settings) -> None:
@@ -190,6 +209,10 @@ def _check(pool: Settings) -> None:
         raise InvalidInput("deadline: give a number of seconds above 0, and at most 3,600")
     if not 0 <= pool.confidence <= 1 or (pool.confidence and not pool.classes):
         raise InvalidInput("confidence: give a probability, in a pool of classes")
+    if (pool.costs or pool.threshold) and not pool.classes:
+        raise InvalidInput("costs, threshold: only a pool of classes has them")
+    if not 0 <= pool.follow <= 1 or (pool.follow and not pool.arms):
+        raise InvalidInput("follow: give a share from 0 to 1, in a bandit pool")
     if not (pool.label_budget == 0 or 1e-6 <= pool.label_budget <= 1):
         raise InvalidInput("label_budget: give a share from 0 to 1, in a pool that is no bandit")
     if not 0 <= pool.wait <= 1e10:

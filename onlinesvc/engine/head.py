@@ -136,6 +136,11 @@ class Head(Struct):
     # Learned events that were not "unsure", and those that were right, by importance.
     answered: float = 0.0
     right: float = 0.0
+    # For each class that has been seen, by number: its outcomes, and by importance those, the
+    # times that it was the label, and the times that it rightly was.
+    classes: dict[int, tuple[float, float, float, float]] = {}
+    advised: float = 0.0  # when the latest event was served
+    paused: bool = False  # some expert was asleep then
     feature_bytes: int = 0  # the most that a batch has kept for each of its events
     timed: bool = False  # some event has said what time it is for
     observed: int = 0  # rows of history

@@ -12,7 +12,7 @@ from onlinesvc.engine.actuals import actuals
 from onlinesvc.engine.batch import check_size
 from onlinesvc.engine.feedback import Given, feedback
 from onlinesvc.engine.pool import Pool
-from onlinesvc.engine.requests import Outcomes, Receipts
+from onlinesvc.engine.requests import Outcomes, Receipts, Status
 from onlinesvc.errors import InvalidInput
 
 _AHEAD = 86_400.0  # seconds by which a stated time may be ahead of the store's clock
@@ -52,8 +52,12 @@ def receive(pool: Pool, report: Report) -> Receipts:
     given = Given(outcomes, causes, times, how, min(max(seen, 0), count))
     pool.counts.duplicates += given.seen
     if report.at:
-        return actuals(pool, report.at, report.keys, given)
-    return feedback(pool, report.ids, given)
+        receipts = actuals(pool, report.at, report.keys, given)
+    else:
+        receipts = feedback(pool, report.ids, given)
+    if receipts.causes:
+        pool.counts.invalid += int(np.count_nonzero(receipts.statuses == Status.INVALID))
+    return receipts
 
 
 def _outcomes(pool: Pool, report: Report, count: int) -> tuple[Floats, dict[int, str]]:

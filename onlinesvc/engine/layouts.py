@@ -17,6 +17,7 @@ from onlinesvc.engine.head import Head
 from onlinesvc.engine.records import Records
 
 L = TypeVar("L", bound="Layout")
+Field = tuple[str, str, tuple[int, ...]]  # name, type and shape
 
 
 class Layout(Struct, omit_defaults=True, dict=True):
@@ -30,10 +31,11 @@ class Layout(Struct, omit_defaults=True, dict=True):
 
 class StateLayout(Layout):
     sizes: list[tuple[str, int]]  # the parts, in order; all are doubles
+    capped: list[int] = []  # the columns of experts with a cap
 
 
 class TicketLayout(Layout):
-    fields: list[tuple[str, str, tuple[int, ...]]]  # name, type and shape, aligned as in C
+    fields: list[Field]  # aligned as in C
     detectors: list[int]  # the number of the expert in each row of `inputs`
     retired: list[int] = []  # experts that have a column, but were not asked
 

@@ -10,7 +10,7 @@ from onlinesvc import identity
 from onlinesvc.core.forms import Form
 from onlinesvc.core.types import Bools, Events, Floats, Shape
 from onlinesvc.engine.codec import decode
-from onlinesvc.engine.layouts import StateLayout, TicketLayout
+from onlinesvc.engine.layouts import Field, StateLayout, TicketLayout
 from onlinesvc.engine.requests import Outcomes
 from onlinesvc.engine.settings import Config
 from onlinesvc.engine.tasks import task_of
@@ -24,7 +24,6 @@ class Plan:
         self.config, self.settings = config, config.settings
         settings = self.settings
         self.name, self.task = settings.name, task_of(settings)
-        self.learner = self.task.learner
         self.max_pending, self.memory = settings.max_pending or 0, settings.memory or 0
         self.expert_names = np.array([expert.name for expert in settings.experts], object)
         # A name that was retired and added again means the newer one.
@@ -37,6 +36,11 @@ class Plan:
         self.column_of = np.full(len(settings.experts), -1)  # by number; -1 if retired
         self.column_of[serving] = np.flatnonzero(self.serving)
         self.shape = Shape(len(self.columns), len(self.task.offered))
+        self.caps = np.array([1.0 if one.cap is None else one.cap for one in self.members])
+        self.uncapped = self.caps == 1
+        self.learner = self.task.learner
+        if not self.uncapped.all():
+            self.learner = self.task.capped_learner(tuple(self.caps.tolist()))
         self.silence = self._silence()
         # Columns.
         self.hosted = [at for at, e in enumerate(self.members) if e.model and not e.retired]
@@ -60,16 +64,18 @@ class Plan:
     def ticket_layout(self, experts: list[int]) -> TicketLayout:
         detectors = [number for number in experts if self.settings.experts[number].detector]
         arms = 0 if self.task.everything() is None else self.shape.options
-        fields: list[tuple[str, str, tuple[int, ...]]] = [
+        fields: list[Field] = [
             ("fingerprint", "<u8", ()),  # of the input, to recognise a retry
             ("learned_before", "<f8", ()),  # how many events the pool had learned
             ("prediction", "<f8", (self.learner.prediction_width,)),
             ("parts", "<f8", (self.learner.parts_width,)),
+            ("trial", "<f8", (self.learner.trial_width,)),
             ("advice", "<f8", self.advice_shape(len(experts))),
             ("inputs", "<f8", (len(detectors), INPUTS)),
             ("asked", "<f4", ()),  # the probability with which its label was asked for, or 0
             ("weights", "<f4", (len(experts),)),
             ("horizon", "<u2", ()),
+            *self.task.ticket_fields(),
             ("unsure", "?", ()),
             ("eligible", "u1", ((arms + 7) // 8,)),
         ]
@@ -84,17 +90,20 @@ class Plan:
         return self._state_layout(self.learner.forms(self.shape).key)
 
     def _state_layout(self, form: Form) -> StateLayout:
-        return StateLayout(self.columns, self.shape.options, list(form.sizes.items()))
+        capped = np.flatnonzero(~self.uncapped).tolist() if self.learner.trial_width else []
+        return StateLayout(self.columns, self.shape.options, list(form.sizes.items()), capped)
 
     def prior(self) -> Floats | None:
         prior = np.array([expert.prior or 0 for expert in self.members])
         return prior / prior.sum() if prior.any() else None
 
-    def everyone(self) -> Events:
-        """An event in which only the retired are asleep."""
+    def everyone(self, silent: Bools | None = None) -> Events:
+        """An event in which only the retired are asleep, and the silent if that leaves any."""
         shape = self.advice_shape(self.shape.experts)
         advice = np.full((1, *shape), 1 / max(self.shape.options, 1))
         advice[:, ~self.serving] = np.nan
+        if silent is not None and (self.serving & self.uncapped & ~silent).any():
+            advice[:, silent] = np.nan
         return Events(advice, self.task.everything())
 
     def recleaned(self, events: Events) -> Events:
@@ -103,7 +112,7 @@ class Plan:
             return events
         advice = events.advice.copy()
         awake = ~np.isnan(advice[..., 0]).all(axis=1)
-        advice[awake] = self.learner.clean(Events(advice[awake])).advice
+        advice[awake] = self.task.learner.clean(Events(advice[awake])).advice
         return events._replace(advice=advice)
 
     def learnable(self, outcomes: Floats) -> Bools:

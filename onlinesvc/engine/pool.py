@@ -10,7 +10,7 @@ from onlinesvc import limits, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Delays, Events, Floats, Ints, State, Summary
-from onlinesvc.engine import amendments, checkpoints, detectors, dropped, review, states
+from onlinesvc.engine import amendments, checkpoints, detectors, dropped, pauses, review, states
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.head import Head, Past
 from onlinesvc.engine.hosted import Hosted
@@ -132,7 +132,8 @@ class Pool:
 
     def summary(self, key_row: Floats | None = None) -> Summary:
         plan = self.plan
-        found = plan.learner.summary(self.state, plan.everyone(), self.delays, key_row)
+        active = plan.everyone(pauses.read(self.records, self.head, plan).silent)
+        found = plan.learner.summary(self.state, active, self.delays, key_row)
         found = plan.task.in_own_units(found)
         return (
             dropped.counted_in(found, dropped.read(plan, self.records))
@@ -153,8 +154,8 @@ class Pool:
         `begin` may take the run part of the way.
         """
         keys = keyed.keys if keyed else None
-        run = Run(
-            self.plan.learner, self.state, events, order, keys=keys, delays=self.delays, **given
+        run = self.plan.learner.begin(
+            self.state, events, order, keys=keys, delays=self.delays, **given
         )
         if begin:
             begin(run)
@@ -199,10 +200,10 @@ class Pool:
         keyed = self.key_states(self.pages.texts(KEYS, places)) if self.counts.keys else None
         if served.parts.shape[1] and (lacking := np.isnan(served.parts[:, 0])).any():
             # They were served under an earlier form of the rule, which kept other parts.
-            awake = lacking & tickets.awake().any(axis=1)
+            awake = lacking & (tickets.awake() & plan.uncapped).any(axis=1)
             keys = keyed.keys._replace(of_event=keyed.keys.of_event[awake]) if keyed else None
             order = schedule.serving(int(awake.sum()))
-            again = Run(plan.learner, self.state, Events(events.advice[awake]), order, keys=keys)
+            again = plan.learner.begin(self.state, Events(events.advice[awake]), order, keys=keys)
             served.parts[awake] = again.advance().served.parts
         given: dict[str, Any] = {
             "served": served,

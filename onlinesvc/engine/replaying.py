@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from onlinesvc.core.learner import Run
 from onlinesvc.core.schedule import Schedule
 from onlinesvc.core.types import Bools, Events, Ints, Served, State
 from onlinesvc.engine import amendments, hashing, review
@@ -35,10 +34,11 @@ def replay(
     # When each is served again, as a count of learned events. A bandit's choices stand.
     clocks = np.full(len(places), np.inf)
     if plan.task.serves_again:
-        earlier, awake = places < start.page * SLOTS, tickets.awake().any(axis=1)
+        earlier, awake = places < start.page * SLOTS, (tickets.awake() & plan.uncapped).any(axis=1)
         old = Served._make(part[earlier] for part in served)
         amendments.apply(records, places[earlier], old)
-        served.prediction[earlier], served.parts[earlier] = old.prediction, old.parts
+        for part, amendment in zip(served, old, strict=True):
+            part[earlier] = amendment
         clocks[~earlier] = np.fmax(tickets.rows["learned_before"][~earlier], start.learned)
         lacking = earlier & np.isnan(served.parts[:, :1]).any(axis=1)
         clocks[lacking] = batches[np.searchsorted(batches, ranks[lacking]) - 1]
@@ -57,8 +57,7 @@ def replay(
     keyed = KeyStates(plan, records, head, state, keys) if any(keys) else None
     importance = review.importance_of(plan, tickets)
     draws = hashing.draws(plan.config.entropy, "serve", start.predicted, len(rows))
-    run = Run(
-        plan.learner,
+    run = plan.learner.begin(
         state,
         Events._make(None if part is None else part[rows] for part in events),
         order,
@@ -70,8 +69,8 @@ def replay(
     ).advance()
     if keyed:
         keyed.save(run.key_rows, order.order)
-    prediction, _, parts = (part[position[amended]] for part in run.served)
-    amendments.write(records, places[amended], prediction, parts)
+    again = Served._make(part[position[amended]] for part in run.served)
+    amendments.write(records, places[amended], again)
     return run.state
 
 

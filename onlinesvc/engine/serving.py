@@ -11,7 +11,7 @@ from onlinesvc import identity, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Floats, Ints, Served
-from onlinesvc.engine import hashing, review
+from onlinesvc.engine import hashing, pauses, review
 from onlinesvc.engine.advising import Advised, advise
 from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
@@ -110,6 +110,7 @@ def admit(
     if (keyed := pool.key_states(batch.keys)) and recorded:
         keyed.count_new(pool.counts)
     advised = advise(pool, batch, lessons)
+    pauses.note(pool.records, pool.head, plan, advised.batch.events.advice, pool.now, bool(history))
     draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
     outcomes = history.outcomes if history else None
     begin = partial(history.trace, order) if history and history.trace else None
@@ -175,6 +176,7 @@ def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
     rows, serving = tickets.rows, plan.serving if plan.config.resting else slice(None)
     rows["fingerprint"] = batch.fingerprints
     rows["prediction"], rows["parts"] = served.prediction, served.parts
+    rows["trial"] = served.trial
     rows["advice"], rows["weights"] = batch.events.advice[:, serving], served.weights[:, serving]
     if batch.events.eligible is not None:
         rows["eligible"] = np.packbits(batch.events.eligible, axis=1)

@@ -10,6 +10,7 @@ class Expert(Struct, omit_defaults=True):
     model: str = ""
     detector: bool = False
     learns: bool = False
+    cap: float | None = None  # never 1
 
 
 class Arm(Struct, omit_defaults=True):
@@ -39,6 +40,9 @@ class Settings(Struct, omit_defaults=True):
     quantiles: list[float] = []
     intervals: list[float] = []
     score_when_full: bool = False
+    follow: float = 0.0
+    costs: dict[str, float] = {}
+    threshold: float = 0.0
 
 
 class Rule(Struct):
@@ -65,6 +69,10 @@ class Update(Struct):
     loss: str = ""
     score_when_full: bool | None = None
     confirm: bool = False
+    caps: dict[str, float] = {}
+    follow: float | None = None
+    costs: dict[str, float] = {}
+    threshold: float | None = None
 
 
 class Config(Struct, omit_defaults=True):

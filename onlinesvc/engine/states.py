@@ -27,7 +27,8 @@ def unpack(records: Sequence[bytes]) -> tuple[Words, Floats]:
 def stored(rows: Floats, layout: StateLayout, plan: Plan) -> Stored:
     """Rows of another layout than today's, for the learner to reshape."""
     kept = np.flatnonzero(np.isin(layout.experts, plan.columns)).tolist()
-    return Stored(rows, dict(layout.sizes), Shape(len(layout.experts), layout.options), kept)
+    shape = Shape(len(layout.experts), layout.options)
+    return Stored(rows, dict(layout.sizes), shape, kept, layout.capped)
 
 
 def of_pool(rows: Floats, layout: StateLayout, plan: Plan) -> State:

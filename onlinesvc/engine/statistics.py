@@ -6,10 +6,13 @@ import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.core.types import Floats, Guarantee, Summary
-from onlinesvc.engine import dropped
+from onlinesvc.engine import dropped, pauses
 from onlinesvc.engine.head import Counts, Failures
 from onlinesvc.engine.pool import Pool
+from onlinesvc.engine.tasks.task import ClassStats
 from onlinesvc.errors import NotFound
+
+_STANDINGS = {1.0: "better", -1.0: "worse", 0.0: "undecided"}
 
 
 class ExpertStats(NamedTuple):
@@ -22,6 +25,14 @@ class ExpertStats(NamedTuple):
     asleep: bool
     failures: int
     last_failure: str
+    last_failure_time: float
+    failing: bool
+    cap: float
+    recent_loss: float
+    recent_pool_loss: float
+    silent: bool
+    last_advice: float
+    standing: str
 
 
 class ArmStats(NamedTuple):
@@ -54,6 +65,11 @@ class Stats(NamedTuple):
     covered: list[Covered]
     corrections: int
     relearned: int
+    mean_loss: float
+    recent_loss: float
+    recent_mean_loss: float
+    leader: str
+    classes: list[ClassStats]
 
 
 def stats(pool: Pool, key: str = "") -> Stats:
@@ -89,10 +105,15 @@ def stats(pool: Pool, key: str = "") -> Stats:
         _arms(pool, summary),
         notes,
         plan.task.coverage(head),
-        head.right / head.answered if head.answered else np.nan,
+        summary.accuracy if key else head.right / head.answered if head.answered else np.nan,
         list(map(Covered, plan.task.levels, shares)),
         head.past.corrections,
         head.past.relearned,
+        summary.mean_loss,
+        summary.recent_loss,
+        summary.recent_mean_loss,
+        _leader(pool, summary),
+        [] if key else plan.task.class_stats(head),
     )
 
 
@@ -111,20 +132,51 @@ def _key_row(pool: Pool, key: str) -> Floats:
     return row
 
 
+def _leader(pool: Pool, summary: Summary) -> str:
+    if not pool.counts.resolved:
+        return ""
+    if summary.arms is not None:
+        return str(pool.plan.task.option_names[summary.arms[:, 0].argmax()])
+    at = summary.weights.argmax() if summary.leader is None else summary.leader
+    return str(pool.plan.column_names[at])
+
+
 def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
     plan, learned = pool.plan, bool(summary.counts.any())
     columns = np.column_stack((summary.weights, summary.counts, summary.losses, summary.regrets))
     gone = dropped.read(plan, pool.records, plan.key_names([key])[0])
     figures = {number: [0.0, *rest] for number, rest in gone.items()}
     figures |= zip(plan.columns, columns.tolist(), strict=False)
-    found = []
+    paused, found = pauses.read(pool.records, pool.head, plan), []
     for name, number in plan.experts.items():
         weight, count, loss, regret = figures.get(number, (0.0, 0, np.nan, 0.0))
-        retired, asleep = plan.settings.experts[number].retired, learned and not count
-        asleep &= number in figures
+        expert, at = plan.settings.experts[number], plan.column_of[number]
         failures = pool.head.failures.get(number) or Failures()
-        figured = weight, round(count), loss, regret
-        found.append(ExpertStats(name, *figured, retired, asleep, failures.count, failures.last))
+        recent, standing = (np.nan, np.nan), ""
+        if at >= 0 and summary.recent is not None and summary.standings is not None:
+            recent, standing = summary.recent[at], _STANDINGS.get(summary.standings[at], "")
+            standing = "leader" if at == summary.leader and learned else standing
+        found.append(
+            ExpertStats(
+                name,
+                weight,
+                round(count),
+                loss,
+                regret,
+                expert.retired,
+                learned and not count and number in figures,
+                failures.count,
+                failures.last,
+                failures.time,
+                failures.failing and not expert.retired,
+                1.0 if expert.cap is None else expert.cap,
+                recent[0],
+                recent[1],
+                bool(at >= 0 and paused.silent[at]),
+                paused.last_advice[at] if at >= 0 else 0.0,
+                standing,
+            )
+        )
     return found
 
 

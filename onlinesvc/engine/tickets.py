@@ -30,9 +30,9 @@ class Tickets(NamedTuple):
         rows, eligible = self.rows, None
         if rows["eligible"].shape[1]:
             eligible = np.unpackbits(rows["eligible"], axis=1, count=self.layout.options).view(bool)
-        weights = np.empty(rows["weights"].shape)  # learning never reads them
+        weights = rows["weights"].astype(np.float64)
         events = Events(rows["advice"], eligible, rows["horizon"].astype(np.int64))
-        return clean(events), Served(rows["prediction"], weights, rows["parts"])
+        return clean(events), Served(rows["prediction"], weights, rows["parts"], rows["trial"])
 
 
 def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets]]) -> Tickets:
@@ -45,7 +45,7 @@ def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets
         return pieces[0][1]
     rows, asked = np.zeros(count, layout.dtype), np.zeros((count, len(layout.experts)), bool)
     rows["advice"] = rows["inputs"] = rows["learned_before"] = np.nan
-    rows["prediction"] = rows["parts"] = np.nan
+    rows["prediction"] = rows["parts"] = rows["trial"] = np.nan
     for at, (old, was, serving) in pieces:
         there, here = _common(was.experts, layout.experts)
         cells: Any = np.ix_(at, here)
@@ -58,6 +58,8 @@ def merge(layout: TicketLayout, count: int, pieces: Sequence[tuple[Ints, Tickets
         there, here = _common(was.detectors, layout.detectors)
         rows["inputs"][np.ix_(at, here)] = old["inputs"][:, there]
         for field in set(layout.dtype.names or ()) & set(was.dtype.names or ()) - _BY_EXPERT:
+            if field == "trial" and old[field].shape[1] != rows[field].shape[1]:
+                continue
             common: Any = tuple(map(slice, map(min, old[field].shape[1:], rows[field].shape[1:])))
             rows[field][at, *common] = old[field][:, *common]
     return Tickets(rows, layout, asked)

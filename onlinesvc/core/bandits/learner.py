@@ -12,6 +12,7 @@ from onlinesvc.core.learner import Learner, Run, Stored
 from onlinesvc.core.loop import Setup, Steps
 from onlinesvc.core.losses import Loss
 from onlinesvc.core.schedule import serving
+from onlinesvc.core.tally import shares
 from onlinesvc.core.types import (
     Delays,
     Events,
@@ -88,6 +89,12 @@ class Bandit(Learner):
         wrong = np.flatnonzero(~((outcomes >= 0) & (outcomes <= 1)))
         return dict.fromkeys(wrong.tolist(), "a reward must be a number in the pool's reward range")
 
+    def key_figures(self, rows: Floats, shape: Shape) -> Floats:
+        tally = self.forms(shape).key.view(rows).tally
+        events, unknown = tally.pulls.sum(axis=1), np.full(len(rows), np.nan)
+        loss = 1 - shares(tally.rewards.sum(axis=1), events)
+        return np.column_stack((events, loss, unknown, unknown))
+
     def summary(
         self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
     ) -> Summary:
@@ -100,9 +107,9 @@ class Bandit(Learner):
         served = Served(*(np.empty((1, n)) for n in (2, len(tally.awake) or len(tally.pulls), 0)))
         events = Events(advice, eligible)
         Run(self, state, events, serving(1), keys=keys, delays=delays, served=served).advance()
-        weights = shares = served.weights[0]
+        weights = of_arms = served.weights[0]
         if eligible is not None and self.rule.takes_advice:
-            shares = tally.pulls * eligible[0]  # they depend on the advice, so show the past's
-            shares /= max(shares.sum(), 1)
+            of_arms = tally.pulls * eligible[0]  # they depend on the advice, so show the past's
+            of_arms /= max(of_arms.sum(), 1)
         bound, notes = guarantee(self.rule, pool, delays), cautions(self.rule, pool, key)
-        return summarise(tally, weights, shares, bound, notes)
+        return summarise(tally, weights, of_arms, bound, notes)

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from onlinesvc import names
-from onlinesvc.core.types import Floats
+from onlinesvc.core.tally import shares
+from onlinesvc.core.types import Floats, Ints
 from onlinesvc.engine.head import Head
+from onlinesvc.engine.layouts import Field
 from onlinesvc.engine.reader import Reader
 from onlinesvc.engine.requests import Answers, Outcomes
 from onlinesvc.engine.settings import Settings
 from onlinesvc.engine.tasks.options import Options
-from onlinesvc.engine.tasks.task import Faults
+from onlinesvc.engine.tasks.task import ClassStats, Faults
 from onlinesvc.engine.tickets import Rows
 from onlinesvc.errors import InvalidInput
 
@@ -28,6 +30,28 @@ class Classes(Options):
         if len(self.settings.classes) == 1:
             raise InvalidInput("classes: a pool needs at least two")
         names.check("classes", self.settings.classes)
+
+    def check(self) -> None:
+        super().check()
+        settings = self.settings
+        if settings.threshold and (settings.costs or len(self.options) != 2):
+            raise InvalidInput("threshold: it is for two classes, in place of costs")
+        if not 0 <= settings.threshold < 1:
+            raise InvalidInput(f"threshold: give a probability below 1, not {settings.threshold}")
+        for name, cost in settings.costs.items():
+            if np.isnan(self.numbered([name])[0]):
+                cause = names.unknown("class", name, self.options, settings.name)
+                raise InvalidInput(f"costs: {cause}")
+            if not 0 < cost < np.inf:
+                raise InvalidInput(f"costs: {names.quoted(name)} needs a positive, finite one")
+
+    def costs(self) -> tuple[float, ...]:
+        if threshold := self.settings.threshold:
+            return threshold, 1 - threshold
+        given = dict(
+            zip(self.numbered([*self.settings.costs]), self.settings.costs.values(), strict=True)
+        )
+        return tuple(given.get(number, 1.0) for number in range(len(self.option_names)))
 
     def refuses_model(self, output: str, classes: Sequence[str]) -> str:
         if output == "number":
@@ -56,14 +80,21 @@ class Classes(Options):
     def uninformed(self) -> float:
         return 1 / len(self.options)
 
+    def ticket_fields(self) -> list[Field]:
+        return [("label", "<u2", ())]  # the class's number plus 1; 0 for the likeliest
+
     def note_served(self, head: Head, tickets: Rows) -> None:
+        if self.settings.threshold:
+            tickets["label"] = 1 + (tickets["prediction"][:, 1] >= self.settings.threshold)
+        elif self.settings.costs:
+            tickets["label"] = 1 + (tickets["prediction"] * self.learner.setup.costs).argmax(axis=1)
         if self.settings.confidence:
             tickets["unsure"] |= tickets["prediction"].max(axis=1) < self.settings.confidence
         head.counts.unsure += int(np.count_nonzero(tickets["unsure"]))
 
     def answers(self, tickets: Rows) -> Answers:
         chances, unsure = tickets["prediction"], tickets["unsure"]
-        labels = self.option_names[chances.argmax(axis=1)]
+        labels = self.option_names[_labels(tickets)]
         labels[unsure] = "unsure"
         return Answers(
             labels=labels,
@@ -89,13 +120,33 @@ class Classes(Options):
     def note_learned(
         self, head: Head, tickets: Rows, outcomes: Floats, importance: Floats | None
     ) -> None:
-        weights = ~tickets["unsure"] * (1.0 if importance is None else importance)
-        head.answered += float(weights.sum())
-        head.right += float(weights @ (tickets["prediction"].argmax(axis=1) == outcomes))
+        weights = np.ones(len(outcomes)) if importance is None else importance
+        labels, truth = _labels(tickets), np.nan_to_num(outcomes).astype(np.intp)
+        answered = weights * ~tickets["unsure"]
+        right = answered * (labels == truth)
+        head.answered += float(answered.sum())
+        head.right += float(right.sum())
+        pairs = (truth, np.sign(weights)), (truth, weights), (labels, answered), (labels, right)
+        sums = np.array([np.bincount(at, by, len(self.option_names)) for at, by in pairs]).T
+        for number in np.flatnonzero(sums.any(axis=1)).tolist():
+            head.classes[number] = tuple((sums[number] + head.classes.get(number, 0.0)).tolist())
+
+    def class_stats(self, head: Head) -> list[ClassStats]:
+        sums = np.zeros((len(self.option_names), 4))
+        for number, row in head.classes.items():
+            sums[number] = row
+        counts, outcomes, labels, right = sums.round(6).T  # revisions subtract
+        figures = counts.astype(int), shares(right, labels), shares(right, outcomes)
+        return list(map(ClassStats, self.settings.classes, *(one.tolist() for one in figures)))
 
     def coverage(self, head: Head) -> float:
         counts = head.counts
         return 1 - counts.unsure / counts.predicted if counts.predicted else np.nan
+
+
+def _labels(tickets: Rows) -> Ints:
+    chosen = tickets["label"].astype(np.int64)
+    return np.where(chosen, chosen - 1, tickets["prediction"].argmax(axis=1))
 
 
 def _of_second(chances: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from onlinesvc.core.learner import Learner
 from onlinesvc.core.types import Bools, Floats, Summary
 from onlinesvc.engine.features import Columns
 from onlinesvc.engine.head import Head
+from onlinesvc.engine.layouts import Field
 from onlinesvc.engine.reader import Reader
 from onlinesvc.engine.requests import Answers, Outcomes
 from onlinesvc.engine.settings import Settings
@@ -21,6 +22,13 @@ from onlinesvc.engine.tickets import Rows
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
 Faults = dict[int, str]  # rows that cannot be used, with the reason
+
+
+class ClassStats(NamedTuple):
+    name: str
+    count: int  # type: ignore[assignment]
+    precision: float
+    recall: float
 
 
 class Task(ABC):
@@ -34,12 +42,25 @@ class Task(ABC):
 
     @cached_property
     def learner(self) -> Learner:
+        """As if no expert had a cap."""
+        return self.capped_learner(())
+
+    def capped_learner(self, caps: tuple[float, ...]) -> Learner:
         settings = self.settings
         wanted = types.Settings(self.name, settings.rule, settings.params, settings.loss)
         wanted = wanted._replace(
-            quantiles=tuple(settings.quantiles), intervals=tuple(settings.intervals)
+            quantiles=tuple(settings.quantiles),
+            intervals=tuple(settings.intervals),
+            caps=caps,
+            watched=True,
+            costs=self.costs(),
+            confidence=settings.confidence,
         )
         return make_learner(wanted, len(self.option_names))
+
+    def costs(self) -> tuple[float, ...]:
+        """Of missing each class."""
+        return ()
 
     @property
     def levels(self) -> list[float]:
@@ -57,6 +78,8 @@ class Task(ABC):
         """Refuse settings, new or changed, that do not fit the task."""
         if not any(not expert.retired for expert in self.settings.experts):
             raise InvalidInput("experts: a pool needs at least one that is not retired")
+        if all(expert.retired or expert.cap is not None for expert in self.settings.experts):
+            raise InvalidInput("cap: a pool needs an expert with no cap, to take the other weight")
 
     def refuses_model(self, output: str, classes: Sequence[str]) -> str:
         """Why a model cannot be hosted here, if so."""
@@ -94,6 +117,10 @@ class Task(ABC):
         return None
 
     # Tickets and replies
+
+    def ticket_fields(self) -> list[Field]:
+        """Those that only this task keeps."""
+        return []
 
     def note_served(self, head: Head, tickets: Rows) -> None:  # noqa: B027
         """Finish new tickets."""
@@ -139,6 +166,9 @@ class Task(ABC):
     def coverage(self, head: Head) -> float:
         """The share of predictions that were not "unsure", where they can be."""
         return np.nan
+
+    def class_stats(self, head: Head) -> list[ClassStats]:
+        return []
 
 
 def numbers_of(given: Outcomes) -> tuple[Floats, Faults]:

@@ -1,0 +1,158 @@
+"""What a live pool counts for its operators: recent losses, the plain mean's, and challengers.
+
+A replay has all its events at hand, so it keeps none of this: its vectors are empty.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from onlinesvc.core import losses
+from onlinesvc.core.compiler import jitable
+from onlinesvc.core.loop import Setup
+from onlinesvc.core.method import Answer, Event
+from onlinesvc.core.tally import shares
+from onlinesvc.core.types import Floats, Summary
+from onlinesvc.core.vectors import argmax
+
+SPAN, LONGEST = 500.0, 20_000.0  # recent events: a hundredth of all, within these
+WEIGHT_SPAN = 50.0
+OVERTAKES = 1.25  # times the leader's recent weight, so that near ties keep their evidence
+RUN = 0.95  # of the earlier differences in a run: losses in a series are alike for a while
+DEVIATIONS = 3.3  # for a verdict; more than the usual 2, since people look again and again
+
+
+class Losses(NamedTuple):
+    """Each is a sum, and then a fading sum. A key has these too."""
+
+    events: Floats
+    ours: Floats
+    mean: Floats  # of the plain mean of the advice
+    answered: Floats  # events whose label was not "unsure", by importance
+    right: Floats
+
+    @classmethod
+    def start(cls, watched: bool) -> "Losses":
+        return cls(*np.zeros((5, 2 * watched)))
+
+
+class Experts(NamedTuple):
+    """Fading sums for each, over the events in which it was awake."""
+
+    weights: Floats
+    leading: Floats  # 1 for the leader
+    counts: Floats
+    losses: Floats
+    charged: Floats  # the pool's loss
+    # Of its loss less the leader's, since that one took the lead:
+    compared: Floats
+    differences: Floats
+    squares: Floats
+    run: Floats  # the latest differences, less their mean
+    run_squares: Floats
+
+    @classmethod
+    def start(cls, experts: int) -> "Experts":
+        return cls(*np.zeros((10, experts)))
+
+
+@jitable
+def mean_loss(event: Event, caps: Floats, outcome: float, point: Floats) -> float:
+    """Of the plain mean of the experts with no cap. `point` is space to work in."""
+    for option in range(len(point)):
+        summed = count = 0.0
+        for i in range(len(event.awake)):
+            counted = event.awake[i] if not len(caps) or caps[i] == 1 else 0.0
+            summed, count = summed + counted * event.advice[option, i], count + counted
+        if not count:
+            return math.nan
+        point[option] = summed / count
+    return losses.value(event.loss, point, outcome)
+
+
+@jitable
+def is_right(prediction: Floats, outcome: float, setup: Setup) -> float:
+    """1 or 0; NaN if the pool would be unsure, or has no classes."""
+    label = argmax(prediction)
+    if not len(setup.costs) or prediction[label] < setup.confidence:
+        return math.nan
+    for option in range(len(prediction)):
+        if prediction[option] * setup.costs[option] > prediction[label] * setup.costs[label]:
+            label = option
+    return 1.0 if label == outcome else 0.0
+
+
+@jitable
+def count(state: Losses, ours: float, mean: float, right: float, importance: float) -> None:
+    answered, keep = 0.0 if math.isnan(right) else importance, _keep(state)
+    _add(state.events, 1.0, keep)
+    _add(state.ours, ours, keep)
+    _add(state.mean, ours if math.isnan(mean) else mean, keep)
+    _add(state.answered, answered, keep)
+    _add(state.right, answered if right == 1 else 0.0, keep)
+
+
+@jitable
+def compare(state: Experts, overall: Losses, event: Event, answer: Answer, ours: float) -> None:
+    keep = _keep(overall)
+    for i in range(len(event.awake)):
+        state.weights[i] += (answer.weights[i] - state.weights[i]) / WEIGHT_SPAN
+        if event.awake[i]:
+            state.counts[i] = keep * state.counts[i] + 1
+            state.losses[i] = keep * state.losses[i] + event.losses[i]
+            state.charged[i] = keep * state.charged[i] + ours
+    leader, heaviest = argmax(state.leading), argmax(state.weights)
+    if not state.leading[leader] or state.weights[heaviest] > OVERTAKES * state.weights[leader]:
+        state.leading[leader], leader = 0.0, heaviest
+        state.leading[leader] = 1.0
+        for i in range(len(event.awake)):
+            state.compared[i] = state.differences[i] = state.squares[i] = 0.0
+            state.run[i] = state.run_squares[i] = 0.0
+    keep = 1 - 1 / LONGEST
+    for i in range(len(event.awake) if event.awake[leader] else 0):
+        if event.awake[i]:
+            difference = event.losses[i] - event.losses[leader]
+            state.compared[i] = keep * state.compared[i] + 1
+            state.differences[i] = keep * state.differences[i] + difference
+            state.squares[i] = keep * state.squares[i] + difference * difference
+            surprise = difference - state.differences[i] / state.compared[i]
+            state.run[i] = RUN * state.run[i] + surprise
+            state.run_squares[i] = keep * state.run_squares[i] + state.run[i] * state.run[i]
+
+
+@jitable
+def _keep(state: Losses) -> float:
+    return float(1 - 1 / min(max(state.events[0] / 100, SPAN), LONGEST))
+
+
+@jitable
+def _add(sums: Floats, value: float, keep: float) -> None:
+    sums[0], sums[1] = sums[0] + value, keep * sums[1] + value
+
+
+def with_losses(summary: Summary, state: Losses, events: float) -> Summary:
+    """A pool from release 0.1.0 has learned more `events` than were watched."""
+    if not len(state.events):
+        return summary
+    ours, mean = shares(state.ours, state.events), shares(state.mean, state.events)
+    return summary._replace(
+        mean_loss=mean[0] if state.events[0] == events else np.nan,
+        recent_loss=ours[1],
+        recent_mean_loss=mean[1],
+        accuracy=shares(state.right, state.answered)[0],
+    )
+
+
+def with_experts(summary: Summary, state: Experts) -> Summary:
+    if not len(state.counts):
+        return summary
+    leader, standings = int(summary.weights.argmax()), np.zeros(len(state.counts))
+    usual = int(state.leading.argmax())
+    if state.leading[usual] and summary.weights[usual] * OVERTAKES**2 > summary.weights[leader]:
+        variance = np.maximum(state.squares, (1 - RUN * RUN) * state.run_squares)
+        sure = np.abs(state.differences) > DEVIATIONS * np.sqrt(variance)
+        leader, standings = usual, -np.sign(state.differences) * sure
+    standings[state.counts == 0] = np.nan
+    recent = shares(state.losses, state.counts), shares(state.charged, state.counts)
+    return summary._replace(leader=leader, standings=standings, recent=np.column_stack(recent))
