@@ -41,6 +41,9 @@ stubs:
 	PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -Iproto --python_out=$(STUBS) \
 		--grpc_python_out=$(STUBS) --mypy_out=quiet:$(STUBS) proto/onlinesvc/v1/*.proto
 	rm $(STUBS)/onlinesvc/v1/stored_pb2_grpc.py
+	@# The light client runs on older releases of protobuf, which scripts/check-install tries.
+	perl -0pi -e 's/^from .* import runtime_version .*\n//m; s/^_runtime_version\.[^)]*\)\n//m' \
+		$(STUBS)/onlinesvc/v1/service_pb2.py
 
 constraints: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \

@@ -99,7 +99,7 @@ def join(requests: Sequence[Batch]) -> Batch:
     for request in requests:
         joined.MergeFrom(request)
     for field, value in requests[0].ListFields():
-        if field.name in _HEADINGS and field.is_repeated:
+        if field.name in _HEADINGS and hasattr(value, "extend"):
             del getattr(joined, field.name)[len(value) :]
     return joined
 

@@ -99,5 +99,4 @@ class Summary(NamedTuple):
     recent_mean_loss: float = np.nan
     accuracy: float = np.nan
     recent: Floats | None = None  # (experts, 2): each one's recent loss, and the pool's meanwhile
-    leader: int | None = None  # of near equals in weight, the one that has led
     standings: Floats | None = None  # against the leader: 1 better, -1 worse, 0 undecided, or NaN

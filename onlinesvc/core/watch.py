@@ -18,7 +18,6 @@ from onlinesvc.core.vectors import argmax
 
 SPAN, LONGEST = 500.0, 20_000.0  # recent events: a hundredth of all, within these
 WEIGHT_SPAN = 50.0
-OVERTAKES = 1.25  # times the leader's recent weight, so that near ties keep their evidence
 RUN = 0.95  # of the earlier differences in a run: losses in a series are alike for a while
 DEVIATIONS = 3.3  # for a verdict; more than the usual 2, since people look again and again
 
@@ -41,11 +40,10 @@ class Experts(NamedTuple):
     """Fading sums for each, over the events in which it was awake."""
 
     weights: Floats
-    leading: Floats  # 1 for the leader
     counts: Floats
     losses: Floats
     charged: Floats  # the pool's loss
-    # Of its loss less the leader's, since that one took the lead:
+    # Of its loss less that of whoever led then, by `weights`, with a longer memory:
     compared: Floats
     differences: Floats
     squares: Floats
@@ -54,7 +52,7 @@ class Experts(NamedTuple):
 
     @classmethod
     def start(cls, experts: int) -> "Experts":
-        return cls(*np.zeros((10, experts)))
+        return cls(*np.zeros((9, experts)))
 
 
 @jitable
@@ -102,14 +100,7 @@ def compare(state: Experts, overall: Losses, event: Event, answer: Answer, ours:
             state.counts[i] = keep * state.counts[i] + 1
             state.losses[i] = keep * state.losses[i] + event.losses[i]
             state.charged[i] = keep * state.charged[i] + ours
-    leader, heaviest = argmax(state.leading), argmax(state.weights)
-    if not state.leading[leader] or state.weights[heaviest] > OVERTAKES * state.weights[leader]:
-        state.leading[leader], leader = 0.0, heaviest
-        state.leading[leader] = 1.0
-        for i in range(len(event.awake)):
-            state.compared[i] = state.differences[i] = state.squares[i] = 0.0
-            state.run[i] = state.run_squares[i] = 0.0
-    keep = 1 - 1 / LONGEST
+    leader, keep = argmax(state.weights), 1 - 1 / LONGEST
     for i in range(len(event.awake) if event.awake[leader] else 0):
         if event.awake[i]:
             difference = event.losses[i] - event.losses[leader]
@@ -147,12 +138,11 @@ def with_losses(summary: Summary, state: Losses, events: float) -> Summary:
 def with_experts(summary: Summary, state: Experts) -> Summary:
     if not len(state.counts):
         return summary
-    leader, standings = int(summary.weights.argmax()), np.zeros(len(state.counts))
-    usual = int(state.leading.argmax())
-    if state.leading[usual] and summary.weights[usual] * OVERTAKES**2 > summary.weights[leader]:
-        variance = np.maximum(state.squares, (1 - RUN * RUN) * state.run_squares)
-        sure = np.abs(state.differences) > DEVIATIONS * np.sqrt(variance)
-        leader, standings = usual, -np.sign(state.differences) * sure
+    own, ours = shares(state.losses, state.counts), shares(state.charged, state.counts)
+    variance = np.maximum(state.squares, (1 - RUN * RUN) * state.run_squares)
+    standings = -np.sign(state.differences) * (state.differences**2 > DEVIATIONS**2 * variance)
+    # The evidence may be old, or against an earlier leader, so the recent losses must agree.
+    lately = ours - own
+    standings *= standings == np.sign(lately - lately[summary.weights.argmax()])
     standings[state.counts == 0] = np.nan
-    recent = shares(state.losses, state.counts), shares(state.charged, state.counts)
-    return summary._replace(leader=leader, standings=standings, recent=np.column_stack(recent))
+    return summary._replace(standings=standings, recent=np.column_stack((own, ours)))

@@ -69,7 +69,12 @@ class Given(NamedTuple):
         return Receipts(statuses, explained)
 
     def may_wait(self, pool: Pool) -> Ints:
-        """Of outcomes with no event, those that do not correct one which may be forgotten."""
+        """Of outcomes with no event, those that do not correct one which may be forgotten.
+
+        A bandit keeps retractions, since a draw that its caller gave up on may still be on its way.
+        """
+        if np.isnan(self.outcomes).all() and pool.plan.task.retractions_wait:
+            return np.arange(len(self.outcomes))
         if self.revision and (pool.head.remembered.first or np.isnan(self.outcomes).any()):
             pool.counts.late += len(self.outcomes)
             return np.zeros(0, np.int64)

@@ -47,6 +47,8 @@ def receive(pool: Pool, report: Report) -> Receipts:
         how = revising.Revision(stated, stated or bool(report.revision or report.source))
         if not stated:
             times = np.full(count, revising.time_of(pool, report.revision))
+        elif report.revision and len(report.ages):  # a try that was held up must not seem newer
+            times = revising.time_of(pool, report.revision) - np.array(report.ages)
     seen = observe.advance(pool, report.source, report.offset, count, gaps=True)
     causes = {row: f"outcome: {fault}" for row, fault in faults.items()}
     given = Given(outcomes, causes, times, how, min(max(seen, 0), count))

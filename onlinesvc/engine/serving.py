@@ -11,7 +11,7 @@ from onlinesvc import identity, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Floats, Ints, Served
-from onlinesvc.engine import hashing, pauses, review
+from onlinesvc.engine import hashing, pauses, review, revising
 from onlinesvc.engine.advising import Advised, advise
 from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
@@ -23,6 +23,8 @@ from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Tickets, merge
 from onlinesvc.errors import AlreadyExists, Exhausted
 from onlinesvc.store.contract import Taken
+
+_RETRACTED = -np.inf  # in place of an early outcome
 
 
 class Recognised(NamedTuple):
@@ -85,7 +87,8 @@ def recognise(pool: Pool, batch: Batch) -> Recognised:
     waiting = places[places < 0]
     if len(waiting):
         early = np.full(len(new), np.nan)
-        early[places[new] < 0] = pool.pages.ledger(waiting).entries["outcome"]
+        outcomes = pool.pages.ledger(waiting).entries["outcome"]
+        early[places[new] < 0] = np.where(np.isnan(outcomes), _RETRACTED, outcomes)
         pool.pages.forget(waiting)
         pool.counts.waiting -= len(waiting)
     return Recognised(new, early, repeated, places[repeated], tickets)
@@ -136,7 +139,9 @@ def admit(
     if batch.times:
         early = _enter(pool, batch, places, early)
     if early is not None:
-        answered = ~np.isnan(early) & (ledger["stage"] == Stage.PENDING)
+        if len(retracted := places[early == _RETRACTED]):
+            revising.replace(pool, retracted, np.full(len(retracted), np.nan))
+        answered = np.isfinite(early) & (ledger["stage"] == Stage.PENDING)
         if answered.any():
             resolve(pool, places[answered], early[answered], pool.now)
     return tickets

@@ -137,8 +137,7 @@ def _leader(pool: Pool, summary: Summary) -> str:
         return ""
     if summary.arms is not None:
         return str(pool.plan.task.option_names[summary.arms[:, 0].argmax()])
-    at = summary.weights.argmax() if summary.leader is None else summary.leader
-    return str(pool.plan.column_names[at])
+    return str(pool.plan.column_names[summary.weights.argmax()])
 
 
 def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
@@ -147,6 +146,7 @@ def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
     gone = dropped.read(plan, pool.records, plan.key_names([key])[0])
     figures = {number: [0.0, *rest] for number, rest in gone.items()}
     figures |= zip(plan.columns, columns.tolist(), strict=False)
+    leader = summary.weights.argmax()
     paused, found = pauses.read(pool.records, pool.head, plan), []
     for name, number in plan.experts.items():
         weight, count, loss, regret = figures.get(number, (0.0, 0, np.nan, 0.0))
@@ -155,7 +155,7 @@ def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
         recent, standing = (np.nan, np.nan), ""
         if at >= 0 and summary.recent is not None and summary.standings is not None:
             recent, standing = summary.recent[at], _STANDINGS.get(summary.standings[at], "")
-            standing = "leader" if at == summary.leader and learned else standing
+            standing = "leader" if at == leader and learned else standing
         found.append(
             ExpertStats(
                 name,

@@ -929,6 +929,7 @@ class FeedbackRequest(_message.Message):
     """With no outcomes: unlearn the events, or never learn them. A revision can bring them back."""
     revision: _builtins.str
     """A unique name for this revision or retraction, so that a retry is as old as the first try.
+    `ages` then count back from the first try that the pool saw.
     With no name, time or source, an outcome that the event has had before is taken for a retry.
     """
     source: _builtins.str
@@ -1205,7 +1206,7 @@ class Stats(_message.Message):
     mean_loss: _builtins.float
     """The mean loss of the plain mean of the advice. NaN for a bandit."""
     recent_loss: _builtins.float
-    """These two over about the last 500 learned events."""
+    """These two over the recent events: about the last 500, or a hundredth of all up to 20,000."""
     recent_mean_loss: _builtins.float
     leader: _builtins.str
     """The expert or arm with the most weight, of those that are not silent. "" before any outcome."""
@@ -1465,15 +1466,15 @@ class ExpertStats(_message.Message):
     failing: _builtins.bool
     cap: _builtins.float
     recent_loss: _builtins.float
-    """Its mean loss, and the pool's, over about the last 500 learned events in which it was awake."""
+    """Its mean loss, and the pool's, over the recent events in which it was awake."""
     recent_pool_loss: _builtins.float
     silent: _builtins.bool
     """It has given no advice for much longer than it ever paused, while the pool went on predicting."""
     last_advice: _builtins.float
     """When it last advised, in seconds since the epoch; 0 if it never has."""
     standing: _builtins.str
-    """Against the leader, on the recent events that both advised on: "leader", "better", "worse" or
-    "undecided". "" if there is nothing to compare.
+    """Against the leader, on the events that both advised on: "leader", "better",
+    "worse" or "undecided". "" if there is nothing to compare.
     """
     def __init__(
         self,

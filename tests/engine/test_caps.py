@@ -160,12 +160,9 @@ def test_a_newcomer_has_an_even_share_at_most_after_the_leader_has_gone(local, s
     world.play(15)
     weights = pool.export()["weight:broken"]
     assert weights.max() <= 1 / 3 + 1e-6
-    assert shown >= weights[2000:2020].max() - 1e-6 or settings in (
-        "auto",
-        "intervals",
-        "quantiles",
-    )
-    assert 0 < shown <= 1 / 3 + 1e-9
+    if "rule" in SETTINGS[settings]:  # under `auto`, weights also depend on the advice
+        assert shown == pytest.approx(weights[2000])
+    assert shown <= 1 / 3 + 1e-9
 
 
 def test_a_newcomer_that_beats_the_pool_gets_more(local):

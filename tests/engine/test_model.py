@@ -39,11 +39,9 @@ class Model:
         self.regrets, self.head_start, self.serving = [0.0, 0.0], [0.0, 0.0], [True, True]
         self.events, self.waiting, self.remembered = {}, {}, []
         self.counts = Counter()
-        self.eta, self.log, self.forgotten = (
-            ETA,
-            [],
-            False,
-        )  # the log: all that it served and learned
+        self.eta, self.forgotten = ETA, False
+        self.log = []  # all that it served and learned
+        self.learned, self.newcomer = 0, None  # events in all, and in the third expert's record
 
     def predict(self, inputs):
         new = [id_ for id_ in inputs if id_ not in self.events]
@@ -76,19 +74,28 @@ class Model:
 
     def _serve(self, event):
         weights = np.exp(self.eta * np.add(self.regrets, self.head_start))[list(event["advice"])]
-        event["value"] = weights @ list(event["advice"].values()) / weights.sum()
+        weights /= weights.sum()
+        unproven = self.newcomer is not None and (self.newcomer < 10 or self.regrets[2] <= 0)
+        if unproven and 2 in event["advice"] and weights[-1] > (even := 1 / len(weights)):
+            weights = np.append(weights[:-1] / weights[:-1].sum() * (1 - even), even)
+        event["value"] = weights @ list(event["advice"].values())
 
     def _learn(self, event):
         if (outcome := event["outcome"]) is not None:
             for number, advice in event["advice"].items():
                 self.regrets[number] += (event["value"] - outcome) ** 2 - (advice - outcome) ** 2
+            self.learned += 1
+            if self.newcomer is not None:
+                self.newcomer += 2 in event["advice"]
 
     def join(self):
         self.head_start.append(np.log(np.exp(self.eta * np.array(self.regrets)).mean()) / self.eta)
         self.regrets.append(0.0)
+        self.newcomer = 0 if self.learned else None
 
     def relearn(self):
         self.regrets, self.head_start = [0.0, 0.0], [0.0, 0.0]
+        self.learned, self.newcomer = 0, None
         for step, given in self.log:
             step(*given)
 

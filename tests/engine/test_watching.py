@@ -65,7 +65,7 @@ def test_an_expert_that_stops_is_silent_and_not_the_leader(local):
 def test_an_expert_that_often_sleeps_or_has_just_joined_is_not_silent(local):
     pool = local.create_pool("p", experts=["daily", "weekly"])
     for day in range(27):
-        pool.predict_many(20, {"daily": [0] * 20} | ({} if day % 7 else {"weekly": [0] * 20}))
+        pool.predict_many(None, {"daily": [0] * 20} | ({} if day % 7 else {"weekly": [0] * 20}))
     pool.add("new")
     experts = pool.stats().experts
     assert not any(one.silent for one in experts.values())

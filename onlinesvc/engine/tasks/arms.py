@@ -25,6 +25,7 @@ _SILENCE = (
 class Arms(Options):
     name, kind = "bandit", "arm"
     serves_again = False  # the rewards are those of the arms that were drawn
+    retractions_wait = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, [arm.name for arm in settings.arms])

@@ -34,6 +34,7 @@ class ClassStats(NamedTuple):
 class Task(ABC):
     name: ClassVar[types.Task]
     serves_again: ClassVar[bool] = True  # when its past is relearned
+    retractions_wait: ClassVar[bool] = False  # for an event that has yet to be served
 
     def __init__(self, settings: Settings, options: Sequence[str] = ()) -> None:
         self.settings = settings
