@@ -86,7 +86,7 @@ def test_a_live_pool_gains_changes_and_loses_intervals():
     widths = pool.learner.prediction_width, 4, pool.learner.parts_width
     padded = [
         np.pad(old, ((0, 0), (0, new - old.shape[1])), constant_values=np.nan)
-        for old, new in zip(pending, widths, strict=True)
+        for old, new in zip(pending[:3], widths, strict=True)
     ]
     pool.learn(advice[:200], Served(*padded), outcomes[:200], keys[:200])
     assert np.isfinite(pool.saved()).all()

@@ -149,7 +149,7 @@ def test_the_loss_is_that_of_what_was_served_through_every_change_of_cap(svc, na
     assert stats.certificate is None or stats.certificate.value >= stats.regret
 
 
-@pytest.mark.parametrize("settings", SETTINGS.keys() - {"drawn"})
+@pytest.mark.parametrize("settings", sorted(SETTINGS.keys() - {"drawn"}))
 def test_a_newcomer_has_an_even_share_at_most_after_the_leader_has_gone(local, settings):
     pool = local.create_pool("p", experts=["good", "a", "b"], **SETTINGS[settings])
     world = World(pool, keys=False)

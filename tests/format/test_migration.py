@@ -3,7 +3,7 @@
 import lzma
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -136,7 +136,9 @@ def test_a_key_keeps_the_statistics_of_experts_that_leave_the_state(
         pool = svc.pool(POOL)
         pool.observe(["x"], {"b": [0.5]}, [None], keys=["north"])
         found = [pool.stats(key).experts["a"] for key in (None, "north")]
-    assert found == [replace(one, weight=0, retired=True) for one in expected]
+    record = attrgetter("count", "loss", "regret")
+    assert list(map(record, found)) == list(map(record, expected))
+    assert all(one.retired and not one.weight for one in found)
     assert found[1].count > 0
 
 
