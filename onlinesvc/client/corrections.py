@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from numbers import Real
 from typing import Any
@@ -43,11 +43,15 @@ def seconds(time: Any) -> float:
     return moment.timestamp()
 
 
-def within(page: pb.EventPage, since: Any, until: Any, by: str) -> list[str]:
-    """The ids of the events in a span of time."""
+def span(since: Any, until: Any, by: str) -> Callable[[pb.EventPage], list[str]]:
+    """What picks the ids of a page's events in a span of time."""
     if by not in ("predicted", "learned"):
         raise InvalidInput(f'by: give "predicted" or "learned", not {by!r}')
     with reading("since, until"):
         start, end = seconds(since), np.inf if until is None else seconds(until)
-    times: NDArray[Any] = np.array(page.times if by == "predicted" else page.learned_times)
-    return [page.ids[row] for row in np.flatnonzero((times >= start) & (times < end)).tolist()]
+
+    def within(page: pb.EventPage) -> list[str]:
+        times: NDArray[Any] = np.array(page.times if by == "predicted" else page.learned_times)
+        return [page.ids[row] for row in np.flatnonzero((times >= start) & (times < end)).tolist()]
+
+    return within

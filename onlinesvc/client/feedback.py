@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from onlinesvc.client import corrections, encode, frames
+from onlinesvc.client.buffer import Kind, Part
 from onlinesvc.client.handle import Handle
 from onlinesvc.client.modes import operation
 from onlinesvc.client.results import (
@@ -146,17 +147,50 @@ class Feedback(Handle, Generic[W]):
         if at is not None:
             return await self._report_actuals(heading, encode.targets(at, keys), timeout)
         if since is not None:
-            pages = await self._pages(advice=False)
-            ids = [id_ for page in pages for id_ in corrections.within(page, since, until, by)]
+            ids = await self._within(since, until, by)
         return await self._report(heading, encode.named(ids), timeout)
 
-    async def _send_buffered(
-        self, ids: list[Id], outcomes: list[Outcome], given: list[float], timeout: float
+    @operation
+    async def revise(
+        self,
+        outcome: Outcome,
+        *,
+        since: Any,
+        until: Any = None,
+        by: str = "learned",
+        name: str = "",
+        timeout: float | None = 300.0,
     ) -> Receipts:
+        """Give one outcome to all events from `since` up to `until`, a span as in `retract`.
+
+        With a `name`, running it again does not undo a later revision.
+        """
+        if np.ndim(outcome):
+            raise InvalidInput("outcome: give one for all events, or use `feedback_many`")
+        ids = await self._within(since, until, by)
+        receipts = await self._feedback_many(
+            ids, [outcome] * len(ids), timeout, revise=name or True
+        )
+        if receipts.counts[Status.INVALID]:
+            raise InvalidInput(receipts[receipts.statuses.index(Status.INVALID)].cause)
+        return receipts
+
+    async def _within(self, since: Any, until: Any, by: str) -> list[str]:
+        within = corrections.span(since, until, by)
+        return [id_ for page in await self._pages(advice=False) for id_ in within(page)]
+
+    async def _send_buffered(self, part: Part, timeout: float) -> Receipts:
         """Each says how long it has waited, which takes no agreement between clocks."""
-        rows = encode.outcomes(self._roster, ids, outcomes)
-        heading, sent = pb.FeedbackRequest(pool=self.name), time.monotonic()
-        rows.add("ages", sent - np.array(given))
+        _, ids, outcomes, given = map(list, zip(*part.entries, strict=True))
+        retract = part.kind is Kind.RETRACTION
+        rows = Rows(ids) if retract else encode.outcomes(self._roster, ids, outcomes)
+        ages = (sent := time.monotonic()) - np.array(given)
+        if part.kind:  # one that has hardly waited is ordered by its arrival, which is exact
+            rows.add("ages", np.where(ages < _SLOW, 0, ages))
+            heading = corrections.heading(self.name, part.name, retract)
+            return await self._report(heading, rows, timeout)
+        heading = pb.FeedbackRequest(pool=self.name)
+        rows.add("ages", ages)
         receipts = await self._report(heading, rows, timeout)
         if (taken := time.monotonic() - sent) < _SLOW or not receipts.counts[Status.LATE]:
             return receipts

@@ -17,21 +17,21 @@ from weakref import WeakSet
 import numpy as np
 
 from onlinesvc import limits, names
+from onlinesvc.client.buffer import Buffer, Entry, Kind, Part
 from onlinesvc.client.modes import Awaiting, Blocking, Future, Mode, Running, operation, settle
 from onlinesvc.client.results import Receipt, Receipts, Status
 from onlinesvc.client.values import Id, Outcome, text
 from onlinesvc.errors import Error, Exhausted, InvalidInput, Refused, Timeout, Unavailable
 
 log = logging.getLogger("onlinesvc")
-Send = Callable[[list[Id], list[Outcome], list[float], float], Awaitable[Receipts]]
+Send = Callable[[Part, float], Awaitable[Receipts]]
 _FAILURES = (Status.INVALID, Status.CONFLICT)
 _KEPT = 1_000  # failed receipts
-_BATCH = 20_000
 _PAUSE = 0.5  # seconds after a failure
 
 
 class Unaccepted(InvalidInput):
-    """Outcomes that a writer sent were INVALID or in CONFLICT. `receipts` has the first 1,000."""
+    """A writer got INVALID, CONFLICT, or LATE for a correction. `receipts` has the first 1,000."""
 
     def __init__(self, receipts: list[Receipt]) -> None:
         super().__init__(receipts)
@@ -39,16 +39,16 @@ class Unaccepted(InvalidInput):
 
     def __str__(self) -> str:
         first = self.receipts[0]
-        cause = first.cause or f"event {names.quoted(first.id)} has another outcome already"
+        cause = (
+            first.cause or f"event {names.quoted(first.id)} has another outcome, or is retracted"
+        )
         return f"some outcomes were not accepted; the first: {cause}"
 
 
 @dataclass
-class _Buffer:
+class _Outbox:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    ids: list[Id] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    times: list[float] = field(default_factory=list)  # when each was given, by the monotonic clock
+    buffer: Buffer = field(default_factory=Buffer)
     answered: int = 0
     sender: Running | None = None
     turn: int = 0  # of the sender, since one that its loop left behind may wake again
@@ -57,12 +57,20 @@ class _Buffer:
     failed: list[Receipt] = field(default_factory=list)
     counts: Counter[Status] = field(default_factory=Counter)
 
-    def take_in(self, receipts: Receipts) -> None:
-        del self.ids[: len(receipts)], self.outcomes[: len(receipts)], self.times[: len(receipts)]
-        self.answered += len(receipts)
+    @property
+    def unsent(self) -> int:
+        return len(self.buffer.entries)
+
+    def take_in(self, parts: list[Part]) -> None:
+        self.answered += self.buffer.finish()
+        for part in parts:
+            assert part.receipts is not None
+            self._count(part.receipts, (*_FAILURES, Status.LATE) if part.kind else _FAILURES)
+
+    def _count(self, receipts: Receipts, failures: tuple[Status, ...]) -> None:
         self.counts += receipts.counts
-        if any(receipts.counts[status] for status in _FAILURES):
-            failed = [one for one in receipts if one.status in _FAILURES]
+        if any(receipts.counts[status] for status in failures):
+            failed = [one for one in receipts if one.status in failures]
             if not self.failed:  # there may never be a flush to raise it
                 log.warning("%s", Unaccepted(failed))
             self.failed = (self.failed + failed)[:_KEPT]
@@ -77,66 +85,71 @@ class BaseWriter:
     def __init__(self, mode: Mode, send: Send, capacity: int, patience: float) -> None:
         self._mode, self._send = mode, send
         self._capacity, self._patience = max(capacity, 1), patience
-        self._buffers: dict[int, _Buffer] = {}
+        self._outboxes: dict[int, _Outbox] = {}
         self._closed = False
 
-    def _buffer(self) -> _Buffer:
+    def _outbox(self) -> _Outbox:
         """One for each process: after a fork, the parent sends what it had buffered."""
         pid = os.getpid()
-        return self._buffers.get(pid) or self._buffers.setdefault(pid, _Buffer())
+        return self._outboxes.get(pid) or self._outboxes.setdefault(pid, _Outbox())
 
     @property
     def counts(self) -> Counter[Status]:
         """The receipts so far."""
-        buffer = self._buffer()
-        with buffer.lock:
-            return buffer.counts.copy()
+        outbox = self._outbox()
+        with outbox.lock:
+            return outbox.counts.copy()
 
     @operation
-    async def send(self, id: Id, outcome: Outcome) -> None:
+    async def send(self, id: Id, outcome: Outcome, *, revise: bool = False) -> None:
         """Buffer an outcome. Waits only while the buffer is full, and raises if it stays so."""
-        buffer, id = self._buffer(), _sendable("id", id)
-        given = time.monotonic()
         if not isinstance(outcome, float | Real | np.bool_):
             outcome = _sendable("outcome", outcome)
+        await self._put(Kind.REVISION if revise else Kind.OUTCOME, id, outcome)
+
+    @operation
+    async def retract(self, id: Id) -> None:
+        """Buffer a retraction. It follows all that was sent for this event before."""
+        await self._put(Kind.RETRACTION, id, "")
+
+    async def _put(self, kind: Kind, id: Id, outcome: Outcome) -> None:
+        outbox, entry = self._outbox(), Entry(kind, _sendable("id", id), outcome, time.monotonic())
         while True:
-            with buffer.lock:
+            with outbox.lock:
                 if self._closed:
                     raise Refused("the client is closed")
-                self._start(buffer)
-                if len(buffer.ids) < self._capacity:
-                    buffer.ids.append(id)
-                    buffer.outcomes.append(outcome)
-                    buffer.times.append(given)
+                self._start(outbox)
+                if outbox.unsent < self._capacity:
+                    outbox.buffer.entries.append(entry)
                     break
-                buffer.watchers.append(watcher := self._mode.future())
+                outbox.watchers.append(watcher := self._mode.future())
             await self._progress(watcher)
         if self._exiting:  # nothing will wait for the background any more
             await self._flush()
 
     async def _flush(self) -> None:
         """Wait until all that was sent so far is committed, and raise for any that failed."""
-        buffer = self._buffer()
-        with buffer.lock:
-            target = buffer.answered + len(buffer.ids)
+        outbox = self._outbox()
+        with outbox.lock:
+            target = outbox.answered + outbox.unsent
         while True:
-            with buffer.lock:
-                if buffer.answered >= target:
-                    failed, buffer.failed = buffer.failed, []
+            with outbox.lock:
+                if outbox.answered >= target:
+                    failed, outbox.failed = outbox.failed, []
                     break
-                self._start(buffer)
-                buffer.watchers.append(watcher := self._mode.future())
+                self._start(outbox)
+                outbox.watchers.append(watcher := self._mode.future())
             await self._progress(watcher)
         if failed:
             raise Unaccepted(failed)
 
     flush = operation(_flush)
 
-    def _start(self, buffer: _Buffer) -> None:
-        if not (buffer.sender and buffer.sender()):
-            buffer.turn += 1
-            buffer.sender = self._mode.spawn(self._drain(buffer, buffer.turn))
-            buffer.given_up = False
+    def _start(self, outbox: _Outbox) -> None:
+        if not (outbox.sender and outbox.sender()):
+            outbox.turn += 1
+            outbox.sender = self._mode.spawn(self._drain(outbox, outbox.turn))
+            outbox.given_up = False
             self._unsent.add(self)
 
     @classmethod
@@ -144,12 +157,12 @@ class BaseWriter:
         """Python waits neither for threads that exit handlers start, nor for tasks left behind."""
         cls._exiting = True
         for writer in list(cls._unsent):
-            buffer = writer._buffer()
-            if buffer.ids and not buffer.given_up:
+            outbox = writer._outbox()
+            if outbox.unsent and not outbox.given_up:
                 with suppress(Error, RuntimeError):  # the sender logs the cause
                     writer._mode.complete(writer._flush())
-            if buffer.ids:
-                log.error("%d outcomes were never sent, and are lost", len(buffer.ids))
+            if outbox.unsent:
+                log.error("%d outcomes were never sent, and are lost", outbox.unsent)
 
     async def _progress(self, watcher: Future) -> None:
         try:
@@ -157,36 +170,39 @@ class BaseWriter:
         except TimeoutError:
             raise Timeout("the buffered outcomes are still not sent") from None
 
-    async def _drain(self, buffer: _Buffer, turn: int) -> None:
+    async def _drain(self, outbox: _Outbox, turn: int) -> None:
         try:
             # The main thread stops being alive when the program ends and waits for this one.
-            await self._empty(buffer, turn, threading.main_thread().is_alive)
+            await self._empty(outbox, turn, threading.main_thread().is_alive)
         except asyncio.CancelledError:  # so does `asyncio.run`, for the tasks that it cancels
-            await self._empty(buffer, turn, lambda: False)
+            await self._empty(outbox, turn, lambda: False)
 
-    async def _empty(self, buffer: _Buffer, turn: int, persist: Callable[[], bool]) -> None:
+    async def _empty(self, outbox: _Outbox, turn: int, persist: Callable[[], bool]) -> None:
         while True:
-            with buffer.lock:
-                if buffer.turn != turn:
+            with outbox.lock:
+                if outbox.turn != turn:
                     return
-                batch = buffer.ids[:_BATCH], buffer.outcomes[:_BATCH], buffer.times[:_BATCH]
+                parts, error = outbox.buffer.batch(), None
             try:
-                receipts, error = await self._send(*batch, self._patience), None
+                for part in parts:
+                    if part.receipts is None:
+                        part.receipts = await self._send(part, self._patience)
             except Exception as failure:
-                receipts, error = Receipts([], []), failure
+                error = failure
                 level = log.error if isinstance(failure, Error) else log.exception
-                level("%d outcomes are still buffered: %s", len(buffer.ids), failure)
+                level("%d outcomes are still buffered: %s", outbox.unsent, failure)
             passing = isinstance(error, Unavailable | Exhausted | Timeout)
-            with buffer.lock:
-                if buffer.turn != turn:
+            with outbox.lock:
+                if outbox.turn != turn:
                     return
-                buffer.take_in(receipts)
-                going = bool(buffer.ids) and (not error or (passing and persist()))
+                if not error:
+                    outbox.take_in(parts)
+                going = bool(outbox.unsent) and (not error or (passing and persist()))
                 if not going:
-                    buffer.sender, buffer.given_up = None, passing
-                if not buffer.ids:
+                    outbox.sender, outbox.given_up = None, passing
+                if not outbox.unsent:
                     self._unsent.discard(self)
-                watchers, buffer.watchers = buffer.watchers, []
+                watchers, outbox.watchers = outbox.watchers, []
             for watcher in watchers:
                 settle(watcher, error)
             if not going:
