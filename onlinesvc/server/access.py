@@ -1,9 +1,8 @@
-"""Who may do what: bearer tokens, each with one of three roles."""
+"""Who may do what: bearer tokens, each with one of three roles, in all pools or some."""
 
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from enum import IntEnum
 from typing import Any
 
 import grpc
@@ -11,49 +10,38 @@ from grpc_health.v1 import health
 
 from onlinesvc import wire
 from onlinesvc.addresses import Address, is_loopback
-from onlinesvc.errors import Error, InvalidInput, PermissionDenied, Refused, Unauthenticated
+from onlinesvc.errors import Error, InvalidInput, Refused, Unauthenticated
+from onlinesvc.server.grants import EVERYTHING, Grant, caller, role_for
+from onlinesvc.server.grants import Role as Role
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.rpc import Context, refuse
 
-
-class Role(IntEnum):
-    """Each may do all that those before it may."""
-
-    READ = 1
-    PREDICT = 2
-    ADMIN = 3
-
-
-# Any other method of ours needs ADMIN.
-_NEEDS = {
-    method: role
-    for role, methods in {
-        Role.READ: "GetPool ListPools GetStats GetEvent ListEvents GetPosition ListModels Review",
-        Role.PREDICT: "Predict Feedback Settle Observe StreamPredict StreamFeedback",
-    }.items()
-    for method in methods.split()
-}
 _TOKEN = re.compile(r"[!-~]{16,}")
 
 
 class Access:
     def __init__(self, tokens: Mapping[Role, str], allow_open: bool = False) -> None:
-        """Each role's text holds its tokens, with commas between, so that one can be replaced."""
+        """Each role's text has entries with commas between: `TOKEN`, or `TOKEN for NAME ...`."""
         self._allow_open = allow_open
-        self._roles: dict[bytes, Role] = {}
+        self._grants: dict[bytes, Grant] = {}
         for role, listed in tokens.items():
-            for token in map(str.strip, listed.split(",") if listed else ()):
-                if not _TOKEN.fullmatch(token):
+            limited = False
+            for entry in listed.split(",") if listed else ():
+                token, grant = _read(role, entry)
+                if limited and not grant.patterns:  # or a pool's name would become a token
                     raise InvalidInput(
-                        f"a {role.name.lower()} token needs 16 or more visible ASCII characters; "
-                        "`openssl rand -hex 24` makes one"
+                        f"put spaces between the pools of a {role.name.lower()} token, not commas; "
+                        "and list the tokens for all pools first"
                     )
-                if self._roles.setdefault(_digest(token), role) != role:
-                    raise InvalidInput("one token is given for two roles; use one for each")
+                limited = bool(grant.patterns)
+                if self._grants.setdefault(_digest(token), grant) != grant:
+                    raise InvalidInput(
+                        "one token is given for two roles, or two lists of pools; use one for each"
+                    )
 
     @property
     def required(self) -> bool:
-        return bool(self._roles)
+        return bool(self._grants)
 
     def check_listening(self, address: Address) -> None:
         if not (self.required or self._allow_open or is_loopback(address.host)):
@@ -62,20 +50,32 @@ class Access:
                 "ONLINESVC_ADMIN_TOKEN, or say that this is meant with --allow-open"
             )
 
-    def check(self, token: str | None, needed: Role) -> None:
+    def grant(self, token: str | None) -> Grant:
         if not self.required:
-            return
-        role = self._roles.get(_digest(token or ""))
-        if role is None:
+            return EVERYTHING
+        if (grant := self._grants.get(_digest(token or ""))) is None:
             raise Unauthenticated(
                 "the token is wrong"
                 if token
                 else "this server needs a token; give it as token= or in ONLINESVC_TOKEN"
             )
-        if role < needed:
-            raise PermissionDenied(
-                f"this needs the role {needed.name.lower()}; the token has {role.name.lower()}"
-            )
+        return grant
+
+
+def _read(role: Role, entry: str) -> tuple[str, Grant]:
+    """No message quotes the entry, since any word of it could be a token."""
+    token, *scope = entry.split() or [""]
+    if not _TOKEN.fullmatch(token):
+        raise InvalidInput(
+            f"a {role.name.lower()} token needs 16 or more visible ASCII characters; "
+            "`openssl rand -hex 24` makes one"
+        )
+    if scope and (scope[0] != "for" or len(scope) == 1):
+        raise InvalidInput(
+            f"put commas between {role.name.lower()} tokens, and limit one to some pools like "
+            "this: TOKEN for load ads-*"
+        )
+    return token, Grant(role, tuple(scope[1:]))
 
 
 def bearer(authorization: str) -> str | None:
@@ -104,10 +104,12 @@ class Gate(grpc.aio.ServerInterceptor):
             calls = self._meter.calls.get(method) if service == wire.SERVICE.full_name else None
             # The rest is reflection, or does not exist: grpcurl tries an older version of
             # reflection only when it is told UNIMPLEMENTED.
-            needed = _NEEDS.get(method, Role.ADMIN) if calls else Role.READ
+            needed = role_for(method) if calls else Role.READ
             header = dict(handler_call_details.invocation_metadata).get("authorization", "")
             try:
-                self._access.check(bearer(str(header)), needed)
+                grant = self._access.grant(bearer(str(header)))
+                grant.check_role(needed)
+                caller.set(grant)
             except Error as error:
                 if calls:
                     calls.count(error.status)

@@ -90,12 +90,17 @@ def _status(error: Exception) -> str:
     return error.status if isinstance(error, Error) else Error.status
 
 
+def explained(error: Exception) -> Error:
+    """What to tell the caller. An error that is not ours is logged."""
+    if isinstance(error, Error):
+        return error
+    log.error("a call failed unexpectedly", exc_info=error)
+    return Error("the server failed unexpectedly; its log has the details")
+
+
 def refuse(context: Context, error: Exception) -> None:
     """Not by `abort`, whose exception keeps the request in memory until a garbage collection."""
-    if not isinstance(error, Error):
-        log.error("a call failed unexpectedly", exc_info=error)
-        error = Error("the server failed unexpectedly; its log has the details")
-    failure = wire.failure_of(error)
+    failure = wire.failure_of(explained(error))
     trailers = ((wire.RETRY_TRAILER, "1"),) if failure.retry else ()
     # A status travels in a header, which gRPC limits to 8 KB after escaping.
     context.set_details(failure.message[:600])

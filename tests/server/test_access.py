@@ -15,6 +15,7 @@ from onlinesvc.server.access import Access, Role
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.service import Service
+from onlinesvc.server.web.guard import Guard
 from onlinesvc.server.web.site import Site
 from onlinesvc.store.urls import open_store
 from tests.certificates import certificate
@@ -25,7 +26,7 @@ READ, PREDICT, ADMIN = (f"{role}-0123456789abcdef" for role in ("read", "predict
 SPARE, WRONG = "spare:0123456789abcdef", "wrong-0123456789abcdef"
 TOKENS = {"read_token": f"{READ}, {SPARE}", "predict_token": PREDICT, "admin_token": ADMIN}
 # Any other method, such as a new one, must need the administrator.
-READING = "GetPool ListPools GetStats GetEvent ListEvents GetPosition ListModels Review"
+READING = "GetPool ListPools GetStats GetEvent ListEvents GetPosition ListModels Review CreatePool"
 PREDICTING = "Predict Feedback Settle Observe StreamPredict StreamFeedback"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 
@@ -89,7 +90,7 @@ def basic(token):
 @pytest.mark.parametrize("scheme", [bearer, basic])
 def test_every_page_but_health_needs_a_token_of_any_role(server, tmp_path, scheme):
     with closing(open_store(f"sqlite:///{tmp_path}/routes.db")) as store:
-        paths = [*Site(Service(Pools(store)), Meter(), None).routes()]
+        paths = [*Site(Service(Pools(store)), Meter(), Guard(Access({}), ())).routes()]
     assert {"/", "/metrics", "/api/event"} < {*paths}
     for path in paths:
         tried = [None, *map(scheme, (WRONG, READ, SPARE, PREDICT, ADMIN))]
@@ -130,6 +131,10 @@ def test_the_client_says_what_is_missing_and_refusals_are_counted(server):
         ({Role.ADMIN: " "}, "16 or more"),
         ({Role.READ: f"{READ},"}, "16 or more"),
         ({Role.READ: READ, Role.ADMIN: READ}, "two roles"),
+        ({Role.READ: f"{READ} for a, {READ} for b"}, "two lists"),
+        ({Role.READ: f"{SPARE} {READ}"}, "put commas between"),
+        ({Role.READ: f"{READ} for"}, "TOKEN for"),
+        ({Role.ADMIN: f"{READ} for load,recommendations-europe"}, "spaces between the pools"),
     ],
 )
 def test_weak_or_shared_tokens_are_refused_and_not_repeated(tokens, said):

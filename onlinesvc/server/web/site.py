@@ -1,29 +1,26 @@
 """The routes of the HTTP port."""
 
+import asyncio
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
+from copy import copy
+from dataclasses import dataclass
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, ProcessCollector, generate_latest
+from prometheus_client.registry import Collector
 
 from onlinesvc.addresses import Address
 from onlinesvc.errors import Error, Unauthenticated, Unavailable
+from onlinesvc.server.grants import caller
+from onlinesvc.server.jsonapi.failures import CODES
+from onlinesvc.server.jsonapi.serving import Api
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.service import Service
 from onlinesvc.server.web.dashboard import Dashboard
-from onlinesvc.server.web.guard import CHALLENGE, HEADERS, Guard
-
-_CODES = {
-    "INVALID_ARGUMENT": 400,
-    "UNAUTHENTICATED": 401,
-    "PERMISSION_DENIED": 403,
-    "NOT_FOUND": 404,
-    "FAILED_PRECONDITION": 409,
-    "RESOURCE_EXHAUSTED": 429,
-    "UNAVAILABLE": 503,
-}
+from onlinesvc.server.web.guard import CHALLENGE, HEADERS, OPEN, Guard
 
 
 class Site:
@@ -31,6 +28,7 @@ class Site:
         pools = service.pools
         self._pools, self._meter, self._guard = pools, meter, guard
         self._dashboard = Dashboard(pools, meter, guard)
+        self._api = Api(service, meter, guard.check)
         ProcessCollector(registry=meter.registry)
 
     @asynccontextmanager
@@ -38,9 +36,10 @@ class Site:
         """Serve until the block ends. Yields the URL."""
         app = web.Application(middlewares=[self._guarded])
         app.add_routes(web.get(path, handler) for path, handler in self.routes().items())
+        app.add_routes(self._api.routes())
         app.on_response_prepare.append(_add_headers)
         # No access log: a query holds a caller's ids and keys.
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=4, handler_cancellation=True)
         await runner.setup()
         try:
             try:
@@ -55,6 +54,7 @@ class Site:
         finally:
             await runner.cleanup()
             self._dashboard.close()
+            self._api.close()
 
     def routes(self) -> dict[str, Handler]:
         return {
@@ -67,12 +67,13 @@ class Site:
     @web.middleware
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            self._guard.check(request)
+            if request.path not in OPEN and not self._api.serves(request):  # it checks for itself
+                caller.set(self._guard.check(request))
             return await handler(request)
         except Error as error:
             headers = CHALLENGE if isinstance(error, Unauthenticated) else None
             return web.Response(
-                status=_CODES.get(error.status, 500), text=str(error), headers=headers
+                status=CODES.get(error.status, 500), text=str(error), headers=headers
             )
 
     async def _live(self, _: web.Request) -> web.Response:
@@ -88,7 +89,24 @@ class Site:
     async def _metrics(self, _: web.Request) -> web.Response:
         await self._dashboard.before_scrape()
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=generate_latest(self._meter.registry), headers=headers)
+        grant, registry = caller.get(), self._meter.registry
+        shown = _OfPools(registry, grant.covers) if grant.patterns else registry
+        return web.Response(body=await asyncio.to_thread(generate_latest, shown), headers=headers)
+
+
+@dataclass
+class _OfPools:
+    """The samples about some pools. Those about the whole server would tell of the others."""
+
+    everything: Collector
+    visible: Callable[[str], bool]
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in map(copy, self.everything.collect()):
+            about_pools = (sample for sample in metric.samples if "pool" in sample.labels)
+            metric.samples = [one for one in about_pools if self.visible(one.labels["pool"])]
+            if metric.samples:
+                yield metric
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
