@@ -9,7 +9,18 @@ from onlinesvc.cli.connection import with_client
 from onlinesvc.cli.options import Command, named_numbers
 
 if TYPE_CHECKING:
+    from onlinesvc.client.results import Receipts
     from onlinesvc.client.service import Client
+
+_until = click.option("--until", metavar="TIME")
+_by = click.option(
+    "--by", type=click.Choice(["learned", "predicted"]), default="learned", show_default=True
+)
+
+
+def _count(receipts: "Receipts") -> None:
+    counts = [f"{count:,} {status.name.lower()}" for status, count in receipts.counts.items()]
+    click.echo(", ".join(counts) or "No events are in that span.")
 
 
 @click.command(cls=Command)
@@ -18,16 +29,14 @@ if TYPE_CHECKING:
 @click.option("--at", multiple=True, help="In place of ids: a time that forecasts were for.")
 @click.option("--key", help="With --at: the series.")
 @click.option("--since", metavar="TIME", help="In place of ids: such as 2027-03-01T00:00Z.")
-@click.option("--until", metavar="TIME")
-@click.option("--by", type=click.Choice(["learned", "predicted"]), default="learned")
+@_until
+@_by
 @with_client
 def retract(
     client: "Client", name: str, ids: Sequence[str], at: Sequence[str], key: str | None, **span: Any
 ) -> None:
     """Unlearn some events. `ingest --revise` can bring them back."""
-    receipts = client.pool(name).retract(ids or None, at=at or None, keys=key, **span)
-    counts = [f"{count:,} {status.name.lower()}" for status, count in receipts.counts.items()]
-    click.echo(", ".join(counts) or "No events are in that span.")
+    _count(client.pool(name).retract(ids or None, at=at or None, keys=key, **span))
 
 
 @click.command(cls=Command)

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from onlinesvc.analysis.charts.terminal import printable
-from onlinesvc.client.reports import Event, Stats
+from onlinesvc.client.reports import Event, ExpertStats, Stats
 from onlinesvc.v1 import service_pb2 as pb
 
 
@@ -59,39 +59,59 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value or ""))
 
 
-def print_stats(pool: pb.Pool, stats: Stats) -> None:
+def _state(expert: ExpertStats) -> str:
+    if expert.retired:
+        return "retired"
+    marks = ["failing" * expert.failing, "silent" * expert.silent or "asleep" * expert.asleep]
+    marks += [f"cap {expert.cap:g}" * (expert.cap < 1), expert.standing]
+    return ", ".join(filter(None, marks))
+
+
+def _facts(pool: pb.Pool) -> list[str]:
     facts = [f"rule {pool.rule}", *(f"{name} {value:g}" for name, value in pool.params.items())]
     facts += [f"{pool.loss} loss"] * bool(pool.loss) + [f"wait {pool.wait:g} s"] * bool(pool.wait)
-    click.echo(f"{pool.name}: {', '.join(facts)}")
+    facts += [f"missing {name} costs {cost:g}" for name, cost in sorted(pool.costs.items())]
+    shares = {name: getattr(pool, name) for name in ("confidence", "threshold", "follow")}
+    return facts + [f"{name} {share:g}" for name, share in shares.items() if share]
+
+
+def print_stats(pool: pb.Pool, stats: Stats) -> None:
+    click.echo(printable(f"{pool.name}: {', '.join(_facts(pool))}"))
     if stats.experts:
         experts = sorted(stats.experts.items(), key=lambda item: -item[1].weight)
         print_table(
-            ["expert", "weight", "mean loss", "regret", "events", ""],
+            ["expert", "weight", "mean loss", "recent", "regret", "events", ""],
             (
-                (
-                    name,
-                    e.weight,
-                    e.loss,
-                    e.regret,
-                    e.count,
-                    "retired" * e.retired or "asleep" * e.asleep,
-                )
+                (name, e.weight, e.loss, e.recent_loss, e.regret, e.count, _state(e))
                 for name, e in experts
             ),
         )
     if stats.arms:
+        states = {stats.leader: "leader"} | {stats.winner: "winner"}
+        states |= {name: "retired" for name, arm in stats.arms.items() if arm.retired}
         print_table(
-            ["arm", "share", "rewards", "value", "95% low", "95% high", ""],
+            ["arm", "share", "decisions", "value", "95% low", "95% high", ""],
             (
-                (name, a.share, a.count, a.value, a.low, a.high, "retired" * a.retired)
+                (name, a.share, a.count, a.value, a.low, a.high, states.get(name, ""))
                 for name, a in stats.arms.items()
             ),
+        )
+    if stats.verdict:
+        click.echo(printable(stats.verdict))
+    if stats.classes:
+        print_table(
+            ["class", "outcomes", "precision", "recall"],
+            ((name, c.count, c.precision, c.recall) for name, c in stats.classes.items()),
         )
     if stats.covered:
         headings = ["level", "outcomes at or below"] if pool.quantiles else ["interval", "covered"]
         print_table(headings, stats.covered.items())
     regret = "estimated regret" if stats.arms else "regret"
     click.echo(f"Mean loss {_cell(stats.loss)}, {regret} {_cell(stats.regret)}.")
+    if math.isfinite(stats.recent_loss):
+        plain = f", against {_cell(stats.recent_mean_loss)} for the plain mean"
+        known = math.isfinite(stats.recent_mean_loss)
+        click.echo(f"Recent loss {_cell(stats.recent_loss)}{plain * known}.")
     if math.isfinite(stats.accuracy):
         click.echo(f"Right on {stats.accuracy:.1%} of its answers; answers {stats.coverage:.1%}.")
     for name, expert in stats.experts.items():

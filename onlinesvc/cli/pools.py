@@ -1,10 +1,12 @@
 """`onlinesvc pools`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from onlinesvc.cli import corrections
+from onlinesvc.cli.apply import apply
 from onlinesvc.cli.connection import with_client
 from onlinesvc.cli.options import Group, named_numbers, shares
 
@@ -26,6 +28,16 @@ def _changeable(command: Any) -> Any:
             callback=shares,
             help="Serve intervals around a number.",
         ),
+        click.option("--follow", type=float, help="A bandit's share left to `current`."),
+        click.option("--threshold", type=float, help="From this on, answer the second class."),
+        click.option(
+            "--cost",
+            "costs",
+            metavar="CLASS=COST",
+            multiple=True,
+            callback=lambda *given: named_numbers(*given) or None,
+            help="The cost of missing a class.",
+        ),
         click.option("--label-budget", type=float, help="The share of events to ask about."),
         click.option("--confidence", type=float, help='Below this, the answer is "unsure".'),
         click.option("--deadline", type=float, help="Seconds that a hosted expert may take."),
@@ -38,7 +50,7 @@ def _changeable(command: Any) -> Any:
     return command
 
 
-@click.group(cls=Group, commands=[corrections.retract, corrections.relearn])
+@click.group(cls=Group, commands=[apply, corrections.retract, corrections.relearn])
 def pools() -> None:
     """Create, inspect, change and delete the pools of a running server."""
 
@@ -71,6 +83,7 @@ def list_(client: "Client", as_json: bool) -> None:
 @click.option("--param", "params", metavar="NAME=NUMBER", multiple=True, callback=named_numbers)
 @click.option("--loss")
 @click.option("--prior", metavar="EXPERT=WEIGHT", multiple=True, callback=named_numbers)
+@click.option("--cap", "caps", metavar="EXPERT=WEIGHT", multiple=True, callback=named_numbers)
 @click.option("--unanswered", help='What silence means: "ignore", a number or a class.')
 @click.option("--reward-range", type=(float, float), metavar="LOW HIGH")
 @click.option("--seed", type=int)
@@ -92,15 +105,30 @@ def create(
 
 
 @pools.command()
-@click.argument("name")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--key", help="Show the weights of one series.")
 @_as_json
+@click.option("--toml", is_flag=True, help="Print a file for `apply`: of every pool, if no NAME.")
+@click.option("--yaml", is_flag=True, help="The same, in YAML.")
 @with_client
-def show(client: "Client", name: str, key: str | None, as_json: bool) -> None:
+def show(
+    client: "Client", names: Sequence[str], key: str | None, as_json: bool, toml: bool, yaml: bool
+) -> None:
     """Show a pool's settings, weights, losses and counts."""
+    if toml or yaml:
+        from onlinesvc.api.declared import Declared
+        from onlinesvc.cli.poolfile import written
+
+        if toml + yaml + as_json + bool(key) > 1:
+            raise click.UsageError("--toml and --yaml go with no other option")
+        found = {n: Declared.of(client.pool(n).settings) for n in names or client.list_pools()}
+        click.echo(written(found, "toml" if toml else "yaml").encode(), nl=False)
+        return
+    if len(names) != 1:
+        raise click.UsageError("give one NAME, or ask for --toml or --yaml")
     from onlinesvc.cli import display
 
-    pool = client.pool(name)
+    pool = client.pool(names[0])
     if as_json:
         display.print_json(pool.stats(key), settings=pool.settings)
     else:
@@ -123,11 +151,22 @@ def event(client: "Client", name: str, event_id: str) -> None:
 @click.argument("member")
 @click.option("--model", help="Host this model as the expert.")
 @click.option("--detector", is_flag=True, help="The expert sends raw scores.")
-@click.option("--expert", is_flag=True, help="In an exp4 pool: it is an expert, not an arm.")
+@click.option("--expert", is_flag=True, help="In a bandit pool: it is an expert, not an arm.")
+@click.option("--cap", type=float, help="The most weight that it may have: 0 is a shadow.")
 @with_client
 def add(client: "Client", name: str, member: str, **kind: Any) -> None:
     """Add an expert; in a bandit pool, an arm."""
     client.pool(name).add(member, **kind)
+
+
+@pools.command()
+@click.argument("name")
+@click.argument("expert")
+@click.argument("weight", type=float)
+@with_client
+def cap(client: "Client", name: str, expert: str, weight: float) -> None:
+    """Set the most weight that an expert may have: 0 is a shadow, 0.05 a canary, 1 no limit."""
+    client.pool(name).cap(expert, weight)
 
 
 @pools.command()
@@ -145,7 +184,7 @@ def retire(client: "Client", name: str, member: str) -> None:
 @_changeable
 @with_client
 def update(client: "Client", name: str, **settings: Any) -> None:
-    """Change a live pool's wait, limits and thresholds, or give it intervals."""
+    """Change a live pool's wait, limits, costs and thresholds, or give it intervals."""
     client.pool(name).update(**settings)
 
 
