@@ -1,8 +1,10 @@
+# Any of train, lightgbm, xgboost, sklearn and faces, with commas, to host models of those kinds.
+ARG EXTRAS=train
+
 FROM python:3.11.14-slim-bookworm AS base
 
 FROM base AS build
-# Any of lightgbm, xgboost and sklearn, with commas, to host models of those kinds.
-ARG EXTRAS=""
+ARG EXTRAS
 WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/onlinesvc \
@@ -11,9 +13,9 @@ RUN python -m venv --without-pip /opt/onlinesvc \
     && /opt/onlinesvc/bin/onlinesvc compile
 
 FROM base
-ARG EXTRAS=""
+ARG EXTRAS
 # LightGBM's wheel needs OpenMP from the system.
-RUN case "$EXTRAS" in *lightgbm*) \
+RUN case "$EXTRAS" in *lightgbm* | *train*) \
         apt-get update \
         && apt-get install -y --no-install-recommends libgomp1 \
         && rm -rf /var/lib/apt/lists/* ;; \

@@ -15,7 +15,7 @@ x-ours: &ours
     context: ..
     dockerfile: compose/Dockerfile
     args:
-      EXTRAS: ${ONLINESVC_EXTRAS:-}
+      EXTRAS: ${ONLINESVC_EXTRAS:-train}
   tmpfs: [/tmp]
 
 x-timing: &timing
@@ -27,6 +27,7 @@ x-timing: &timing
 x-server: &server
   <<: *ours
   command: [onlinesvc, serve]
+  mem_limit: ${ONLINESVC_SERVER_MEMORY:-2g}
   environment:
     ONLINESVC_STORE: redis://redis:6379
     ONLINESVC_LISTEN: 0.0.0.0:50051
@@ -57,10 +58,12 @@ services:
     <<: *confined
     image: redis:7.4.7-alpine
     user: redis
+    # Twice maxmemory, since rewriting the log forks. Redis then refuses writes before it is killed.
+    mem_limit: ${ONLINESVC_REDIS_MEMORY:-4g}
     command: >-
       redis-server --bind 0.0.0.0 --port 6379 --save ""
       --appendonly yes --appendfsync always --auto-aof-rewrite-min-size 1gb
-      --maxmemory-policy noeviction
+      --maxmemory ${ONLINESVC_REDIS_MAXMEMORY:-2gb} --maxmemory-policy noeviction
     volumes: ["redis:/data"]
     networks: [store]
     healthcheck:
@@ -74,13 +77,14 @@ services:
   proxy:
     <<: *confined
     image: haproxy:3.2.26-alpine
+    mem_limit: 256m
     command: [haproxy, -f, /etc/haproxy.cfg]
     stop_signal: SIGTERM # the image's own waits for every client to hang up
     volumes: ["./haproxy.cfg:/etc/haproxy.cfg:ro"]
     networks: [service]
     ports:
       - 127.0.0.1:50051:50051 # gRPC
-      - 127.0.0.1:8051:8051 # the dashboard
+      - 127.0.0.1:8051:8051 # JSON over HTTP, and the dashboard
       - 127.0.0.1:9090:9090 # Prometheus
     depends_on:
       server-1: {condition: service_healthy}
@@ -92,11 +96,12 @@ services:
   prometheus:
     <<: *confined
     image: prom/prometheus:v3.5.2
+    mem_limit: 512m
     # Prometheus takes a token only from a file. By default it lets every site read its data.
     entrypoint: [/bin/sh, -c]
     command:
       - >-
-        echo "$${TOKENS%%,*}" > /tmp/token &&
+        echo "$${TOKENS%%[, ]*}" > /tmp/token &&
         exec prometheus --config.file=/etc/prometheus/prometheus.yml
         --storage.tsdb.path=/prometheus --storage.tsdb.retention.size=1GB
         --web.listen-address=0.0.0.0:9090 --web.cors.origin=none
@@ -115,6 +120,7 @@ services:
   demo:
     <<: *ours
     profiles: [demo]
+    mem_limit: 512m
     restart: on-failure:3
     command: [onlinesvc, demo, --pause, "${ONLINESVC_DEMO_PAUSE:-0.1}"]
     environment:

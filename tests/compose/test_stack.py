@@ -1,6 +1,7 @@
 import itertools
 import re
 import signal
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -13,6 +14,7 @@ from onlinesvc.store.urls import open_store
 from tests.compose.stack import COMPOSE, ROOT, Stack, services
 from tests.pages import get, scrape
 from tests.redis_servers import wait_until
+from tests.server.jsonapi.calling import send
 from tests.store.spaces import write
 
 SERVERS = ("server-1", "server-2")
@@ -36,8 +38,19 @@ def test_every_service_is_pinned_checked_restarted_and_confined():
     assert re.search(r"^USER [1-9]", dockerfile, re.MULTILINE)
     for name, its in services().items():
         assert (its["read_only"], its["cap_drop"]) == (True, ["ALL"])
+        assert re.fullmatch(r"\d+[mg]", its["mem_limit"]), name
         if name != "demo":
             assert (its["restart"], "healthcheck" in its) == ("unless-stopped", True)
+
+
+def test_the_default_image_has_all_that_training_needs():
+    dockerfile = (COMPOSE / "Dockerfile").read_text()
+    extras = services()["server-1"]["build"]["args"]["EXTRAS"]
+    assert re.findall(r"^ARG EXTRAS=(.*)", dockerfile, re.MULTILINE) == [extras]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["optional-dependencies"][extras] == ["onlinesvc[lightgbm,sklearn]"]
+    needing_openmp = re.search(r'case "\$EXTRAS" in (.*)\)', dockerfile)[1].split(" | ")
+    assert f"*{extras}*" in needing_openmp
 
 
 def test_all_that_the_image_is_built_from_exists():
@@ -103,6 +116,8 @@ def test_a_stack_started_on_a_full_store_lets_a_pool_be_deleted(tmp_path):
         url = f"redis://{stack.address('redis', 6379)}"
         with closing(open_store(url)) as store, redis.from_url(url) as admin:
             write(store, "pool:big", records={"a": bytes(8 << 20)})
+            limit = int(stack.services["redis"]["mem_limit"].removesuffix("g")) << 30
+            assert int(admin.config_get("maxmemory")["maxmemory"]) == limit // 2
             admin.config_set("maxmemory", "6mb")
         stack.up(*stack.services["proxy"]["depends_on"])
         stack.start("proxy")
@@ -113,6 +128,8 @@ def test_a_stack_started_on_a_full_store_lets_a_pool_be_deleted(tmp_path):
             client.delete_pool("big")
             wait_until(lambda: stack.healthy("proxy"), "the stack to be ready")
             assert client.create_pool("p", experts=["a"]).predict("e", [1]).value == 1
+        served = send(stack.dashboard, "POST", "/v1/pools/p/predict", {"advice": {"a": 2}})
+        assert served.done["value"] == 2
 
 
 def test_with_tokens_the_demo_runs_and_its_pool_outlasts_a_crash_of_redis(tmp_path):
