@@ -11,19 +11,19 @@ from onlinesvc.core.types import Floats, Settings
 _SAMPLE = 500_000  # cells on which the search gets close, before it looks at all
 _EFFORT = 200_000_000  # cells that one search may visit
 _BLOCK = 1 << 16  # cells that fit the cache
+_GUESSES = 6  # at the experts that have weight
 
 
 class Mixer:
-    """Events with known outcomes, laid out so that any mix of them is one matrix product."""
+    """Events with known outcomes, and the loss of any mix of their advice."""
 
     def __init__(self, settings: Settings, advice: Floats, outcomes: Floats) -> None:
         self._settings, self._advice, self._outcomes = settings, advice, outcomes
         self._loss = make_loss(settings)
-        points = advice[:, None] if advice.ndim == 2 else advice.transpose(0, 2, 1)
-        absent = np.isnan(points)
-        self._awake = (~absent[:, 0]).astype(float) if absent.any() else None
-        points = points if self._awake is None else np.where(absent, 0, points)
-        self._points = points.reshape(-1, advice.shape[1])  # (events * options, experts)
+        points = advice.reshape(*advice.shape[:2], -1)  # (events, experts, options)
+        absent = np.isnan(points[..., 0])
+        self._awake = (~absent).astype(float) if absent.any() else None
+        self._points = points if self._awake is None else np.where(absent[..., None], 0, points)
 
     def mean_loss(self, weights: Floats) -> float:
         """Of a mix that has some weight awake at every event."""
@@ -51,33 +51,33 @@ class Mixer:
 
     def _total(self, loss: Loss, weights: Floats, sloped: bool) -> tuple[float, Floats]:
         """A mix's summed loss and, if `sloped`, its gradient. Each block is fetched only once."""
-        options = len(self._points) // len(self._outcomes)
         total, gradient = 0.0, np.zeros(len(weights))
         step = max(4 * _BLOCK // self._advice[0].size, 64)
         for start in range(0, len(self._outcomes), step):
             outcomes = self._outcomes[start : start + step]
-            points = self._points[start * options : (start + step) * options]
+            points = self._points[start : start + step]
             awake = None if self._awake is None else self._awake[start : start + step]
             present = weights.sum() if awake is None else (awake @ weights)[:, None]
-            mixed = (points @ weights).reshape(-1, options) / present
+            mixed = _mixed(points, weights) / present
             losses, slopes = losses_and_gradients(loss, mixed, outcomes)
             total += losses.sum()
             if sloped:
                 slopes /= present
                 pull = np.einsum("ek,ek->e", slopes, mixed)
-                gradient += slopes.ravel() @ points
+                gradient += _summed(points, slopes)
                 gradient -= pull.sum() if awake is None else pull @ awake
         return float(total), gradient
 
     def _least_squares(self) -> Floats:
         """The error of a mix is the mix of the errors, so their Gram matrix holds the problem."""
-        experts, options = self._points.shape[1], len(self._points) // len(self._outcomes)
+        _, experts, options = self._points.shape
         targets = self._outcomes if options == 1 else np.eye(options)[self._outcomes.astype(int)]
-        targets = targets.reshape(-1, 1)
+        targets = targets.reshape(-1, options, 1)
         gram = np.zeros((experts, experts))
-        step = max(_BLOCK // experts, 1024)
+        step = max(_BLOCK // experts, 1024) // options + 1
         for start in range(0, len(targets), step):
-            errors = self._points[start : start + step] - targets[start : start + step]
+            points = self._points[start : start + step].swapaxes(1, 2)
+            errors = (points - targets[start : start + step]).reshape(-1, experts)
             gram += errors.T @ errors
         sizes = np.sqrt(gram.diagonal())
         if not sizes.all():
@@ -99,7 +99,8 @@ class Mixer:
             total, gradient = self._total(loss, units * (roots**2 + 1e-30), sloped=True)
             return total / scale, 2 * units * roots * gradient / scale
 
-        calls = int(np.clip(_EFFORT // (self._points.size + 10 * len(self._points)), 5, 500))
+        events, experts, options = self._points.shape
+        calls = int(np.clip(_EFFORT // (events * options * (experts + 10)), 5, 500))
         found = minimize(
             objective,
             # The first step has length 1: from nearer the origin it may land on a corner and stay.
@@ -111,24 +112,34 @@ class Mixer:
         return units * (found.x**2 + 1e-30)  # type: ignore[no-any-return]
 
 
-def _nonnegative_minimum(form: Floats, pull: Floats) -> Floats:
-    """The x >= 0 with the least x'Ax/2 - b'x, by Lawson and Hanson's active sets.
+def _mixed(points: Floats, weights: Floats) -> Floats:
+    """(events, options). For numbers, one product is quicker than one for each event."""
+    return (points[..., 0] @ weights)[:, None] if points.shape[2] == 1 else weights @ points
 
-    More join at once for as long as few have to leave, so that many experts take few steps.
+
+def _summed(points: Floats, slopes: Floats) -> Floats:
+    """For each expert, the sum of its advice times the slopes."""
+    if points.shape[2] == 1:
+        return slopes[:, 0] @ points[..., 0]
+    return np.ones(len(points)) @ (points @ slopes[..., None])[..., 0]
+
+
+def _nonnegative_minimum(form: Floats, pull: Floats) -> Floats:
+    """The x >= 0 with the least x'Ax/2 - b'x.
+
+    A few guesses at which entries are positive nearly always settle it, in less time than SciPy
+    takes to import. Its solver is for the degenerate rest.
     """
-    x, joining = np.zeros(len(pull)), 1
-    for _ in range(10 * len(pull)):
-        descent = np.where(x > 0, 0, (pull - form @ x) / pull)
-        steepest = np.argsort(-descent)[:joining]
-        free = np.union1d(np.flatnonzero(x), steepest[descent[steepest] > 1e-10])
-        before, tried = x.copy(), len(free)
-        while ((aim := np.linalg.solve(form[np.ix_(free, free)], pull[free])) < 0).any():
-            reach = np.divide(x[free], x[free] - aim, out=np.ones_like(aim), where=aim < 0)
-            x[free] += reach.min() * (aim - x[free])
-            x[free[reach == reach.min()]] = 0
-            free = free[reach > reach.min()]
-        x[free] = aim
-        joining = 2 * joining if tried - len(free) <= joining // 4 else max(joining // 2, 1)
-        if (x == before).all():
-            break
-    return x
+    free = np.ones(len(pull), bool)
+    for _ in range(_GUESSES):
+        x = np.zeros(len(pull))
+        x[free] = np.linalg.solve(form[np.ix_(free, free)], pull[free])
+        wrong = np.where(free, x < 0, pull - form @ x > 1e-12 * pull)
+        if not wrong.any():
+            return x
+        free ^= wrong
+    from scipy.optimize import nnls
+
+    values, vectors = np.linalg.eigh(form)
+    roots = np.sqrt(values.clip(1e-14))
+    return nnls(roots[:, None] * vectors.T, vectors.T @ pull / roots, maxiter=50 * len(pull))[0]

@@ -58,3 +58,12 @@ def test_a_long_history_is_searched_on_a_sample_and_scored_on_all(monkeypatch):
 def test_under_zero_one_loss_the_mix_is_no_worse_than_the_best_expert():
     timid, bold = [[0.51, 0.49]] * 10, [[1.0, 0.0]] * 9 + [[0.0, 1.0]]
     assert best("zero-one", np.stack([timid, bold], axis=1), np.zeros(10))[2] == 0
+
+
+@pytest.mark.parametrize("events", [20, 50, 400])
+def test_the_best_mix_of_many_uneven_experts_cannot_be_improved(events):
+    advice = np.random.default_rng(0).normal(size=(events, 100)) * np.geomspace(1e-2, 1e2, 100)
+    _, weights, found = best("square", advice + 1e-3, np.zeros(events))
+    slopes = (advice + 1e-3).T @ ((advice + 1e-3) @ weights) / events
+    assert (weights >= 0).all()
+    assert slopes.min() >= found - 1e-10  # no step towards any expert lowers the loss
