@@ -3,6 +3,7 @@
 Never imports onlinesvc, and imports a model's library only when such a model is loaded.
 """
 
+from experts.hosts import Hosts
 from experts.inspection import Description, inspect
 from experts.loading import load
 from experts.protocol import Expert, FeatureError, Features, Learning, ModelError
@@ -13,6 +14,7 @@ __all__ = [
     "Expert",
     "FeatureError",
     "Features",
+    "Hosts",
     "Learning",
     "ModelError",
     "dump",

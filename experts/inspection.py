@@ -1,11 +1,8 @@
 """Try a model in a process of its own, so that a bad one cannot harm the process that asks."""
 
-import json
-import os
-import subprocess
-import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from experts.hosts import NO_HOSTS, Hosts
 from experts.loading import recognise
 from experts.protocol import ModelError, Output
 
@@ -18,31 +15,29 @@ class Description(NamedTuple):
     learns: bool
 
 
-def inspect(data: bytes, *, seconds: float = 60, memory: int = 4 << 30) -> Description:
+def inspect(
+    data: bytes, *, seconds: float = 60, memory: int = 4 << 30, hosts: Hosts = NO_HOSTS
+) -> Description:
     """Load and exercise a model within `seconds` and `memory` bytes, or raise ModelError."""
+    import asyncio
+
+    from experts import workers
+
     kind = recognise(data)
-    # Each thread of a numerical library reserves memory that would count against the limit.
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+    async def examine() -> dict[str, Any]:
+        worker = await workers.Worker.start(kind, memory)
+        try:
+            return dict(await worker.call(seconds, "examine", data, hosts.for_kind(kind)))
+        finally:
+            worker.stop()
+
     try:
-        trial = subprocess.run(
-            [sys.executable, "-P", "-m", "experts.trial", str(memory)],
-            input=data,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            timeout=seconds,
-            env={**os.environ, **threads, "PYTHONPATH": os.pathsep.join(sys.path)},
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise ModelError(f"this {kind} model took over {seconds:g} s to load and try") from None
-    if trial.returncode or not trial.stdout:
-        raise ModelError(
-            f"this {kind} model crashed the process that tried it (status {trial.returncode}): "
-            f"it is corrupt, or needs over {memory >> 20:,} MB"
-        )
-    found = json.loads(trial.stdout)
-    if "error" in found:
-        raise ModelError(found["error"])
+        found = asyncio.run_coroutine_threadsafe(examine(), workers.background_loop()).result()
+    except workers.Stopped as error:
+        raise ModelError(f"this {kind} model could not be loaded and tried: {error}") from None
+    except workers.Raised as error:
+        raise ModelError(f"the model fails on trial rows ({error})") from None
     return Description(
         kind, tuple(found["features"]), found["output"], tuple(found["classes"]), found["learns"]
     )

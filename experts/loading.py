@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any
 
+from experts.hosts import NO_HOSTS, Hosts
 from experts.protocol import Expert, ModelError
-
-Loader = Callable[[bytes, tuple[str, ...]], Expert]
 
 KINDS = {
     "lightgbm": "experts.kinds.lightgbm:load",
@@ -17,6 +16,7 @@ KINDS = {
     "sklearn": "experts.kinds.sklearn:load",
     "river": "experts.kinds.river:load",
     "faces": "experts.kinds.faces:load",
+    "remote": "experts.kinds.remote:load",
     "boosted": "experts.boosting.expert:load",
 }
 ENTRY_POINTS = "onlinesvc.experts"
@@ -48,15 +48,16 @@ UNREAD = {
 }
 
 
-def load(data: bytes, classes: Sequence[str] = ()) -> Expert:
+def load(data: bytes, classes: Sequence[str] = (), hosts: Hosts = NO_HOSTS) -> Expert:
     """The expert that `data` describes. Call `inspect` first on data that you do not trust.
 
     `classes` name the columns of a model that knows its classes only by position, or not yet.
+    `hosts` are those that a remote model may be on.
     """
     kind = recognise(data)
     try:
-        loader: Loader = _loader(kind)
-        return loader(data, tuple(classes))
+        expert: Expert = import_kind(kind)(data, tuple(classes), *[hosts] * (kind == "remote"))
+        return expert
     except ModelError:
         raise
     except ModuleNotFoundError as error:
@@ -107,7 +108,8 @@ def missing_library(error: ModuleNotFoundError) -> ModelError:
     )
 
 
-def _loader(kind: str) -> Any:
+def import_kind(kind: str) -> Any:
+    """Its loader, which takes the bytes and the classes."""
     if kind in KINDS:
         return resolve_name(KINDS[kind])
     if kind in (installed := entry_points(group=ENTRY_POINTS)).names:

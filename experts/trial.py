@@ -1,13 +1,11 @@
-"""The process that `inspect` starts: a model on standard input, a verdict on standard output."""
+"""What `inspect` has a worker do: load a model, describe it, and try it on made-up rows."""
 
-import json
-import os
-import sys
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from experts.hosts import NO_HOSTS, Hosts
 from experts.loading import load
 from experts.protocol import Expert, FeatureError, Features, Floats, Learning, ModelError
 
@@ -15,8 +13,8 @@ ROWS = 40
 CLASSES = ("first", "second")
 
 
-def examine(data: bytes) -> dict[str, Any]:
-    expert = load(data)
+def examine(data: bytes, hosts: Hosts = NO_HOSTS) -> dict[str, Any]:
+    expert = load(data, hosts=hosts)
     for fault in getattr(expert, "faults", list)():
         raise ModelError(fault)
     learns = isinstance(expert, Learning)
@@ -27,6 +25,8 @@ def examine(data: bytes) -> dict[str, Any]:
         "classes": expert.classes or getattr(expert, "labels", ()),
         "learns": learns,
     }
+    if not getattr(expert, "tried_on_push", True):
+        return found
     if learns and expert.output == "probabilities" and not expert.classes:
         expert = load(data, CLASSES)
     if hasattr(expert, "example"):
@@ -55,26 +55,3 @@ def check_advice(expert: Expert, advice: Floats) -> None:
         shape = (ROWS, len(expert.classes) or advice.shape[-1])
     if advice.shape != shape:
         raise ModelError(f"the model's advice has the shape {advice.shape}; expected {shape}")
-
-
-def main() -> None:
-    memory = int(sys.argv[1])
-    if sys.platform == "linux":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(ValueError):  # a lower limit is already in force
-            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-    with os.fdopen(os.dup(1), "w") as verdict:
-        os.dup2(2, 1)  # libraries print
-        try:
-            found = examine(sys.stdin.buffer.read())
-        except ModelError as error:
-            found = {"error": str(error)}
-        except Exception as error:
-            found = {"error": f"the model fails on trial rows ({type(error).__name__}: {error})"}
-        json.dump(found, verdict)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,5 +1,6 @@
 """River models from a spec: here its regressors and classifiers, which learn from outcomes."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from river import base, compose
 from experts import specs
 from experts.kinds import river_snapshot, river_spec
 from experts.kinds.river_detector import Detector
+from experts.kinds.river_outliers import Range
 from experts.kinds.river_rows import LARGEST, Rows
 from experts.protocol import Column, FeatureError, Features, Floats, Learning, ModelError, Output
 
@@ -20,7 +22,7 @@ class Learner:
     def __init__(self, steps: list[Any], rows: Rows, classes: tuple[str, ...]) -> None:
         self._model: Any = compose.Pipeline(*steps) if len(steps) > 1 else steps[0]
         self._learned: set[str] = set()  # the features it has met
-        self._rows = rows
+        self._range, self._rows = Range(), rows
         self.features, self.example = rows.names, rows.example
         classifies = isinstance(steps[-1], base.Classifier)
         self.output: Output = "probabilities" if classifies else "number"
@@ -35,10 +37,17 @@ class Learner:
         label = bool if len(self.classes) == 2 else int
         self._labels = {name: label(index) for index, name in enumerate(self.classes)}
 
+    @property
+    def untaught(self) -> bool:
+        return not self._learned
+
     def advise(self, features: Features) -> Floats:
         rows = self._rows(features)
         model = self._model
-        if not self._learned or not all(map(self._learned.issuperset, rows)):
+        if self.untaught:
+            width = () if self.output == "number" else (len(self._known_labels()),)
+            return np.full((len(rows), *width), np.nan)
+        if not all(map(self._learned.issuperset, rows)):
             model = river_snapshot.copy(model)  # river sets itself up even while predicting
         if self.output == "number":
             numbers = np.array([model.predict_one(row) for row in rows], np.float64)
@@ -47,7 +56,7 @@ class Learner:
         answers = map(model.predict_proba_one, rows)
         shares = np.array([[answer.get(label, 0.0) for label in labels] for answer in answers])
         shares = shares.reshape(len(rows), len(labels))
-        shares[~shares.any(axis=1)] = 1  # it has learned nothing yet
+        shares[~shares.any(axis=1)] = np.nan  # it has no opinion yet
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     see = advise
@@ -63,16 +72,16 @@ class Learner:
                 specs.require_known(str(name), labels, "one of the model's classes")
             targets = [labels[str(name)] for name in targets]
         for row, target in zip(rows, targets, strict=True):
-            if row and abs(target) <= LARGEST:
+            if row and abs(target) <= LARGEST and (self.classes or self._range.admits(target)):
                 self._learned.update(row)
                 self._model.learn_one(row, target)
 
     def snapshot(self) -> bytes:
-        return river_snapshot.save((self._model, sorted(self._learned)))
+        return river_snapshot.save((self._model, sorted(self._learned), *astuple(self._range)))
 
     def restore(self, snapshot: bytes) -> None:
-        self._model, learned = river_snapshot.read(snapshot)
-        self._learned = set(learned)
+        self._model, learned, *outcomes = river_snapshot.read(snapshot)
+        self._learned, self._range = set(learned), Range(*outcomes)
 
     def _known_labels(self) -> dict[str, Any]:
         if not self._labels:

@@ -25,7 +25,7 @@ class State:
 class Detector:
     output: Output = "score"
     classes: tuple[str, ...] = ()
-    changes_on_see = True
+    changes_on_see, supervised = True, False
 
     def __init__(self, transformers: list[Any], detector: Any, rows: Rows) -> None:
         self._rows = rows

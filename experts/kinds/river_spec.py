@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any
 
 from river import base, compose
@@ -35,6 +35,9 @@ _BY_PACKAGE = {
 ALLOWED = frozenset(
     f"{package}.{name}" for package, names in _BY_PACKAGE.items() for name in names.split()
 )
+
+# Now, so that the workers which are forked from one process share them.
+_PACKAGES = {package: import_module(f"river.{package}") for package in _BY_PACKAGE}
 
 # Parameters that multiply the time or memory of each row.
 LIMITS = {
@@ -97,7 +100,7 @@ def _object(spec: Any, made: list[str], text: list[str], copies: int = 1) -> Any
     if len(made) > MAX_OBJECTS:
         raise ModelError(f"a spec may hold at most {MAX_OBJECTS} objects")
     package, _, attribute = name.rpartition(".")
-    factory = Select if attribute == "Select" else resolve_name(f"river.{package}:{attribute}")
+    factory = Select if attribute == "Select" else getattr(_PACKAGES[package], attribute)
 
     if package == "compose":
         if not isinstance(given, list):

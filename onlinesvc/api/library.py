@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import experts
 from onlinesvc import limits, names
+from onlinesvc.engine.crews import Hosting
+from onlinesvc.engine.runner import Runner
 from onlinesvc.engine.settings import Expert, Settings
 from onlinesvc.engine.tasks import task_of
 from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound, Refused, hint
@@ -22,8 +24,8 @@ def check_size(data: bytes | bytearray) -> None:
 
 
 class Library:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, hosting: Hosting) -> None:
+        self._store, self._hosting = store, hosting
 
     def keep(self, name: str, data: bytes) -> pb.Model:
         check_size(data)
@@ -34,7 +36,7 @@ class Library:
         with suppress(NotFound):
             return self._promote(self.describe(reference))
         try:
-            found = experts.inspect(data)
+            found = experts.inspect(data, memory=self._hosting.memory, hosts=self._hosting.hosts)
         except experts.ModelError as error:
             raise InvalidInput(f"model {names.quoted(name)}: {error}") from None
         now = self._store.read(MODELS + reference).now
@@ -108,7 +110,9 @@ class Library:
         return self.describe(reference).reference
 
     @contextmanager
-    def enlisting(self, members: Sequence[Expert], pool: Settings) -> Iterator[None]:
+    def enlisting(
+        self, members: Sequence[Expert], pool: Settings, runner: Runner
+    ) -> Iterator[None]:
         """Pin each hosted expert to a version that fits the pool. None can go until the end."""
         hosted = [expert for expert in members if expert.model]
         for expert in hosted:
@@ -118,7 +122,7 @@ class Library:
             if reason := task_of(pool).refuses_model(model.output, model.classes):
                 raise InvalidInput(f"{where}: model {names.quoted(model.reference)} {reason}")
             try:  # only the model knows how many classes it has by position
-                experts.load(self.fetch(expert.model), pool.classes)
+                runner.wait(runner.load(expert.model, pool.classes))
             except experts.ModelError as error:
                 raise InvalidInput(f"{where}: {error}") from None
         with ExitStack() as turns:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from onlinesvc import names
 from onlinesvc.api.library import Library
 from onlinesvc.api.messages import read, write
 from onlinesvc.engine import changing, configuring, relearning
-from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.pool import SPACE, NoPool, Pool, creation
+from onlinesvc.engine.crews import Hosting
+from onlinesvc.engine.plan import Plan, plan_of
+from onlinesvc.engine.pool import SPACE, VERSION, NoPool, Pool, creation
 from onlinesvc.engine.runner import Runner
 from onlinesvc.engine.settings import Settings, Update
 from onlinesvc.engine.transactions import Transactions
@@ -21,9 +23,12 @@ Commit = Callable[[str, Callable[[Pool], Any]], Any]  # runs work on the named p
 
 
 class Registry:
-    def __init__(self, store: Store) -> None:
-        self.store, self.library, self.inbox = store, Library(store), store.inbox()
-        self.runner = Runner(self.library.fetch)
+    def __init__(self, store: Store, hosting: Hosting | None = None) -> None:
+        hosting = hosting or Hosting()
+        self.store, self.library, self.inbox = store, Library(store, hosting), store.inbox()
+        self.runner = Runner(
+            self.library.fetch, lambda pool, records: store.read(SPACE + pool, records), hosting
+        )
 
     def transactions(self, name: str) -> Transactions:
         names.check("pool", [name])
@@ -37,6 +42,18 @@ class Registry:
         spaces = self.store.spaces().items()
         return {space.removeprefix(SPACE): due for space, due in spaces if space.startswith(SPACE)}
 
+    def hosting_plans(self) -> list[Plan]:
+        """Of the pools that host models. None is migrated for this."""
+        if not self.library.models():
+            return []
+        stored = (
+            self.store.read(SPACE + name, ["config", "settings"]) for name in self.due_times()
+        )
+        settings = (
+            found for version, found in (one.records for one in stored) if version == VERSION
+        )
+        return [plan for plan in map(plan_of, filter(None, settings)) if plan.hosted]
+
     def create(self, request: pb.Pool, permit: Callable[[], None] = lambda: None) -> pb.Pool:
         """`permit` raises if the caller may only confirm a pool that exists."""
         asked = read(request, Settings)
@@ -46,7 +63,7 @@ class Registry:
                 unpinned = configuring.pin_as_before(asked, self.plan(asked.name).config)
         if any(expert.model for expert in unpinned):
             permit()
-        with self.library.enlisting(unpinned, asked):
+        with self.library.enlisting(unpinned, asked, self.runner):
             config = configuring.configure(asked)
             while True:
                 with suppress(NoPool):
@@ -60,7 +77,9 @@ class Registry:
 
     def update(self, request: pb.UpdatePoolRequest, commit: Commit) -> pb.Pool:
         changes = read(request, Update)
-        with self.library.enlisting(changes.add_experts, self.plan(request.pool).settings):
+        with self.library.enlisting(
+            changes.add_experts, self.plan(request.pool).settings, self.runner
+        ):
             return write(pb.Pool(), commit(request.pool, lambda p: changing.update(p, changes)))
 
     def preview(
@@ -77,6 +96,7 @@ class Registry:
         names.check("pool", [name])
         if not self.store.delete(SPACE + name):
             raise NoPool(name)
+        self.runner.soon(partial(self.runner.forget, name))
 
     def delete_model(self, reference: str) -> None:
         reference = self.library.only_version(reference)

@@ -27,7 +27,7 @@ def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Calla
     "--http",
     default="127.0.0.1:8051",
     metavar="HOST:PORT",
-    help='The dashboard, metrics and health; "off" for none.',
+    help='JSON over HTTP, the dashboard, metrics and health; "off" for none.',
 )
 @_option(
     "--http-names",
@@ -36,12 +36,30 @@ def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Calla
     help="With no token: the host names, besides localhost, that HTTP answers to, with commas.",
 )
 @_option("--demo", is_flag=True, help="Blend real poll data through the server, then keep serving.")
-@_option("--read-token", default="", help="May look. Several, with commas, for each role.")
+@_option(
+    "--read-token",
+    default="",
+    help="May look. Several, with commas, for each role. "
+    "`TOKEN for NAME ...` limits one to some pools.",
+)
 @_option("--predict-token", default="", help="May also predict and give feedback.")
 @_option("--admin-token", default="", help="May do everything.")
 @_option("--allow-open", is_flag=True, help="Listen beyond loopback with no token.")
 @_option("--tls-cert", type=click.Path(exists=True, path_type=Path), help="PEM certificate chain.")
 @_option("--tls-key", type=click.Path(exists=True, path_type=Path), help="Its PEM private key.")
+@_option(
+    "--remote-hosts",
+    default="",
+    metavar="URLS",
+    help="Where remote experts may be, with commas. URL=VARIABLE sends that variable's token.",
+)
+@_option("--expert-memory", default=2048, metavar="MB", help="For one hosted expert's process.")
+@_option(
+    "--expert-workers",
+    type=click.IntRange(1),
+    default=128,
+    help="Hosted experts' processes; past this many, the longest idle are stopped.",
+)
 @_option("--log-format", type=click.Choice(["text", "json"]), default="text")
 def serve(demo: bool, log_format: str, **options: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C."""
@@ -66,7 +84,7 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
             if demo:
                 from onlinesvc.cli.demo import run_demo
 
-                token = options["admin_token"].split(",")[0]
+                token = options["admin_token"].split(",")[0].strip().partition(" ")[0]
                 await asyncio.to_thread(
                     run_demo, bound.grpc, token, options["tls_cert"], stop.is_set
                 )

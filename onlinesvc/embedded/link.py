@@ -2,7 +2,9 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,9 +13,11 @@ from onlinesvc.api.registry import Registry
 from onlinesvc.client.modes import Threads
 from onlinesvc.client.writer import Writers
 from onlinesvc.engine import relearning, upkeep
+from onlinesvc.engine.advising import save_state
+from onlinesvc.engine.crews import Hosting
 from onlinesvc.engine.pool import NoPool, Pool
 from onlinesvc.engine.transactions import Transactions, trim_caches
-from onlinesvc.errors import Refused
+from onlinesvc.errors import Error, Refused
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -21,9 +25,11 @@ from onlinesvc.v1 import service_pb2 as pb
 class LocalLink:
     """It stands in for the client's `Link`. With no timers, upkeep is done when a pool is used."""
 
-    def __init__(self, store: str) -> None:
+    def __init__(self, store: str, hosting: Hosting) -> None:
         self.mode, self.writers = Threads(), Writers()
-        self._registry = Registry(open_store(store))
+        self._registry = Registry(open_store(store), hosting)
+        self._runner = runner = self._registry.runner
+        self._stop_workers = weakref.finalize(self, runner.soon, runner.close)
         self._pools: dict[str, Transactions] = {}
         self._lock = threading.RLock()
         self._closed, self._trimmed = False, 0.0
@@ -53,6 +59,7 @@ class LocalLink:
             with self._lock:
                 if not self._closed:
                     self._closed = True
+                    self._stop_workers()
                     self._registry.store.close()
 
     def _run(
@@ -72,7 +79,10 @@ class LocalLink:
             while settled and transactions.stale:
                 relearning.relearn(relearning.reader(self._registry.store, name), transactions.run)
                 transactions.run(lambda pool: None, writes=False)
-            return transactions.run(work, writes)
+            result = transactions.run(work, writes)
+            with suppress(Error):  # the call is committed, and its lessons are kept
+                self._learn(transactions)
+            return result
         except NoPool:
             del self._pools[name]
             raise
@@ -80,6 +90,17 @@ class LocalLink:
             if begun > self._trimmed + 1:
                 self._trimmed = begun
                 trim_caches(self._pools.values())
+                self._runner.soon(self._runner.sweep)
+
+    def _learn(self, transactions: Transactions) -> None:
+        """Learners learn before the call returns, so that results repeat."""
+        seen, runner = transactions.seen, self._runner
+        if seen and not runner.is_settled(*seen):
+            runner.wait(runner.settle(*seen))
+        while runner.unsaved:
+            name, save = runner.unsaved.pop(0)
+            if name in self._pools:
+                self._pools[name].run(partial(save_state, save))
 
     def CreatePool(self, request: pb.Pool) -> pb.Pool:
         return self._registry.create(request)
@@ -89,6 +110,7 @@ class LocalLink:
 
     def Settle(self, request: pb.PoolName) -> None:
         self._run(request.pool, lambda pool: None, writes=False, settled=True)
+        self._learn(self._pools[request.pool])
 
     def Preview(self, request: pb.UpdatePoolRequest) -> pb.PreviewResponse:
         return self._registry.preview(request)

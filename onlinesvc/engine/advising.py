@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from experts import FeatureError
 from onlinesvc import names
 from onlinesvc.core.types import Bools, Floats
-from onlinesvc.engine import detectors
+from onlinesvc.engine import amendments, detectors
 from onlinesvc.engine.batch import Batch, naming
 from onlinesvc.engine.pool import Pool
-from onlinesvc.errors import Refused
+from onlinesvc.engine.runner import capped
+from onlinesvc.engine.seats import Answer, Question
+from onlinesvc.engine.trainers import Save
+from onlinesvc.errors import InvalidEvent, Refused
 
 
 class Advised(NamedTuple):
@@ -33,26 +37,57 @@ def advise(pool: Pool, batch: Batch, lessons: Sequence[tuple[slice, Floats]] = (
         return Advised(batch._replace(events=events), inputs, uninformed)
 
 
+def save_state(save: Save, pool: Pool) -> None:
+    pool.hosted.save(save)
+
+
+def add_late(question: Question, answers: dict[int, Answer], pool: Pool) -> None:
+    """Shadows' advice that came after the reply. It is scored with the outcome."""
+    plan, asked, batch = pool.plan, question.plan, question.batch
+    places = pool.records.locate(batch.indexed)
+    if asked.shape.options != plan.shape.options or not len(rows := np.flatnonzero(places > 0)):
+        return
+    rows = rows[pool.pages.tickets(places[rows]).rows["fingerprint"] == batch.fingerprints[rows]]
+    for at, answer in answers.items():
+        if (number := asked.columns[at]) in plan.columns:
+            pool.hosted.note(plan.columns.index(number), answer)
+            if answer.advice is not None and len(rows):
+                amendments.add_advice(pool.records, places[rows], number, answer.advice[rows])
+                pool.head.past.founders = pool.head.past.founders or 1  # so that it is looked for
+
+
 def _stand_in(pool: Pool, batch: Batch) -> Bools | None:
     """The caller cannot help it when hosted experts all sleep, so that must not fail a batch.
 
-    Detectors that are warming up give their base rate. Other abstainers give even chances.
+    Detectors that are warming up give their base rate. Other abstainers give even chances. A
+    learner of numbers gives 0 until its first outcome, since it would otherwise never get one.
     """
-    plan, advice, failed = pool.plan, batch.events.advice, pool.hosted.failed
-    nobody = np.asarray(np.isnan(advice.reshape(len(advice), -1)).all(axis=1))
+    plan, advice, mute = pool.plan, batch.events.advice, capped(pool.plan)
+    voices = np.delete(advice, mute, axis=1) if mute else advice
+    nobody = np.asarray(np.isnan(voices.reshape(len(advice), -1)).all(axis=1))
     if not nobody.any():
         return None
-    sound, even = [at for at in plan.hosted if at not in failed], plan.task.uninformed()
+    failed = {at: error for at, error in pool.hosted.failed.items() if at not in mute}
+    sound = [at for at in plan.hosted if at not in failed and at not in mute]
+    rows, even = np.flatnonzero(nobody), plan.task.uninformed()
+    for at, error in failed.items():
+        if isinstance(error, FeatureError):
+            name = names.quoted(plan.column_names[at])
+            if not batch.features.blocks:
+                raise InvalidEvent(
+                    rows[0], f"features: there are none, and expert {name} needs them"
+                )
+            raise InvalidEvent(rows[0], f"features, for expert {name}: {error}")
     if failed and not (sound and even):
-        column, cause = next(iter(failed.items()))
+        at, error = next(iter(failed.items()))
         raise Refused(
-            f"event {names.quoted(batch.ids[int(nobody.argmax())])}: no expert is awake. "
-            f"{names.quoted(plan.column_names[column])} failed with {cause}"
+            f"event {names.quoted(batch.ids[rows[0]])}: no expert is awake. "
+            f"{names.quoted(plan.column_names[at])} failed: {error!s:.300}"
         )
     if warming := [at for at, column in enumerate(plan.detectors) if column in sound]:
         chances = detectors.base_rates(plan, pool.records)[warming]
-        advice[np.ix_(np.flatnonzero(nobody), np.take(plan.detectors, warming))] = chances
+        advice[np.ix_(rows, np.take(plan.detectors, warming))] = chances
         return None
-    if even:
-        advice[np.ix_(np.flatnonzero(nobody), np.array(sound))] = even
-    return nobody
+    standing = sound if even else [at for at in sound if at in pool.hosted.untaught]
+    advice[np.ix_(rows, np.array(standing, int))] = even or 0.0
+    return nobody if even else None

@@ -1,134 +1,178 @@
-"""Experts that the server runs: asking them for advice, and teaching those that learn.
+"""A transaction's part in hosting: it takes advice that was fetched before it, and writes lessons.
 
-A learner's snapshot is a record of the pool, so it is committed, or thrown away, with the rest.
+It never waits for a model. If advice is lacking it raises `Unadvised`, and is run again.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
+from msgspec import structs
 
 from experts import FeatureError, ModelError
-from onlinesvc import names
 from onlinesvc.core.types import Bools, Floats, Ints
+from onlinesvc.engine import journal
 from onlinesvc.engine.batch import Batch
-from onlinesvc.engine.features import Columns, Features
+from onlinesvc.engine.features import Features
 from onlinesvc.engine.head import Failures, Head
+from onlinesvc.engine.journal import Entry, Journal
+from onlinesvc.engine.journal import snapshot_name as snapshot_name
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
-from onlinesvc.engine.runner import Call, Model, Runner
+from onlinesvc.engine.runner import Fetched, Runner
+from onlinesvc.engine.seats import Answer, Question, is_current
+from onlinesvc.engine.trainers import DEADLINE_EVENTS, Rehearsal, Save
 from onlinesvc.errors import InvalidEvent
+from onlinesvc.store.contract import Taken
 
-_DEADLINE_EVENTS = 1_000  # a larger batch gets more time, in proportion
-_LEARNING_PATIENCE = 30  # deadlines: a lesson that is missed is lost for good
+Rows = Ints | slice
 
 
-def snapshot_name(number: int) -> str:
-    return f"e{number}"
+class Unadvised(Exception):
+    def __init__(self, question: Question) -> None:
+        self.question = question
 
 
 class Hosted:
     """The hosted experts of a pool, in one transaction."""
 
     def __init__(self, plan: Plan, records: Records, head: Head, runner: Runner | None) -> None:
-        self._plan, self._records, self._head, self._runner = plan, records, head, runner
-        self.failed: dict[int, str] = {}  # in the latest batch, by column, with the cause
+        self._plan, self._records, self._head = plan, records, head
+        self.fetched: Sequence[Fetched] = ()
+        self.failed: dict[int, ModelError] = {}  # in the latest batch, by column
+        self.untaught: set[int] = set()
+
+    def journals(self) -> dict[int, Journal]:
+        """By column."""
+        plan = self._plan
+        stored = self._records.get([journal.journal_name(plan.columns[at]) for at in plan.learners])
+        return dict(zip(plan.learners, map(journal.parse, stored), strict=True))
 
     def advise(self, batch: Batch, lessons: Sequence[tuple[slice, Floats]] = ()) -> None:
         """Write their advice into the batch. With `lessons`, they learn after each round."""
-        plan, advice = self._plan, batch.events.advice
+        plan, advice, journals = self._plan, batch.events.advice, self.journals()
         first = advice[:, plan.hosted] if advice.ndim == 2 else advice[:, plan.hosted, 0]
         for row, column in np.argwhere(first == first)[:1]:
             raise InvalidEvent(row, "it is hosted; send features, not advice", plan.hosted[column])
-        if not batch.features.blocks:
-            name = names.quoted(plan.column_names[plan.hosted[0]])
-            raise InvalidEvent(0, f"features: there are none, and expert {name} needs them")
-        columns, self.failed = batch.features.columns(), {}
-        calls: dict[int, Call] = {}
+        outcomes = np.concatenate([told for _, told in lessons]) if lessons else None
+        rounds = [rows.stop for rows, _ in lessons] or [len(advice)]
+        if not (pieces := self._find(batch, journals, whole=bool(lessons))):
+            if self._records.assumed_new and (lessons or plan.detectors):
+                raise Taken  # a detector must not see a repeated event
+            raise Unadvised(Question(plan, batch, outcomes, rounds, journals))
+        self.failed, self.untaught = {}, set()
         for at in plan.hosted:
-            if lessons and at in plan.learners:
-                calls[at] = partial(self._replay, columns, lessons)
-            else:
-                calls[at] = partial(self._ask, len(advice), columns)
-        for at, given in self._run(calls, len(advice), bool(lessons)).items():
-            if isinstance(given, FeatureError):
-                name = names.quoted(plan.column_names[at])
-                raise InvalidEvent(0, f"features, for expert {name}: {given}")
-            if isinstance(given, Exception):
-                self._fail(at, given)
-            else:
-                advice[:, at] = given
+            answers = [(f.answers[at], rows, its) for f, rows, its in pieces if at in f.answers]
+            for answer, rows, its_rows in answers:
+                if answer.advice is not None:
+                    advice[rows, at] = answer.advice[its_rows]
+            if answers:
+                answer = next((one for one, *_ in answers if one.error), answers[0][0])
+                self.note(at, answer)
+                if answer.rehearsal and outcomes is not None:
+                    self._append(at, batch.features, outcomes, rounds, answer.rehearsal)
+                elif answer.sees and not (lessons or isinstance(answer.error, FeatureError)):
+                    self._append(at, batch.features, np.empty(0), rounds)
 
     def teach(self, runs: Sequence[tuple[Ints, Features]], outcomes: Floats, asked: Bools) -> None:
         """`runs` are rows with their features; `asked`, who served the pool at each."""
         asked = np.broadcast_to(asked, (len(outcomes), asked.shape[1]))
-        lessons = {
-            at: [
-                (features.take(since).columns(), self._outcomes(outcomes[rows[since]]))
-                for rows, features in runs
-                if len(since := np.flatnonzero(asked[rows, at]))
-            ]
-            for at in self._plan.learners
-        }
-        calls = {n: partial(_learn, lesson) for n, lesson in lessons.items() if lesson}
-        for at, result in self._run(calls, len(outcomes), teaching=True).items():
-            if isinstance(result, Exception):
-                self._fail(at, result)
+        for at in self._plan.learners:
+            for rows, features in runs:
+                since = np.flatnonzero(asked[rows, at])
+                for start in range(0, len(since), DEADLINE_EVENTS):
+                    some = since[start : start + DEADLINE_EVENTS]
+                    self._append(at, features.take(some), outcomes[rows[some]], None)
 
-    def _run(self, calls: Mapping[int, Call], events: int, teaching: bool) -> dict[int, Any]:
-        assert self._runner
-        plan, pool = self._plan, self._plan.settings
-        learners = [at for at in calls if plan.members[at].learns]
-        records = {at: snapshot_name(plan.columns[at]) for at in learners}
-        snapshots = dict(zip(learners, self._records.get(list(records.values())), strict=True))
-        classes = tuple(pool.classes)
-        jobs = [
-            (Model(plan.members[at].model, classes, snapshots.get(at, b"")), call)
-            for at, call in calls.items()
-        ]
-        patience = _LEARNING_PATIENCE if teaching else 1
-        seconds = (pool.deadline or 0) * patience * max(1, events / _DEADLINE_EVENTS)
-        done = dict(zip(calls, self._runner.run(pool.name, jobs, seconds, teaching), strict=True))
-        changed = [at for at in learners if done[at].snapshot != snapshots[at]]
-        self._records.put({records[at]: done[at].snapshot for at in changed})
-        return {at: one.result for at, one in done.items()}
+    def save(self, save: Save) -> None:
+        """Unless another server has saved a later state."""
+        number, state, missed = save
+        found = journal.read(self._records, number)
+        if state.mark.lessons > found.saved.lessons and journal.leads_on(
+            self._records, number, found, state.mark
+        ):
+            for lesson, cause in missed:
+                if lesson >= found.saved.lessons:
+                    self._fail(number, cause)
+            journal.save(self._records, number, found, state.mark, state.snapshot)
 
-    def _ask(self, events: int, columns: Columns, expert: Any) -> Floats:
-        """One expert's advice in the pool's form. Advice that is unfit raises, like any fault."""
-        plan = self._plan
-        columns = plan.task.hosted_rows(expert, columns)
-        given = np.asarray(getattr(expert, "see", expert.advise)(columns), np.float64)
-        if np.isinf(given).any():
-            raise ModelError("its advice was infinite")
-        advice = plan.task.hosted(expert, given).reshape(events, *plan.advice_shape(1))
-        awake = ~np.isnan(advice.reshape(events, -1)[:, 0])
-        if expert.output != "score" and awake.any():
-            plan.task.check_hosted(advice[awake])
-        return advice[:, 0]
+    def promise(self, learned: dict[int, Journal]) -> None:
+        """From now on, no server advises by a state that lacks these lessons. By number."""
+        for number, then in learned.items():
+            found = journal.read(self._records, number)
+            if (
+                then.lineage == found.lineage
+                and found.settled < then.end.lessons <= found.end.lessons
+            ):
+                found.settled = then.end.lessons
+                journal.write(self._records, number, found)
 
-    def _replay(
-        self, columns: Columns, lessons: Sequence[tuple[slice, Floats]], expert: Any
-    ) -> Floats:
-        advice = []
-        for rows, outcomes in lessons:
-            part = {name: column[rows] for name, column in columns.items()}
-            advice.append(self._ask(len(outcomes), part, expert))
-            if (known := ~np.isnan(outcomes)).any():
-                answered = {name: column[known] for name, column in part.items()}
-                expert.learn(answered, self._outcomes(outcomes[known]))
-        return np.concatenate(advice)
+    def _find(
+        self, batch: Batch, journals: dict[int, Journal], whole: bool
+    ) -> list[tuple[Fetched, Rows, Rows]]:
+        """What covers the batch, each with the batch's rows and its own; or nothing."""
+        usable = [one for one in self.fetched if self._holds(one, journals)]
+        asked = [one.question.batch for one in usable]
+        if batch.ids == list(chain.from_iterable(one.ids for one in asked)) and np.array_equal(
+            batch.fingerprints, np.concatenate([one.fingerprints for one in asked])
+        ):
+            ends = np.cumsum([len(one.ids) for one in asked]).tolist()
+            spans = map(slice, [0, *ends], ends)
+            if len(usable) == 1 or not whole:
+                return [(one, rows, slice(None)) for one, rows in zip(usable, spans, strict=True)]
+        if whole:
+            return []
+        wanted = dict(zip(_identities(batch), range(len(batch.ids)), strict=True))
+        pieces: list[tuple[Fetched, Rows, Rows]] = []
+        for one in reversed(usable):
+            rows = np.array([wanted.pop(row, -1) for row in _identities(one.question.batch)])
+            if len(its_rows := np.flatnonzero(rows >= 0)):
+                pieces.append((one, rows[its_rows], its_rows))
+        return [] if wanted else pieces
 
-    def _outcomes(self, outcomes: Floats) -> Any:
-        values, labels = self._plan.task.shown(outcomes)
-        return labels if len(labels) else values
+    def _holds(self, fetched: Fetched, journals: dict[int, Journal]) -> bool:
+        if fetched.question.plan is not self._plan:
+            return False
+        return fetched.question.journals is not None or all(
+            is_current(answer.state, journals[at])
+            for at, answer in fetched.answers.items()
+            if answer.state and at in journals
+        )
 
-    def _fail(self, at: int, error: Exception) -> None:
-        failures = self._head.failures.setdefault(self._plan.columns[at], Failures())
+    def _append(
+        self,
+        at: int,
+        features: Features,
+        outcomes: Floats,
+        rounds: list[int] | None,
+        rehearsal: Rehearsal | None = None,
+    ) -> None:
+        number = self._plan.columns[at]
+        found, stored = journal.read(self._records, number), features.dump()
+        if found.end.size - found.saved.size > journal.MAX_BYTES:
+            self._fail(number, f"it is {journal.MAX_BYTES >> 20} MB behind, and misses lessons")
+            return
+        after = found.end.after(rounds[-1] if rounds else len(outcomes), len(stored))
+        if rehearsal and rehearsal.before == found.end:
+            after = structs.replace(after, token=rehearsal.token)
+        entry = Entry(found.end, after, stored, outcomes.astype("<f8").tobytes(), rounds)
+        journal.append(self._records, number, found, entry)
+
+    def note(self, at: int, answer: Answer) -> None:
+        number = self._plan.columns[at]
+        if answer.error:
+            self.failed[at] = answer.error
+            self._fail(number, str(answer.error))
+        elif answer.untaught:
+            self.untaught.add(at)
+        elif failures := self._head.failures.get(number):
+            failures.failing = False
+
+    def _fail(self, number: int, cause: str) -> None:
+        failures = self._head.failures.setdefault(number, Failures())
         failures.count += 1
-        failures.last = self.failed[at] = f"{type(error).__name__}: {error}"[:300]
+        failures.last, failures.time, failures.failing = cause[:300], self._records.now(), True
 
 
-def _learn(lessons: Sequence[tuple[Columns, Any]], expert: Any) -> None:
-    for columns, outcomes in lessons:
-        expert.learn(columns, outcomes)
+def _identities(batch: Batch) -> "zip[tuple[str, int]]":
+    return zip(batch.ids, batch.fingerprints.tolist(), strict=True)

@@ -1,123 +1,225 @@
-"""Loaded models, and calling them under a deadline. One runner serves all of a server's pools."""
+"""The hosted experts of all pools, in this process. Everything here runs on one event loop."""
 
-import threading
+import asyncio
+import os
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from contextlib import suppress
 from functools import partial
-from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import experts
+import numpy as np
 
-_CACHE_BYTES = 512 << 20  # of model files and snapshots
+from experts import ModelError
+from experts.workers import background_loop
+from onlinesvc import names
+from onlinesvc.engine.crews import Crew, Hosting
+from onlinesvc.engine.journal import Journal
+from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.seats import Answer, Away, Question, Seat
+from onlinesvc.engine.trainers import Save, Trainer
+from onlinesvc.errors import Refused
+from onlinesvc.store.contract import Snapshot
+
+T = TypeVar("T")
+_COPIES = max(2, os.cpu_count() or 1)  # of one model, for pools that use it at the same moment
+_SPARE_SECONDS = 60.0  # after which an idle worker is stopped, unless a pool would wait for it
+_GRACE = 0.02  # seconds that a reply may wait for shadows, which saves a commit
 
 
-class Model(NamedTuple):
-    """An expert is wholly given by these, so a loaded one can never be out of date."""
-
-    reference: str
-    classes: tuple[str, ...]
-    snapshot: bytes = b""  # of one that learns, once it has
-
-
-Call = Callable[[Any], Any]
-
-
-class Done(NamedTuple):
-    result: Any  # or the exception
-    snapshot: bytes  # after the call
+class Fetched(NamedTuple):
+    question: Question
+    answers: dict[int, Answer]  # by column
+    late: dict[int, "asyncio.Task[Answer]"]  # of shadows that were not waited for
 
 
 class Runner:
-    def __init__(self, fetch: Callable[[str], bytes]) -> None:
-        self._fetch = fetch
-        self._lock = threading.Lock()
-        self._loaded: OrderedDict[Model, tuple[experts.Expert, int]] = OrderedDict()
-        self._size = 0
-        self._overdue: dict[tuple[str, str], SimpleQueue[Done]] = {}
-        self._idle: list[SimpleQueue[Callable[[], None]]] = []
-
-    def run(
-        self, pool: str, calls: Sequence[tuple[Model, Call]], seconds: float, teaching: bool
-    ) -> list[Done]:
-        """Call the models at once, each on its own thread. Loading is outside the deadline."""
-        answers: list[SimpleQueue[Done]] = [SimpleQueue() for _ in calls]
-        for (model, call), answer in zip(calls, answers, strict=True):
-            try:
-                if not teaching:
-                    self._check_idle(pool, model)
-                self._start(partial(self._call, model, call, teaching, *self._take(model), answer))
-            except (experts.ModelError, TimeoutError) as error:
-                answer.put(Done(error, model.snapshot))
-        deadline, done = time.monotonic() + seconds, []
-        for (model, _), answer in zip(calls, answers, strict=True):
-            try:
-                done.append(answer.get(timeout=max(deadline - time.monotonic(), 0)))
-            except Empty:
-                self._overdue[pool, model.reference] = answer
-                done.append(Done(TimeoutError(f"no answer in {seconds:g} s"), model.snapshot))
-        return done
-
-    def _check_idle(self, pool: str, model: Model) -> None:
-        """A thread cannot be stopped, so a model that hangs is not given another."""
-        if overdue := self._overdue.get((pool, model.reference)):
-            if overdue.empty():
-                raise TimeoutError("it is still busy with an earlier batch")
-            del self._overdue[pool, model.reference]
-
-    def _take(self, model: Model) -> tuple[experts.Expert, int]:
-        with self._lock:
-            if found := self._loaded.get(model):
-                self._loaded.move_to_end(model)
-                if hasattr(found[0], "snapshot"):  # one with state serves one thread at a time
-                    self._size -= self._loaded.pop(model)[1]
-                return found
-        data = self._fetch(model.reference)
-        expert = experts.load(data, model.classes)
-        if model.snapshot and isinstance(expert, experts.Learning):
-            expert.restore(model.snapshot)
-        return expert, len(data)
-
-    def _call(
+    def __init__(
         self,
-        model: Model,
-        call: Call,
-        teaching: bool,
-        expert: Any,
-        size: int,
-        answer: "SimpleQueue[Done]",
+        fetch: Callable[[str], bytes],
+        read: Callable[[str, Sequence[str]], Snapshot],
+        hosting: Hosting,
     ) -> None:
-        changes = hasattr(expert, "snapshot") and (teaching or expert.changes_on_see)
-        try:
-            result = call(expert)
-            if changes:
-                model = model._replace(snapshot=expert.snapshot())
-        except Exception as error:
-            result = error
-        if not (changes and isinstance(result, Exception)):  # or it may be half changed
-            self._keep(model, expert, max(size, len(model.snapshot)))
-        answer.put(Done(result, model.snapshot))
+        """`fetch` gives a model's bytes, and `read` a pool's records."""
+        self._fetch, self._read, self._hosting = fetch, read, hosting
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._save: Callable[[str, Save], Awaitable[Any]] = self._put_by
+        self.unsaved: list[tuple[str, Save]] = []  # for the owner to commit, if it has no loop
+        self._serving = False
+        self._crews: dict[tuple[str, tuple[str, ...], bool], Crew] = {}
+        self._pools: dict[str, tuple[Plan, dict[int, Seat]]] = {}  # seats by number
+        self._answering: set[str] = set()  # pools that are warm
 
-    def _keep(self, model: Model, expert: experts.Expert, size: int) -> None:
-        with self._lock:
-            if model not in self._loaded:
-                self._loaded[model] = expert, size
-                self._size += size
-            while self._size > _CACHE_BYTES and len(self._loaded) > 1:
-                self._size -= self._loaded.popitem(last=False)[1][1]
+    def serve(self, save: Callable[[str, Save], Awaitable[Any]]) -> None:
+        """Use the running loop, and put callers before experts that are slow to come."""
+        self._loop, self._save, self._serving = asyncio.get_running_loop(), save, True
 
-    def _start(self, work: Callable[[], None]) -> None:
-        """Daemon threads, unlike an executor's, let the server stop while a model hangs."""
-        with self._lock:
-            inbox = self._idle.pop() if self._idle else None
-        if inbox is None:
-            inbox = SimpleQueue()
-            threading.Thread(target=self._work, args=(inbox,), name="expert", daemon=True).start()
-        inbox.put(work)
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """For any thread but the loop's."""
+        self._loop = self._loop or background_loop()
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    def _work(self, inbox: "SimpleQueue[Callable[[], None]]") -> None:
-        while True:
-            inbox.get()()
-            with self._lock:
-                self._idle.append(inbox)
+    def soon(self, work: Callable[[], None]) -> None:
+        """For any thread. A runner that has never had a loop has nothing to work on."""
+        if self._loop:
+            self._loop.call_soon_threadsafe(work)
+
+    async def advise(self, question: Question, shadows_may_lag: bool = False) -> Fetched:
+        """Ask a pool's hosted experts, all at once."""
+        plan, columns = question.plan, question.batch.features.columns()
+        seats, shadows = self._seats(plan), np.flatnonzero(_caps(plan) == 0).tolist()
+        live = self._serving and question.outcomes is None
+        patient = not (live and plan.name in self._answering)
+
+        async def ask(these: Sequence[int], patient: bool) -> dict[int, Answer]:
+            asks = [seats[at].answer(question, at, columns, patient) for at in these]
+            found = [await asks[0]] if len(asks) == 1 else await asyncio.gather(*asks)
+            return dict(zip(these, found, strict=True))
+
+        late = {
+            at: asyncio.create_task(seats[at].answer(question, at, columns, False))
+            for at in shadows
+            if shadows_may_lag and at in seats and at not in plan.detectors
+        }
+        answers = await ask([at for at in plan.hosted if at not in late], patient)
+        away = [
+            at for at in answers if isinstance(answers[at].error, Away) and _caps(plan)[at] == 1
+        ]
+        if away and _leaves_nobody(question, answers):
+            answers |= await ask(away, patient=True)
+        self._answering.add(plan.name)
+        if quick := [task for at, task in late.items() if seats[at].seconds < _GRACE]:
+            await asyncio.wait(quick, timeout=_GRACE)
+        elif late:
+            await asyncio.sleep(0)  # one that is away says so at once
+        for at, task in list(late.items()):
+            if task.done():
+                answers[at] = late.pop(at).result()
+            else:
+                seats[at].seconds = max(seats[at].seconds, _GRACE)
+        return Fetched(question, answers, late)
+
+    async def load(self, model: str, classes: Sequence[str]) -> None:
+        """Raise if it cannot be loaded for these classes. Its worker stays a while."""
+        crew = self._crew(model, classes)
+        crew.give(await crew.take())
+
+    async def warm(self, plan: Plan) -> None:
+        """An expert that cannot be loaded fails when it is asked."""
+        for seat in self._seats(plan).values():
+            if sum(crew.size for crew in self._all_crews()) < self._hosting.workers:
+                with suppress(ModelError):
+                    await seat.warm()
+
+    def note(self, plan: Plan, journals: dict[int, Journal]) -> None:
+        """A pool has had a transaction. Its learners take up any new lessons."""
+        if plan.learners or (self._pools.get(plan.name, (plan,))[0] is not plan):
+            for trainer in self._behind(self._seats(plan), journals):
+                trainer.wake()
+
+    async def settle(self, plan: Plan, journals: dict[int, Journal]) -> None:
+        """Until learners have learned what is in their journals."""
+        seats = self._seats(plan)
+        for at, seat in seats.items():
+            try:
+                for trainer in self._behind({at: seat}, journals):
+                    await trainer.catch_up()
+            except ModelError as error:
+                name = names.quoted(plan.column_names[at])
+                raise Refused(f"expert {name} cannot learn: {error}") from None
+
+    def is_settled(self, plan: Plan, journals: dict[int, Journal]) -> bool:
+        """For any thread."""
+        known, seats = self._pools.get(plan.name, (None, {}))
+        if known is not plan:
+            return not (known or journals)
+        return not self._behind({at: seats[plan.columns[at]] for at in journals}, journals)
+
+    def sweep(self, pools: Collection[str] | None = None) -> None:
+        """Stop the workers of any other pools, and those that are spare or too many."""
+        for name in self._pools.keys() - pools if pools is not None else ():
+            self.forget(name)
+        seats = [seat for _, seats in self._pools.values() for seat in seats.values()]
+        needed, crews = {seat.crew for seat in seats}, self._all_crews()
+        idle = [(hand, crew) for crew in crews for hand in crew.idle]
+        surplus, now = sum(crew.size for crew in crews) - self._hosting.workers, time.monotonic()
+        for hand, crew in sorted(idle, key=lambda pair: pair[0].used):
+            spare = crew.size > (crew in needed) and hand.used < now - _SPARE_SECONDS
+            if spare or surplus > 0 or not hand.worker.alive:
+                crew.dismiss(hand)
+                surplus -= 1
+                if not (spare or surplus >= 0 or crew.size) and crew in needed:
+                    crew.start()
+
+    def forget(self, pool: str) -> None:
+        self._answering.discard(pool)
+        for seat in self._pools.pop(pool, (None, {}))[1].values():
+            seat.close()
+
+    def close(self) -> None:
+        self.sweep(())
+        for crew in self._crews.values():
+            crew.close()
+
+    async def _put_by(self, pool: str, save: Save) -> None:
+        self.unsaved.append((pool, save))
+
+    def _behind(self, seats: dict[int, Seat], journals: dict[int, Journal]) -> list[Trainer]:
+        return [
+            trainer
+            for at, seat in seats.items()
+            if (trainer := seat.trainer)
+            and not (trainer.state and trainer.state.mark == journals[at].end)
+        ]
+
+    def _all_crews(self) -> set[Crew]:
+        own = {seat.crew for _, seats in self._pools.values() for seat in seats.values()}
+        return own | set(self._crews.values())
+
+    def _crew(self, model: str, classes: Sequence[str], training: bool = False) -> Crew:
+        if (key := (model, tuple(classes), training)) not in self._crews:
+            fetch = partial(self._fetch, model)
+            self._crews[key] = Crew(fetch, tuple(classes), self._hosting, _COPIES, training)
+        return self._crews[key]
+
+    def _seats(self, plan: Plan) -> dict[int, Seat]:
+        """By column."""
+        known, seats = self._pools.get(plan.name, (plan, {}))
+        if known is not plan or plan.name not in self._pools:
+            old, seats, alike = seats, {}, known.settings.classes == plan.settings.classes
+            for at in plan.hosted:
+                number = plan.columns[at]
+                kept = alike and number in old and old[number].model == plan.members[at].model
+                seats[number] = seat = old.pop(number) if kept else self._seat(plan, at)
+                if seat.trainer:
+                    seat.trainer.plan = plan
+            for seat in old.values():
+                seat.close()
+            self._pools[plan.name] = plan, seats
+        return {at: seats[plan.columns[at]] for at in plan.hosted}
+
+    def _seat(self, plan: Plan, at: int) -> Seat:
+        model, classes = plan.members[at].model, tuple(plan.settings.classes)
+        if at not in plan.learners:
+            return Seat(model, self._crew(model, classes))
+        seat = Seat(model, Crew(partial(self._fetch, model), classes, self._hosting))
+        read, save = partial(self._read, plan.name), partial(self._save, plan.name)
+        crew = self._crew(model, classes, training=True)
+        seat.trainer = Trainer(plan, plan.columns[at], crew, read, seat.publish, save)
+        return seat
+
+
+def _caps(plan: Plan) -> Any:
+    return getattr(plan, "caps", np.ones(plan.shape.experts))
+
+
+def capped(plan: Plan) -> list[int]:
+    return list(np.flatnonzero(_caps(plan) < 1))
+
+
+def _leaves_nobody(question: Question, answers: dict[int, Answer]) -> bool:
+    advice = question.batch.events.advice.copy()
+    for at, answer in answers.items():
+        advice[:, at] = np.nan if answer.advice is None else answer.advice
+    advice[:, capped(question.plan)] = np.nan
+    return bool(np.isnan(advice.reshape(len(advice), -1)).all(axis=1).any())

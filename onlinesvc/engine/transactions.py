@@ -1,21 +1,25 @@
 """Running work against one pool until it commits. It blocks."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
 from onlinesvc.engine import upkeep
+from onlinesvc.engine.hosted import Unadvised
+from onlinesvc.engine.journal import Journal
+from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import SPACE, NoPool, OtherFormat, Pool
 from onlinesvc.engine.records import CACHE_BYTES, Cache, Records
-from onlinesvc.engine.runner import Runner
+from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.store.contract import Conflict, Store, Taken
 
 T = TypeVar("T")
 _SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
 _ATTEMPTS = 20
+QUESTIONS = 8  # to hosted experts, for one piece of work
 _ALL_CACHES_BYTES = 96 << 20
 
 
@@ -30,8 +34,26 @@ class Transactions:
         self.cache = Cache()
         self.due_at: float | None = None  # on the monotonic clock
         self.stale = False  # it has corrections to learn
+        # The plan as it was last seen, with its learners' journals. Other threads read it.
+        self.seen: tuple[Plan, dict[int, Journal]] | None = None
+
+    @property
+    def plan(self) -> Plan | None:
+        return self.seen and self.seen[0]
 
     def run(self, work: Callable[[Pool], T], writes: bool = True) -> T:
+        """Hosted experts' advice is waited for between attempts."""
+        fetched: list[Fetched] = []
+        for _ in range(QUESTIONS):
+            try:
+                return self.run_advised(work, writes, fetched)
+            except Unadvised as lack:
+                assert self._runner
+                fetched.append(self._runner.wait(self._runner.advise(lack.question)))
+        return self.run_advised(work, writes, fetched)
+
+    def run_advised(self, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]) -> T:
+        """Raises `Unadvised`, and waits for no expert."""
         optimistic = True
         for attempt in range(_ATTEMPTS):
             shared = time.monotonic() < self._shared_until
@@ -43,7 +65,7 @@ class Transactions:
                 with self._store.turn(self._space, renew) if taking_turns else nullcontext():
                     if shared and self.cache.version and self._read().version != self.cache.version:
                         self._met_another_server()
-                    return self._attempt(work, writes, optimistic)
+                    return self._attempt(work, writes, optimistic, fetched)
             except Taken:
                 optimistic = False
             except Conflict:
@@ -54,7 +76,7 @@ class Transactions:
                 migrate(self._store, self._name, self._runner)
                 self.cache = Cache()
             except (NoPool, Unavailable):
-                self.cache = Cache()
+                self.cache, self.seen = Cache(), None
                 raise
         raise Unavailable("other servers kept changing the pool; try again")
 
@@ -62,12 +84,16 @@ class Transactions:
         self.cache = Cache()
         self._shared_until = time.monotonic() + _SHARED_SECONDS
 
-    def _attempt(self, work: Callable[[Pool], T], writes: bool, optimistic: bool) -> T:
+    def _attempt(
+        self, work: Callable[[Pool], T], writes: bool, optimistic: bool, fetched: Sequence[Fetched]
+    ) -> T:
         cache = self.cache
         records = Records(self._read, cache, optimistic)
         try:
             pool = Pool(self._name, records, self._runner)
+            pool.hosted.fetched = fetched
             result = work(pool)
+            journals = pool.hosted.journals() if pool.plan.learners else {}
             changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))
             if changes:
                 cache.apply(changes, self._store.commit(self._space, cache.version, changes))
@@ -83,6 +109,7 @@ class Transactions:
             records.confirm()
         self.due_at = None if due is None else time.monotonic() + due - cache.now()
         self.stale = bool(pool.head.past.stale)
+        self.seen = pool.plan, journals
         return result
 
 

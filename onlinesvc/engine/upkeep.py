@@ -4,7 +4,7 @@ import numpy as np
 
 from onlinesvc import limits
 from onlinesvc.core.types import Ints
-from onlinesvc.engine import checkpoints, history
+from onlinesvc.engine import checkpoints, feeds, history
 from onlinesvc.engine.head import Span
 from onlinesvc.engine.pages import SLOTS, Entries, Stage
 from onlinesvc.engine.pool import SPACE, Pool
@@ -63,6 +63,7 @@ def close(pool: Pool) -> tuple[Changes | None, float | None]:
         head.tickets.first = head.tickets.next
     if not counts.waiting:
         head.waiting.first = head.waiting.next
+    feeds.note(pool)
     history.note(pool)
     pool.save()
     return pool.records.changes(when := due(pool)), when

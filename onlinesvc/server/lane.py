@@ -2,36 +2,33 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import Any
 
+from experts import FeatureError
+from experts.workers import Raised
 from onlinesvc import wire
 from onlinesvc.api.calls import give_feedback, predict
+from onlinesvc.engine.hosted import Unadvised
 from onlinesvc.engine.pool import NoPool, Pool
-from onlinesvc.engine.transactions import Transactions
+from onlinesvc.engine.runner import Fetched, Runner
+from onlinesvc.engine.seats import Question
+from onlinesvc.engine.transactions import QUESTIONS, Transactions
 from onlinesvc.errors import Error, Overloaded, Unavailable
+from onlinesvc.server.advisers import Adviser, can_be_asked_ahead
+from onlinesvc.server.jobs import Job
 from onlinesvc.v1 import service_pb2 as pb
 
-Work = Callable[[Pool], Any]
-Batch = pb.PredictRequest | pb.FeedbackRequest
+Waiting = OrderedDict["asyncio.Future[Any]", Job]
 
 SERVER_BYTES = 128 << 20  # held for all pools' calls
 POOL_BYTES = 32 << 20  # for one pool's
 _GROUP_EVENTS = 20_000  # joined into one commit
-
-
-@dataclass(slots=True)
-class Job:
-    """A batch, which may share a commit with others, or any other work, which runs alone."""
-
-    task: Batch | Work
-    size: int  # bytes held until it is answered
-    future: "asyncio.Future[Any]"
-    writes: bool = True
 
 
 @dataclass
@@ -53,6 +50,7 @@ class Lane:
     def __init__(
         self,
         transactions: Transactions,
+        runner: Runner,
         workers: Executor,
         budget: Budget,
         stepped: Callable[[], None],
@@ -60,17 +58,44 @@ class Lane:
         """`stepped` is called after each commit, and once more on falling idle."""
         self.transactions, self._workers = transactions, workers
         self._budget, self._stepped = budget, stepped
-        self._queue: OrderedDict[asyncio.Future[Any], Job] = OrderedDict()
+        self.adviser = Adviser(runner, partial(self.submit, first=True))
+        self._unadvised: Waiting = OrderedDict()  # predictions, before they join the queue
+        self._queue: Waiting = OrderedDict()
         self.held = 0  # bytes
-        self.draining: asyncio.Task[None] | None = None
+        self.tasks: set[asyncio.Task[None]] = set()  # none if it is idle
+        self._advising = self._draining = False
 
     def submit(self, job: Job, first: bool = False) -> None:
-        self._queue[job.future] = job
-        self._queue.move_to_end(job.future, last=not first)
         self._hold(job.size)
         job.future.add_done_callback(self._withdraw)
-        # A task of its own, so that a caller's deadline never cancels a commit.
-        self.draining = self.draining or asyncio.create_task(self._drain())
+        if isinstance(job.task, pb.PredictRequest) and (
+            self._advising or can_be_asked_ahead(self.transactions.plan)
+        ):
+            self._unadvised[job.future] = job
+            if not self._advising:
+                self._advising = True
+                self._start(self._advise())
+        else:
+            self._enqueue(job, first)
+
+    def _enqueue(self, job: Job, first: bool = False) -> None:
+        if job.future.cancelled():
+            self._hold(-job.size)
+            return
+        self._queue[job.future] = job
+        self._queue.move_to_end(job.future, last=not first)
+        if not self._draining:
+            self._draining = True
+            self._start(self._drain())
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        """A task of its own, so that a caller's deadline never cancels a commit."""
+        self.tasks.add(asyncio.create_task(work))
+
+    def _finish(self) -> None:
+        self.tasks.discard(asyncio.current_task())
+        if not self.tasks:
+            self._stepped()
 
     def _hold(self, size: int) -> None:
         self.held += size
@@ -78,60 +103,122 @@ class Lane:
 
     def _withdraw(self, future: "asyncio.Future[Any]") -> None:
         """A caller that gives up while it waits frees its room at once."""
-        if job := self._queue.pop(future, None):
+        if job := self._queue.pop(future, None) or self._unadvised.pop(future, None):
             self._hold(-job.size)
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        while jobs := self._take():
-            results = await loop.run_in_executor(self._workers, self._run, jobs)
-            self._hold(-sum(job.size for job in jobs))
-            for job, result in zip(jobs, results, strict=True):
-                if job.future.cancelled():
-                    continue
-                if isinstance(result, Exception):
-                    job.future.set_exception(result)
-                else:
-                    job.future.set_result(result)
-            self._stepped()
-        self.draining = None
-        self._stepped()
+    async def _advise(self) -> None:
+        while jobs := _take(self._unadvised, self._unadvised.values()):
+            if (plan := self.transactions.plan) and can_be_asked_ahead(plan):
+                with suppress(Exception):  # the transaction meets it again, and reports it
+                    await self.adviser.ask_ahead(plan, jobs)
+            for job in jobs:
+                self._enqueue(job)
+        self._advising = False
+        self._finish()
 
-    def _take(self) -> list[Job]:
-        jobs: list[Job] = []
-        events = 0
+    async def _drain(self) -> None:
+        while jobs := _take(self._queue, self._ready()):
+            self._answer(jobs, await self._run(jobs))
+            self._stepped()
+        self._draining = False
+        self._finish()
+
+    def _ready(self) -> Iterator[Job]:
+        """Feedback keeps its order, also when some has to wait."""
+        held = False
         for job in self._queue.values():
+            if self.adviser.lagging and isinstance(job.task, pb.FeedbackRequest):
+                held = held or self.adviser.holds_back(self.transactions.plan, job.task.ids)
+                if held:
+                    continue
+            yield job
+
+    def _answer(self, jobs: Sequence[Job], results: Sequence[Any]) -> None:
+        for job, result in zip(jobs, results, strict=True):
+            if isinstance(result, Unadvised):
+                self._start(self._advise_aside(job, result.question))
+                continue
+            self._hold(-job.size)
             if job.future.cancelled():
                 continue
-            events += _GROUP_EVENTS if callable(job.task) else max(1, wire.events(job.task))
-            if jobs and events > _GROUP_EVENTS:
-                break
-            jobs.append(job)
-        for job in jobs:
-            del self._queue[job.future]
-        return jobs
+            if isinstance(result, Exception):
+                job.future.set_exception(result)
+            else:
+                job.future.set_result(result)
 
-    def _run(self, jobs: Sequence[Job]) -> list[Any]:
+    async def _advise_aside(self, job: Job, question: Question) -> None:
+        """A history may take its learners minutes, and the lane goes on meanwhile."""
+        try:
+            job.fetched = [*job.fetched, await self.adviser.ask(question, [job])]
+            self._enqueue(job)
+        except Exception as error:
+            self._answer([job], [error])
+        self._finish()
+
+    async def _run(self, jobs: Sequence[Job], halved: bool = False) -> list[Any]:
         """Each job's result or error. A group that fails is halved, until the culprit is alone."""
+        fetched = list({id(one): one for job in jobs for one in job.fetched}.values())
+        if halved:  # another request's features may be what an expert failed on
+            fetched = [one for one in fetched if not _blames_features(one)]
+        loop = asyncio.get_running_loop()
+        for asked in range(QUESTIONS + 1):
+            result = await loop.run_in_executor(self._workers, self._transact, jobs, fetched)
+            if not isinstance(result, Unadvised):
+                break
+            if callable(jobs[0].task) and len(fetched) < QUESTIONS:
+                return [result]
+            if asked == QUESTIONS or callable(jobs[0].task):
+                result = Unavailable("the pool kept changing while its experts were asked")
+                break
+            try:
+                fetched.append(await self.adviser.ask(result.question, jobs))
+            except Exception as error:
+                return [error] * len(jobs)
+        if not isinstance(result, Exception):
+            return result
+        if len(jobs) == 1 or (isinstance(result, Unavailable | NoPool) and asked < QUESTIONS):
+            return [result] * len(jobs)
+        for job in jobs:
+            job.fetched = fetched
+        half = len(jobs) // 2
+        return await self._run(jobs[:half], True) + await self._run(jobs[half:], True)
+
+    def _transact(self, jobs: Sequence[Job], fetched: Sequence[Fetched]) -> list[Any] | Exception:
         try:
             if callable(task := jobs[0].task):
-                return [self.transactions.run(task, jobs[0].writes)]
-            return self.transactions.run(partial(_serve, [job.task for job in jobs]))
+                return [self.transactions.run_advised(task, jobs[0].writes, fetched)]
+            return self.transactions.run_advised(partial(_serve, jobs), True, fetched)
         except Exception as error:
-            if isinstance(error, Error):  # its frames would keep the requests alive in a cycle
+            if isinstance(error, Error | Unadvised):  # its frames would keep the requests alive
                 error.__traceback__ = error.__context__ = error.__cause__ = None
-            if len(jobs) == 1 or isinstance(error, Unavailable | NoPool):
-                return [error] * len(jobs)
-        half = len(jobs) // 2
-        return self._run(jobs[:half]) + self._run(jobs[half:])
+            return error
 
 
-def _serve(requests: Sequence[Any], pool: Pool) -> list[Any]:
-    replies: list[Any] = [None] * len(requests)
+def _take(waiting: Waiting, ready: Iterable[Job]) -> list[Job]:
+    jobs: list[Job] = []
+    events = 0
+    for job in ready:
+        if job.future.cancelled():
+            continue
+        events += _GROUP_EVENTS if callable(job.task) else max(1, wire.events(job.task))
+        if jobs and events > _GROUP_EVENTS:
+            break
+        jobs.append(job)
+    for job in jobs:
+        del waiting[job.future]
+    return jobs
+
+
+def _blames_features(fetched: Fetched) -> bool:
+    return any(isinstance(one.error, FeatureError | Raised) for one in fetched.answers.values())
+
+
+def _serve(jobs: Sequence[Job], pool: Pool) -> list[Any]:
+    replies: list[Any] = [None] * len(jobs)
     for kind, step in ((pb.PredictRequest, predict), (pb.FeedbackRequest, give_feedback)):
-        rows = [row for row, request in enumerate(requests) if isinstance(request, kind)]
-        for run in _joinable(requests, rows):
-            batch = [requests[row] for row in run]
+        rows = [row for row, job in enumerate(jobs) if isinstance(job.task, kind)]
+        for run in _joinable(jobs, rows):
+            batch: list[Any] = [jobs[row].task for row in run]
             reply = step(pool, wire.join(batch))
             pieces = wire.split(reply, list(map(wire.events, batch)))
             for row, piece in zip(run, pieces, strict=True):
@@ -139,8 +226,8 @@ def _serve(requests: Sequence[Any], pool: Pool) -> list[Any]:
     return replies
 
 
-def _joinable(requests: Sequence[Any], rows: list[int]) -> list[list[int]]:
+def _joinable(jobs: Sequence[Job], rows: list[int]) -> list[list[int]]:
     """Runs of neighbours with one layout. Only neighbours, so that a stream keeps its order."""
     if len(rows) == 1:
         return [rows]
-    return [list(run) for _, run in groupby(rows, lambda row: wire.layout(requests[row]))]
+    return [list(run) for _, run in groupby(rows, lambda row: jobs[row].layout)]

@@ -10,10 +10,14 @@ from typing import Any, TypeVar
 
 from onlinesvc.api.registry import Registry
 from onlinesvc.engine import upkeep
+from onlinesvc.engine.advising import save_state
+from onlinesvc.engine.crews import Hosting
 from onlinesvc.engine.pool import SPACE, NoPool, Pool
+from onlinesvc.engine.trainers import Save
 from onlinesvc.engine.transactions import trim_caches
 from onlinesvc.errors import Error, Unavailable
-from onlinesvc.server.lane import Batch, Budget, Job, Lane, Work
+from onlinesvc.server.jobs import Batch, Job, Work
+from onlinesvc.server.lane import Budget, Lane
 from onlinesvc.server.relearner import Relearner
 from onlinesvc.store.contract import Store
 
@@ -23,15 +27,17 @@ log = logging.getLogger(__name__)
 _CALL_BYTES = 16 << 10  # what a waiting call holds besides its request
 _EXPIRY_STEP = 0.02  # seconds; events that fall due this close together share a commit
 _WORKERS = 16
+_LOADERS = 4  # pools whose models are loaded at once
 
 
 class Pools:
-    def __init__(self, store: Store) -> None:
-        self.registry = Registry(store)
+    def __init__(self, store: Store, hosting: Hosting | None = None) -> None:
+        self.registry = Registry(store, hosting)
+        self._runner = self.registry.runner
         self.store, self.inbox = store, self.registry.inbox
         self.known: set[str] = set()  # as of the last survey, with this server's changes since
         self.stopping = asyncio.Event()  # streams then answer what they have read, and end
-        self.relearner = Relearner(store, self.read, self.write)
+        self.relearner = Relearner(store, self.read, self.write, self._settle_learners)
         self._budget = Budget()
         self._workers = ThreadPoolExecutor(_WORKERS, "commit")
         self._lanes: dict[str, Lane] = {}
@@ -59,7 +65,9 @@ class Pools:
         if name not in self._lanes:
             transactions = self.registry.transactions(name)
             stepped = partial(self._stepped, name)
-            self._lanes[name] = Lane(transactions, self._workers, self._budget, stepped)
+            self._lanes[name] = Lane(
+                transactions, self._runner, self._workers, self._budget, stepped
+            )
         return self._lanes[name]
 
     async def write(self, name: str, work: Callable[[Pool], T], size: int = 0) -> T:
@@ -69,6 +77,30 @@ class Pools:
     async def read(self, name: str, work: Callable[[Pool], T]) -> T:
         result: T = await self.submit(name, work, writes=False)
         return result
+
+    async def start_experts(self) -> None:
+        """Load every pool's hosted experts, so that no caller waits for that."""
+        self._runner.serve(self._save_learner)
+        plans = iter(await asyncio.to_thread(self.registry.hosting_plans))
+
+        async def load() -> None:
+            for plan in plans:
+                await self._runner.warm(plan)
+
+        await asyncio.gather(*(load() for _ in range(_LOADERS)))
+
+    async def _save_learner(self, name: str, save: Save) -> None:
+        try:
+            await self.write(name, partial(save_state, save))
+        except Error as error:  # the lessons are still there
+            log.warning("saving a learner put off: %s", error, extra={"pool": name})
+
+    async def _settle_learners(self, name: str) -> None:
+        plan, journals = await self.read(name, lambda pool: (pool.plan, pool.hosted.journals()))
+        if journals:
+            await self._runner.settle(plan, journals)
+            learned = {plan.columns[at]: journal for at, journal in journals.items()}
+            await self.write(name, lambda pool: pool.hosted.promise(learned))
 
     async def list(self) -> dict[str, float | None]:
         """Each pool's name, and when it is due."""
@@ -88,19 +120,23 @@ class Pools:
     def _trim(self) -> None:
         trim_caches([lane.transactions for lane in self._lanes.values()])
         for name, lane in list(self._lanes.items()):
-            if name not in self.known and not lane.draining:
+            if name not in self.known and not lane.tasks:
                 del self._lanes[name]
         for name in self._alarms.keys() - self.known:
             self._alarms.pop(name)[1].cancel()
+        self._runner.sweep(self.known | self._lanes.keys())
 
     def _stepped(self, name: str) -> None:
-        lane = self._lanes[name]
+        if not (lane := self._lanes.get(name)):
+            return
+        if (seen := lane.transactions.seen) and not self._closing:
+            self._runner.note(*seen)
         self.relearner.note(name, lane.transactions.stale)
         lane.transactions.stale = False
         if lane.transactions.due_at is not None:
             self._set_alarm(name, lane.transactions.due_at)
             lane.transactions.due_at = None
-        if not lane.draining and lane.transactions.cache.version is None:
+        if not lane.tasks and lane.transactions.cache.version is None:
             del self._lanes[name]  # no such pool, or no store: any name can get this far
 
     def _set_alarm(self, name: str, at: float) -> None:
@@ -133,5 +169,9 @@ class Pools:
         """Finish what is queued."""
         self._closing = True
         await self.relearner.close()
-        await asyncio.gather(*(lane.draining for lane in self._lanes.values() if lane.draining))
+        lanes = list(self._lanes.values())
+        while tasks := [task for lane in lanes for task in (*lane.tasks, *lane.adviser.lagging)]:
+            await asyncio.wait(tasks)
+        self._runner.close()
+        await asyncio.sleep(0)  # for the workers' sockets to close
         self._workers.shutdown()

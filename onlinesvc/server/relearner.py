@@ -24,7 +24,11 @@ _SLICE = 0.004  # seconds of work, after which callers get the interpreter for a
 
 
 class Relearner:
-    def __init__(self, store: Store, read: Submit, write: Submit) -> None:
+    def __init__(
+        self, store: Store, read: Submit, write: Submit, learners: Callable[[str], Awaitable[None]]
+    ) -> None:
+        """`learners` waits for a pool's hosted learners."""
+        self._learners = learners
         self._store, self._read, self._write = store, read, write
         self._workers = ThreadPoolExecutor(2, "relearn")
         self._passes: dict[str, tuple[asyncio.Task[Exception | None], asyncio.Event]] = {}
@@ -49,6 +53,7 @@ class Relearner:
             if error := await asyncio.shield(task):
                 raise error
             past = await self._read(name, lambda pool: pool.head.past)
+        await self._learners(name)
 
     async def run(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._workers, work)

@@ -16,6 +16,7 @@ from grpc_reflection.v1alpha import reflection
 from onlinesvc import addresses, wire
 from onlinesvc.addresses import Address
 from onlinesvc.core.warm import warm
+from onlinesvc.engine.crews import WORKERS, Hosting
 from onlinesvc.errors import InvalidInput, Unavailable
 from onlinesvc.server import rpc
 from onlinesvc.server.access import Access, Gate, Role
@@ -54,6 +55,9 @@ class Options:
     allow_open: bool = False
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    remote_hosts: str = ""
+    expert_memory: int = 2048  # MB
+    expert_workers: int = WORKERS
 
 
 class Addresses(NamedTuple):
@@ -70,13 +74,15 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
     http = None if options.http == "off" else Address.parse(options.http)
     for address in filter(None, (listen, http)):
         access.check_listening(address)
+    hosting = Hosting.of(options.remote_hosts, options.expert_memory, options.expert_workers)
     async with AsyncExitStack() as stack:
         store = await asyncio.to_thread(open_store, options.store)
         stack.callback(store.close)
         log.info("store opened", extra={"facts": store.describe()})
         await asyncio.to_thread(warm)  # before any request can wait for it
-        pools, meter = Pools(store), Meter()
+        pools, meter = Pools(store, hosting), Meter()
         stack.push_async_callback(pools.close)
+        await pools.start_experts()
         service = Service(pools)
 
         server = grpc.aio.server(

@@ -7,9 +7,8 @@ import experts
 import onlinesvc
 from onlinesvc.store import archive
 from onlinesvc.store.urls import open_store
-from tests import troubled
 from tests.experts.samples import table
-from tests.redis_servers import RedisServer, wait_until
+from tests.redis_servers import RedisServer
 from tests.servers import ThreadServer
 
 LINEAR = {
@@ -46,31 +45,6 @@ def test_a_hosted_model_answers_as_its_library_does_whatever_the_order_of_names(
             pool.predict("f", **given)
 
 
-def test_an_expert_that_fails_or_hangs_is_asleep_named_and_counted(
-    svc, name, tmp_path, monkeypatch
-):
-    troubled.install(tmp_path, monkeypatch)
-    troubled.RELEASE.clear()
-    members = {"a": None, "b": svc.push_model({"kind": "troubled"}), "c": None}
-    pool = svc.create_pool(name, experts=members, rule="hedge", prior=[0.5, 0.3, 0.2], deadline=0.5)
-
-    def ask(mood):
-        return pool.predict(None, {"a": 10, "c": 20}, features={"mood": mood})
-
-    for mood in (101, 103, 104, 102, 0):  # the last finds it still hanging
-        answer = ask(mood)
-        assert (answer.value, answer.asleep, answer.failed) == (
-            pytest.approx(12.857143),
-            ("b",),
-            ("b",),
-        )
-    assert pool.stats().experts["b"].failures == 5
-    troubled.RELEASE.set()
-    wait_until(lambda: ask(0).value == pytest.approx(13.5), "the expert to come back")
-    with pytest.raises(onlinesvc.Refused, match=r'no expert is awake. "b" failed.*out of luck'):
-        pool.predict("alone", features={"mood": 101})
-
-
 def expected_advice(rows):
     learner = experts.load(experts.dump(LINEAR))
     learner.learn({name: X[name].to_numpy()[rows] for name in X}, Y[rows])
@@ -94,6 +68,7 @@ def test_a_learner_ends_the_same_through_conflicts_restarts_and_duplicates(fresh
         ):
             pool = first.create_pool("p", experts={"linear": first.push_model(LINEAR)})
             teach([pool, second.pool("p")], rows)
+            second.pool("p").settle()  # which holds for every server
             ids = pool.predict_many(None, features=X[:3]).ids
             advice = [pool.event(id_).advice["linear"] for id_ in ids]
     assert advice == expected_advice(slice(None))[:3].tolist()

@@ -47,8 +47,8 @@ def test_a_kind_from_an_entry_point_is_loaded_and_inspected():
     ("fault", "limits", "cause"),
     [
         ("crash", {}, "crashed"),
-        ("hang", {"seconds": 0.5}, r"over 0\.5 s"),
-        ("memory", {"memory": 1 << 30}, "MemoryError"),
+        ("hang", {"seconds": 0.5}, r"no answer in 0\.5 s"),
+        ("memory", {"memory": 1 << 30}, "over 1,024 MB"),
         ("shape", {}, r"shape \(1,\)"),
     ],
 )

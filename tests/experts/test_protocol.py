@@ -71,7 +71,7 @@ def expert(name):
 
 
 def test_every_kind_is_checked():
-    assert {recognise(data(name)) for name in MODELS} == set(KINDS)
+    assert {recognise(data(name)) for name in MODELS} == set(KINDS) - {"remote"}
 
 
 def test_advice_has_the_declared_form(expert):

@@ -40,7 +40,7 @@ def test_a_regressor_gives_what_river_gives():
 def test_a_classifier_gives_what_river_gives_in_the_pools_order():
     own, classes = forest.ARFClassifier(n_models=3, seed=0), ["mid", "low", "high"]
     wrapped = expert({"forest.ARFClassifier": {"n_models": 3}}, classes)
-    assert_allclose(wrapped.advise(FEATURES), 1 / 3)
+    assert np.isnan(wrapped.advise(FEATURES)).all()  # it has learned nothing
     for row, word in zip(records(), words(Y), strict=True):
         own.learn_one(row, word)
     wrapped.learn(FEATURES, words(Y))
@@ -82,6 +82,7 @@ def test_text_is_read_only_where_the_spec_says():
 
 def test_a_selected_column_must_exist_but_may_have_gaps():
     wrapped = expert([{"compose.Select": ["net pay"]}, *LINEAR])
+    wrapped.learn(FEATURES, Y)
     assert np.isfinite(wrapped.advise(FEATURES)).all()
     with pytest.raises(experts.FeatureError, match='"net pay"'):
         wrapped.advise({"age": Y})

@@ -1,0 +1,151 @@
+"""The workers that have loaded one model: starting them, lending them out, and replacing them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from experts import Hosts, ModelError
+from experts.hosts import NO_HOSTS
+from experts.loading import recognise
+from experts.workers import MEMORY, Killed, Worker
+from experts.workers.messages import About
+from onlinesvc.engine.journal import Mark
+from onlinesvc.errors import InvalidInput
+
+LOADING_SECONDS = 120.0
+WORKERS = 128
+KILLS = 5  # in a row, after which a call is given up
+
+
+class Hosting(NamedTuple):
+    """What the operator allows."""
+
+    memory: int = MEMORY  # bytes for one worker
+    workers: int = WORKERS  # past this many, those that have been idle longest are stopped
+    hosts: Hosts = NO_HOSTS
+
+    @classmethod
+    def of(cls, hosts: str, megabytes: int, workers: int = WORKERS) -> "Hosting":
+        if megabytes < 256:
+            raise InvalidInput("expert memory: give 256 MB or more")
+        try:
+            return cls(megabytes << 20, workers, Hosts.parse(hosts))
+        except ModelError as error:
+            raise InvalidInput(f"remote hosts: {error}") from None
+
+
+class State(NamedTuple):
+    """A learner's. Other models have the empty one."""
+
+    snapshot: bytes = b""
+    mark: Mark = Mark()
+    lineage: int = 0
+    learned: int = 0  # rows since the snapshot was read from the store
+    seen: int = 0
+
+
+@dataclass(eq=False)
+class Hand:
+    """A worker, with what it holds."""
+
+    worker: Worker
+    about: About
+    state: State | None = field(default_factory=State)  # None if it may be half changed
+    used: float = field(default_factory=time.monotonic)
+
+    async def restore(self, state: State) -> None:
+        self.state = None
+        await self.worker.call(LOADING_SECONDS, "restore", state.snapshot)
+        self.state = state
+
+
+@dataclass(eq=False)
+class Crew:
+    """It grows, up to `most`, while callers find every worker busy."""
+
+    fetch: Callable[[], bytes]  # the model; it blocks
+    classes: tuple[str, ...]
+    hosting: Hosting
+    most: int = 1
+    in_background: bool = False
+    state: State = field(default_factory=State)  # with which a worker starts
+
+    def __post_init__(self) -> None:
+        self.idle: list[Hand] = []  # the longest idle first
+        self.size = 0
+        self._loading: asyncio.Task[Exception | None] | None = None
+        self._changed = asyncio.Event()
+        self._closed = False
+
+    async def take(self) -> Hand:
+        """Whichever comes first: one that is given back, or a new one."""
+        while not self.idle:
+            loading = self.start()
+            self._changed.clear()
+            await self._changed.wait()
+            if loading and loading.done() and not self.size and (error := loading.result()):
+                raise error
+        return self.idle.pop()
+
+    def give(self, hand: Hand) -> None:
+        hand.used = time.monotonic()
+        self.idle.append(hand)
+        if self._closed or not hand.worker.alive:
+            self.dismiss(hand)
+        self._changed.set()
+
+    def start(self) -> "asyncio.Task[Exception | None] | None":
+        if not self._loading and self.size < self.most:
+            self._loading = asyncio.create_task(self._load())
+        return self._loading
+
+    def dismiss(self, hand: Hand) -> None:
+        self.idle.remove(hand)
+        self.size -= 1
+        hand.worker.stop()
+
+    def close(self) -> None:
+        """Calls under way may finish."""
+        self._closed = True
+        for hand in list(self.idle):
+            self.dismiss(hand)
+
+    async def _load(self) -> Exception | None:
+        try:
+            data = await asyncio.to_thread(self.fetch)
+            kind = await asyncio.to_thread(recognise, data)
+            for attempt in range(1, KILLS + 1):
+                try:
+                    hand = await self._hire(kind, data)
+                    break
+                except Killed:
+                    if attempt == KILLS:
+                        raise
+            self.size += 1
+            self.idle.append(hand)
+            if self._closed:  # whoever is waiting for it goes first
+                asyncio.get_running_loop().call_later(0.01, self.close)
+        except Exception as error:
+            return error
+        finally:
+            self._loading = None
+            self._changed.set()
+        return None
+
+    async def _hire(self, kind: str, data: bytes) -> Hand:
+        memory, hosts = self.hosting.memory, self.hosting.hosts.for_kind(kind)
+        worker = await Worker.start(kind, memory, self.in_background)
+        try:
+            hand = Hand(
+                worker, await worker.call(LOADING_SECONDS, "load", data, self.classes, hosts)
+            )
+            if self.state.snapshot:
+                await hand.restore(self.state)
+        except BaseException:
+            worker.stop()
+            raise
+        if kind == "remote":  # its workers only wait
+            self.most = max(self.most, 32)
+        return hand

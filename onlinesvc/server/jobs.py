@@ -1,0 +1,32 @@
+"""A request that waits in a lane."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from onlinesvc import wire
+from onlinesvc.engine.pool import Pool
+from onlinesvc.engine.runner import Fetched
+from onlinesvc.v1 import service_pb2 as pb
+
+Work = Callable[[Pool], Any]
+Batch = pb.PredictRequest | pb.FeedbackRequest
+
+
+@dataclass(slots=True)
+class Job:
+    """A batch, which may share a commit with others, or any other work, which runs alone."""
+
+    task: Batch | Work
+    size: int  # bytes held until it is answered
+    future: "asyncio.Future[Any]"
+    writes: bool = True
+    fetched: Sequence[Fetched] = ()  # hosted experts' advice
+    _layout: Hashable = None
+
+    @property
+    def layout(self) -> Hashable:
+        """Of a batch."""
+        self._layout = self._layout or wire.layout(self.task)  # type: ignore[type-var]
+        return self._layout
