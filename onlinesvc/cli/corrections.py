@@ -40,6 +40,19 @@ def retract(
 
 
 @click.command(cls=Command)
+@click.argument("pool", metavar="NAME")
+@click.argument("outcome")
+@click.option("--since", metavar="TIME", required=True, help="Such as 2027-03-01T00:00Z.")
+@_until
+@_by
+@click.option("--name", default="", help="Run again under this name, it undoes no later revision.")
+@with_client
+def revise(client: "Client", pool: str, outcome: str, **span: Any) -> None:
+    """Give one outcome to all events in a span of time. `ingest --revise` gives each its own."""
+    _count(client.pool(pool).revise(outcome, **span))
+
+
+@click.command(cls=Command)
 @click.argument("name")
 @click.option("--rule")
 @click.option("--param", "params", metavar="NAME=NUMBER", multiple=True, callback=named_numbers)

@@ -55,7 +55,9 @@ def _completed(name: str, declared: Declared) -> Declared:
     arguments["experts"] = list(arguments["experts"])  # with no models, which are on the server
     with local() as scratch:
         pool = scratch.create_pool(name, **arguments)
-    return structs.replace(Declared.of(pool.settings), models=declared.models)
+    complete = Declared.of(pool.settings)
+    sending = [name for name in complete.detectors if name not in declared.models]
+    return structs.replace(complete, models=declared.models, detectors=sending)
 
 
 def _means(given: str, reference: str) -> bool:

@@ -50,7 +50,9 @@ def _changeable(command: Any) -> Any:
     return command
 
 
-@click.group(cls=Group, commands=[apply, corrections.retract, corrections.relearn])
+@click.group(
+    cls=Group, commands=[apply, corrections.retract, corrections.revise, corrections.relearn]
+)
 def pools() -> None:
     """Create, inspect, change and delete the pools of a running server."""
 

@@ -53,6 +53,36 @@ def test_a_file_is_shown_then_applied_and_then_changes_nothing(apply, client):
     assert apply(FILE).output == "Nothing to change.\n"
 
 
+def test_a_pool_is_changed_and_keeps_what_it_learned(apply, client):
+    apply(FILE)
+    client.pool("load").observe(["e"], [[0, 1]], [0])
+    changed = FILE.replace('"gbm"]\nwait = 3600', '"gbm", "v2"]\nrule = "boa"\ncaps = {v2 = 0}')
+    assert apply(changed).output.splitlines() == [
+        "~ load",
+        '    rule: "auto" -> "boa"',
+        "    wait: 3600 -> 0",
+        '    add expert "v2", with cap 0',
+        "Changed 1 pool.",
+    ]
+    (pool := client.pool("load")).settle()
+    assert (pool.stats().resolved, pool.stats().experts["v2"].cap) == (1, 0)
+    assert apply(changed).output == "Nothing to change.\n"
+    assert 'cap of "v2": 0 -> 1' in apply(changed.replace("caps = {v2 = 0}", "")).output
+    assert pool.stats().experts["v2"].cap == 1
+
+
+def test_costs_give_way_to_a_threshold_and_to_neither(apply, client):
+    pool = '[pools.p]\nexperts = ["a"]\nclasses = ["x", "y"]\n'
+    for line, found in {
+        "costs = {y = 5}": ({"y": 5}, 0),
+        "threshold = 0.25": ({}, 0.25),
+        "costs = {x = 2}": ({"x": 2}, 0),
+        "": ({}, 0),
+    }.items():
+        assert apply(pool + line).exit_code == 0
+        assert (dict(client.pool("p").settings.costs), client.pool("p").settings.threshold) == found
+
+
 @pytest.mark.parametrize(
     ("old", "new", "lost"),
     [

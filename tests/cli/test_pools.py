@@ -18,6 +18,12 @@ def pools(address):
     return run
 
 
+@pytest.fixture
+def client(address):
+    with onlinesvc.connect(address) as client:
+        yield client
+
+
 def test_a_pool_is_created_changed_and_shown(pools, address):
     created = pools(
         "create", "load", "--experts", "gam, [red]", "--rule", "hedge", "--param", "eta=1"
@@ -95,3 +101,28 @@ def test_no_command_passes_over_a_repeated_option(pools):
     for command in main.commands.values():
         for leaf in getattr(command, "commands", {"": command}).values():
             assert isinstance(leaf, Command), leaf.name
+
+
+def test_caps_costs_and_thresholds_are_set_and_shown(pools, client):
+    kind = ["--experts", "a,b", "--classes", "ok,bad", "--rule", "hedge"]
+    assert pools("create", "p", *kind, "--cost", "bad=4", "--cap", "b=0.5").exit_code == 0
+    assert (
+        pools("add", "p", "c", "--cap", "0").exit_code == pools("cap", "p", "b", "1").exit_code == 0
+    )
+    pool = client.pool("p")
+    pool.predict_many([1, 2, 3], {"a": [0.3, 0.3, 0.1], "b": [0.3, 0.3, 0.1], "c": [0.5] * 3})
+    pool.feedback_many([1, 2, 3], ["bad", "ok", "ok"])
+    shown = " ".join(pools("show", "p").output.split())
+    for text in (
+        "missing bad costs 4",
+        "cap 0",
+        "leader",
+        "ok 2 1 0.5",
+        "bad 1 0.5 1",
+        "Recent loss",
+    ):
+        assert text in shown
+    pools("update", "p", "--wait", "60")
+    assert dict(client.pool("p").settings.costs) == {"bad": 4}
+    pools("update", "p", "--threshold", "0.7")
+    assert json.loads(pools("show", "p", "--json").output)["settings"]["threshold"] == 0.7

@@ -10,7 +10,7 @@ from onlinesvc.client.modes import Tasks
 from onlinesvc.client.pool import AsyncPool
 from onlinesvc.client.rows import Rows
 from onlinesvc.client.service import AsyncClient
-from onlinesvc.errors import InvalidInput
+from onlinesvc.errors import InvalidInput, Unavailable
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.service import Service
 
@@ -22,9 +22,11 @@ class ServiceLink:
 
     def __init__(self, service: Service, meter: Meter) -> None:
         self.mode, self._service, self._meter = Tasks(), service, meter
-        self._loop = asyncio.get_running_loop()
+        self._loop, self.closed = asyncio.get_running_loop(), False
 
     async def call(self, method: str, request: Any, timeout: float | None = None) -> Any:
+        if self.closed:
+            raise Unavailable("the server is stopping; try again")
         if asyncio.get_running_loop() is not self._loop:
             call = asyncio.run_coroutine_threadsafe(self.call(method, request), self._loop)
             return await asyncio.wrap_future(call)

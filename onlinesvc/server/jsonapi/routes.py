@@ -151,6 +151,13 @@ async def retract_span(asked: Asked) -> Any:
     return rows.counts(await pool.retract(**msgspec.structs.asdict(asked.body)))
 
 
+@_route("POST", f"{POOL}/revise-span", "Feedback", shapes.Counts, shapes.SpanRevision, long=True)
+async def revise_span(asked: Asked) -> Any:
+    """Give the events in a span of time one outcome."""
+    pool = await asked.client.handle(asked.pool)
+    return rows.counts(await pool.revise(**msgspec.structs.asdict(asked.body)))
+
+
 @_route("POST", f"{POOL}/settle", "Settle", shapes.Done)
 async def settle(asked: Asked) -> Any:
     """Wait until the corrections so far have been learned."""

@@ -51,8 +51,10 @@ class Api:
         resource = request.match_info.route.resource
         return resource is not None and resource.canonical.startswith("/v1/")
 
-    def close(self) -> None:
-        self._workers.shutdown(wait=False, cancel_futures=True)
+    async def close(self) -> None:
+        """A worker that outlived the event loop would wait on it for ever."""
+        self._client.link.closed = True
+        await asyncio.to_thread(self._workers.shutdown, cancel_futures=True)
 
     async def _handle(self, by_verb: dict[str, Route], request: web.Request) -> web.Response:
         route = by_verb.get(request.method)

@@ -54,7 +54,7 @@ class Site:
         finally:
             await runner.cleanup()
             self._dashboard.close()
-            self._api.close()
+            await self._api.close()
 
     def routes(self) -> dict[str, Handler]:
         return {

@@ -178,6 +178,14 @@ def test_classes_take_probabilities_scores_and_votes(create):
     assert pool.stats().accuracy == 1
 
 
+def test_costs_and_a_threshold_choose_the_label(create):
+    pool = create(experts=["a"], classes=["legit", "fraud"], rule="hedge", costs={"fraud": 10})
+    assert pool.predict("e", {"a": 0.2}).label == "fraud"
+    pool.update(threshold=0.3)
+    made = pool.predict_many(["f", "g"], [{"a": 0.2}, {"a": 0.4}])
+    assert [one.label for one in made] == ["legit", "fraud"]
+
+
 def test_quantiles_come_in_order_or_by_level(create):
     pool = create(experts=["a", "b"], quantiles=[0.1, 0.5, 0.9])
     made = pool.predict("e", {"a": [1, 2, 3], "b": {"0.9": 5, "0.1": 3, "0.5": 4}})
@@ -223,6 +231,23 @@ def test_revisions_go_back_and_forth_and_a_named_one_is_not_repeated(create):
     assert pool.stats().weights["a"] == 0.5
 
 
+def test_a_span_of_time_is_revised_and_retracted(create):
+    pool = create(**HEDGE)
+    pool.predict_many(["e", "f"], [{"a": 0, "b": 1}] * 2)
+    pool.feedback("e", 0)
+    time.sleep(0.01)
+    since = time.time()
+    time.sleep(0.01)
+    pool.feedback("f", 0)
+    assert statuses(pool.revise(1, since=since)) == "REVISED"
+    pool.settle()
+    assert pool.stats().weights["a"] == pytest.approx(0.5)
+    assert statuses(pool.retract(since=since, by="predicted")) == ""
+    assert statuses(pool.retract(since=since, until="2999-01-01T00:00Z")) == "REVISED"
+    pool.settle()
+    assert pool.stats().weights["a"] == pytest.approx(A_LEADS)
+
+
 def test_an_outcome_that_happened_within_the_wait_counts(create):
     pool, began = create(experts=["a"], wait=0.01), time.time()
     pool.predict_many(["e", "f"], [{"a": 1}] * 2)
@@ -249,6 +274,16 @@ def test_a_bandit_draws_among_the_eligible(create):
     assert statuses(pool.feedback_many(["e", 1], [True, 7])) == "APPLIED INVALID"
     with pytest.raises(onlinesvc.Refused, match="answers `choose`"):
         pool.predict("f", None)
+
+
+def test_experts_join_under_a_cap_and_retire(create):
+    pool = create(**HEDGE)
+    pool.add("c", cap=0)
+    assert pool.predict("e", {"a": 1, "b": 1, "c": 100}).value == 1
+    pool.cap("c", 1)
+    pool.retire("b")
+    assert pool.stats().experts["c"].cap == 1
+    assert pool.predict("f", {"b": 100, "c": 2}).value == 2
 
 
 def test_creating_again_needs_the_same_settings(create):

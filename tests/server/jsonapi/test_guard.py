@@ -30,6 +30,7 @@ REQUESTS = {
     "POST /v1/pools/load/actuals": (PREDICT, {"at": 1, "outcome": 1}),
     "POST /v1/pools/load/retract": (PREDICT, {"id": "e"}),
     "POST /v1/pools/load/retract-span": (PREDICT, {"since": 0, "by": "predicted"}),
+    "POST /v1/pools/load/revise-span": (PREDICT, {"since": 0, "by": "predicted", "outcome": 2}),
     "POST /v1/pools/load/settle": (PREDICT, None),
     "PUT /v1/pools/new": (ADMIN, {"experts": ["a"]}),
     "PATCH /v1/pools/load": (ADMIN, {"memory": 500}),

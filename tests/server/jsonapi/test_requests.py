@@ -149,6 +149,17 @@ def test_a_pool_that_is_made_anew_is_read_anew(server, name, post):
             assert post("predict", {"advice": {"a": {0.1: 1, 0.5: 5, 0.9: 9}}}).done["value"] == 5
 
 
+def test_settings_read_back_as_they_can_be_put(server, name):
+    given = {"experts": ["a", "b"], "classes": ["x", "y"], "prior": {"a": 1, "b": 3}, "wait": 60}
+    given |= {"unanswered": "x", "detectors": ["b"], "caps": {"b": 0.5}, "costs": {"y": 3}}
+    shown = send(server.url, "PUT", path(name), given).done
+    assert shown | given == shown
+    assert send(server.url, "GET", path(name)).done == shown
+    assert send(server.url, "PUT", path(f"{name}-copy"), shown).done == shown
+    refused = send(server.url, "PATCH", path(name), {"memory": 5, "retire": ["nobody"]})
+    assert (refused.code, send(server.url, "GET", path(name)).done) == (400, shown)
+
+
 def test_calls_from_many_connections_are_counted_with_those_of_grpc(server, pool, post):
     def one_round(number):
         post("predict", {"id": number, "advice": {"a": 1}})
