@@ -27,7 +27,7 @@ x-timing: &timing
 x-server: &server
   <<: *ours
   command: [onlinesvc, serve]
-  mem_limit: ${ONLINESVC_SERVER_MEMORY:-2g}
+  mem_limit: ${ONLINESVC_SERVER_MEMORY:-4g}
   environment:
     ONLINESVC_STORE: redis://redis:6379
     ONLINESVC_LISTEN: 0.0.0.0:50051
@@ -39,6 +39,9 @@ x-server: &server
     ONLINESVC_READ_TOKEN: ${ONLINESVC_READ_TOKEN:-}
     ONLINESVC_PREDICT_TOKEN: ${ONLINESVC_PREDICT_TOKEN:-}
     ONLINESVC_ADMIN_TOKEN: ${ONLINESVC_ADMIN_TOKEN:-}
+    ONLINESVC_REMOTE_HOSTS: ${ONLINESVC_REMOTE_HOSTS:-}
+    ONLINESVC_EXPERT_MEMORY: ${ONLINESVC_EXPERT_MEMORY:-}
+    ONLINESVC_EXPERT_WORKERS: ${ONLINESVC_EXPERT_WORKERS:-}
   networks: [store, service]
   depends_on:
     redis: {condition: service_healthy}

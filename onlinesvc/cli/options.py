@@ -33,6 +33,6 @@ def named_numbers(
     _: click.Context, __: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, float]:
     try:
-        return {name: float(value) for name, _, value in (pair.rpartition("=") for pair in pairs)}
+        return {name.strip(): float(value) for name, _, value in (p.rpartition("=") for p in pairs)}
     except ValueError:
         raise click.BadParameter("give NAME=NUMBER") from None

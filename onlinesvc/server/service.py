@@ -7,13 +7,13 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from onlinesvc.api.calls import CALLS, Call
 from onlinesvc.api.library import check_size
-from onlinesvc.engine.pool import SPACE, NoPool, Pool
+from onlinesvc.engine.pool import SPACE, Pool
 from onlinesvc.errors import NotFound, Refused
 from onlinesvc.server.grants import Grant, Role, caller
 from onlinesvc.server.pools import Pools
@@ -120,10 +120,8 @@ class Service:
 
     def _models(self, grant: Grant) -> list[pb.Model]:
         """With those that the caller's pools host, whose features it needs to know."""
-        hosted: set[str] = set()
-        for name in filter(grant.covers, self._registry.due_times() if grant.patterns else ()):
-            with suppress(NoPool):
-                hosted.update(self._registry.plan(name).models)
+        plans = self._registry.hosting_plans() if grant.patterns else []
+        hosted = {model for plan in plans if grant.covers(plan.name) for model in plan.models}
         return [
             model
             for model in self._library.models()
