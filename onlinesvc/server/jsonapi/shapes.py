@@ -16,7 +16,8 @@ Text = str | int | float  # 7 and "7" are the same
 Id = Annotated[Text | None, _about("Unique in the pool. One is made if there is none.")]
 Key = Annotated[Text | None, _about("The series.")]
 At = Annotated[Text, _about("The time that a forecast is for, such as 2027-03-01.")]
-Time = Annotated[str | float, _about("ISO 8601 with a zone, or seconds since 1970.")]
+Seconds = Annotated[float, Meta(le=1e11)]  # so that JavaScript's milliseconds are refused
+Time = Annotated[str | Seconds, _about("ISO 8601 with a zone, or seconds since 1970.")]
 Label = Annotated[str, Meta(max_length=limits.NAME)]
 Outcome = Annotated[Label | int | float | bool | None, _about("A number, a class or a reward.")]
 Revise = Annotated[bool | str, _about("Replace the outcome. A text also names the revision.")]

@@ -55,6 +55,7 @@ def test_an_answer_has_only_what_its_kind_of_pool_has(pool, post):
         ("predict?key=n", {"advice": {"a": 1}}, 'takes no "key"'),
         ("retract", {}, "give `id`"),
         ("retract-span", {"since": "yesterday"}, "since"),
+        ("retract-span", {"since": 0, "until": 1_800_000_000_000}, "`$.until`"),
     ],
     ids=lambda value: str(value)[:30],
 )
