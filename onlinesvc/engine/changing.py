@@ -1,8 +1,7 @@
 """Changing a live pool's settings, and taking long-retired experts out of its state."""
 
-from onlinesvc.engine import checkpoints, configuring, detectors, dropped, pauses
+from onlinesvc.engine import checkpoints, configuring, detectors, dropped, journal, pauses
 from onlinesvc.engine.codec import encode
-from onlinesvc.engine.hosted import snapshot_name
 from onlinesvc.engine.plan import plan_of
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.settings import Config, Settings, Update
@@ -35,8 +34,7 @@ def reconfigure(pool: Pool, config: Config) -> None:
     if gone := set(before.columns) - set(after.columns):
         detectors.drop(before, records, gone)
     learners = [{plan.columns[at] for at in plan.learners} for plan in (before, after)]
-    records.put({snapshot_name(number): b"" for number in learners[0] - learners[1]})
-    pauses.regroup(records, pool.head, before, after)
+from onlinesvc.engine import checkpoints, configuring, detectors, dropped, journal, pauses
     records.put({"settings": stored})
     pool.adopt(after)
     pool.keep(pool.state)
