@@ -11,20 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onlinesvc.cli.connection import connect
-from onlinesvc.cli.options import Command, shares
+from onlinesvc.cli.options import Command, named_numbers, shares
 
 if TYPE_CHECKING:
     from onlinesvc.analysis.backtest import Backtest
     from onlinesvc.analysis.backtest.running import Progress
 
 _PATIENCE = 1.0  # seconds before a progress bar appears
-
-
-def _params(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, float]:
-    try:
-        return {name.strip(): float(value) for name, value in (p.split("=") for p in pairs)}
-    except ValueError:
-        raise click.BadParameter("write a name and a number, as in eta=0.5") from None
 
 
 @click.command(cls=Command)
@@ -55,7 +48,7 @@ def _params(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[s
     "params",
     metavar="K=V",
     multiple=True,
-    callback=_params,
+    callback=named_numbers,
     help="A parameter of the rule.",
 )
 @click.option(

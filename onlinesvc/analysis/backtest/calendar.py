@@ -51,7 +51,7 @@ class Calendar(NamedTuple):
 def recognise(table: Table, issued: str | None, at: str | None) -> tuple[Layout | None, list[Any]]:
     """The layout that a table's columns follow, and those of issue and target, named or found."""
     for layout in (NIXTLA, HUBVERSE):
-        usual = [[*filter(None, map(table.match, names))] for names in (layout.issued, layout.at)]
+        usual = [table.matches(names) for names in (layout.issued, layout.at)]
         found = [
             given or next(iter(names), None)
             for given, names in zip((issued, at), usual, strict=True)
@@ -99,16 +99,8 @@ def read_calendar(
         calendars.append(Calendar(rounds, targets, first, ahead, assumed))
     first_way, *others = calendars
     if not all(np.array_equal(first_way[:3], other[:3]) for other in others):
-        raise day_or_month(at, rows[0])
+        raise times.day_or_month(*at, rows[0])
     return first_way._replace(ahead=first_way.targets * np.nan) if others else first_way
-
-
-def day_or_month(column: Column, row: int) -> InvalidInput:
-    table, name = column
-    return InvalidInput(
-        f'{table.source}, column "{name}": dates such as "{table.cell(row, name)}" may have the '
-        "day or the month first; write them as 2024-01-31"
-    )
 
 
 def _schedule(
@@ -179,3 +171,13 @@ def _column_readings(column: Column, rows: Ints) -> dict[str, Times]:
     for row in rows[np.isnan(next(iter(found.values())).local)][:1]:
         raise InvalidInput(f"{table.where(row, name)}: the time is missing")
     return found
+
+
+def lexical(keys: list[Ints]) -> Ints:
+    """One number that sorts as several do."""
+    merged = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        if merged.max(initial=0) > 1 << 30:
+            merged = np.unique(merged, return_inverse=True)[1]
+        merged = merged * (key.max(initial=0) + 1) + key
+    return merged

@@ -32,10 +32,10 @@ def default_outcome(table: Table) -> str:
     """The column named "outcome", or else the only one with another usual name for it."""
     if found := table.match("outcome"):
         return found
-    usual = [found for name in _OUTCOME_NAMES if (found := table.match(name))]
+    usual = table.matches(_OUTCOME_NAMES)
     if table.match("target_end_date") or table.match("output_type"):
         usual = [name for name in usual if name != table.match("target")]  # it names a quantity
-    usual = usual or [found for name in _HUB_OUTCOMES if (found := table.match(name))]
+    usual = usual or table.matches(_HUB_OUTCOMES)
     if len(usual) == 1:
         return usual[0]
     try:

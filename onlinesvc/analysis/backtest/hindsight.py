@@ -142,4 +142,5 @@ def _nonnegative_minimum(form: Floats, pull: Floats) -> Floats:
 
     values, vectors = np.linalg.eigh(form)
     roots = np.sqrt(values.clip(1e-14))
-    return nnls(roots[:, None] * vectors.T, vectors.T @ pull / roots, maxiter=50 * len(pull))[0]
+    x, _ = nnls(roots[:, None] * vectors.T, vectors.T @ pull / roots, maxiter=50 * len(pull))
+    return np.asarray(x)

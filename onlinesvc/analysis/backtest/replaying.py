@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvc.analysis.backtest import comparing, exports
+from onlinesvc.analysis.backtest import comparing
 from onlinesvc.analysis.backtest.hindsight import Mixer
-from onlinesvc.analysis.backtest.history import read_history
-from onlinesvc.analysis.backtest.quantiles import Asked
+from onlinesvc.analysis.backtest.reading import exports, read_history
+from onlinesvc.analysis.backtest.reading.quantiles import Asked
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.backtest.running import (
     Progress,

@@ -128,11 +128,9 @@ class Backtest:
             for level, end in zip((0.5 - share / 2, 0.5 + share / 2), ends, strict=True):
                 made[column_name("prediction", level)] = end
         if history.classes:
-            names = np.array([*history.classes, None], object)
-            likeliest = self._by_row(self.served.argmax(1))
             made = {
-                "outcome": names[np.nan_to_num(outcomes, nan=-1).astype(int)],
-                "prediction": names[np.nan_to_num(likeliest, nan=-1).astype(int)],
+                "outcome": history.class_names(outcomes),
+                "prediction": history.class_names(self._by_row(self.served.argmax(1))),
             } | {f"probability:{c}": p for c, p in zip(history.classes, predictions.T, strict=True)}
         made |= {f"weight:{e}": w for e, w in zip(self.experts, self.weights_by_row.T, strict=True)}
         return self._labelled(made)

@@ -48,7 +48,7 @@ def checked_benchmarks(history: History, learner: Learner) -> dict[str, Floats]:
         try:
             cleaned[name][awake] = learner.clean(Events(advice[awake, None])).advice[:, 0]
         except InvalidEvent as fault:
-            where = history.table.where(int(history.rows[awake[fault.row]]))
+            where = history.where(awake[fault.row])
             raise InvalidInput(f'{where}, benchmark "{name}": {fault.reason}') from None
     return cleaned
 

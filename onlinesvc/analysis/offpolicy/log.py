@@ -166,7 +166,7 @@ def _choices(table: Table, layout: Layout, is_dsjson: bool) -> tuple[Choices, li
 def _times(table: Table, given: str | None, notes: list[str]) -> Ints | Floats | None:
     if given is not None:
         return moments(table, table.find(given))
-    for name in filter(None, map(table.match, _USUAL_NAMES["time"])):
+    for name in table.matches(_USUAL_NAMES["time"]):
         try:
             return moments(table, name)
         except InvalidInput as error:
@@ -177,9 +177,8 @@ def _times(table: Table, given: str | None, notes: list[str]) -> Ints | Floats |
 def _column(table: Table, role: str, given: str | None) -> str:
     if given is not None:
         return table.find(given)
-    for name in _USUAL_NAMES[role]:
-        if found := table.match(name):
-            return found
+    if found := table.matches(_USUAL_NAMES[role]):
+        return found[0]
     raise InvalidInput(
         f'{table.source} has no column "{role}"; name one of '
         f"{', '.join(table.names[:20])} with --{role}"

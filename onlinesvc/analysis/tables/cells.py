@@ -1,12 +1,16 @@
 """What the text of a cell means: a number in some locale, a date, or nothing."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 Mark = Literal[".", ","]
+
+_SAMPLE = 500  # cells
 
 # "None" and "-" stand for no number, but are common names of a category.
 NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"]
@@ -79,6 +83,19 @@ def to_numbers(tidied: pl.Series, mark: Mark) -> pl.Series:
         .str.replace(" ?%$", "e-2")
     )
     return plain.cast(pl.Float64, strict=False)
+
+
+def folded(name: str) -> str:
+    """A name without its case, spacing and Unicode form."""
+    return re.sub(r"[\s_#]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def spread(column: pl.Series, samples: int = 1) -> pl.Series:
+    """Some cells from every part of a column."""
+    size = samples * _SAMPLE
+    if len(column) <= size:
+        return column
+    return column.gather(np.sort(np.random.default_rng(0).integers(len(column), size=size)))
 
 
 def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:

@@ -36,7 +36,7 @@ def paired(given: Table, table: Table) -> Table:
 
 def _counterparts(index: Table, table: Table) -> Iterator[tuple[Table, list[str]]]:
     """The columns that may hold the same labels as an index, the likeliest first."""
-    named = [found for name in index.names if (found := table.match(name))]
+    named = table.matches(index.names)
     if len(named) == len(index.names):
         yield table, named
     if table.index is not None and len(table.index.names) == len(index.names):

@@ -1,10 +1,8 @@
 """A table whose cells keep their text until a caller says what a column is for."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,29 +10,14 @@ from numpy.typing import NDArray
 
 from onlinesvc import identity
 from onlinesvc.analysis.tables import cells
-from onlinesvc.analysis.tables.cells import Mark
+from onlinesvc.analysis.tables.cells import Mark, folded
+from onlinesvc.analysis.tables.kinds import Kind, kind_of
+from onlinesvc.analysis.tables.numbers import Locale, Parsed, parse, why_no_number
 from onlinesvc.errors import InvalidInput, hint
 
-Kind = Literal["number", "text", "date", "id", "empty"]
 T = TypeVar("T")
 
 ROW_NAMES = "(row names)"  # the name given to a first column that has none
-
-_SAMPLE = 500
-_ROW_NUMBERS = re.compile(
-    r"(?i:index|idx|row|rownames|#|unnamed: \d+|\(row names\)|__index_level_\d__)"
-)
-_ID_NAME = re.compile(rf"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*)|.*[a-z]I[dD]|{_ROW_NUMBERS.pattern}")
-_DATE_NAME = re.compile(r"(?i)(.*[ _.-])?(date|datetime|timestamp)")
-_SHORTEST_COUNTER = 5  # fewer numbers run in steps of one by chance
-_MOST_CODES = 20
-_MISSING_CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
-_MARK_NAMES: dict[Mark, str] = {".": "point", ",": "comma"}
-
-
-class Parsed(NamedTuple):
-    values: NDArray[np.float64]  # NaN for an absent cell, and for a bad one
-    bad: NDArray[np.intp]  # the rows of the bad cells
 
 
 class Groups(NamedTuple):
@@ -95,6 +78,10 @@ class Table:
             return name
         alike = [known for known in self.names if folded(known) == folded(name)]
         return alike[0] if len(alike) == 1 else None
+
+    def matches(self, names: Iterable[str]) -> list[str]:
+        """Those of these columns that it has, as it names them."""
+        return [found for name in names if (found := self.match(name))]
 
     def find(self, name: str) -> str:
         """As `match`, but a missing column is an error."""
@@ -158,6 +145,10 @@ class Table:
         """The rows that are alike in all these columns."""
         return self.remembered(("groups", *names), lambda: self._groups(names))
 
+    def count(self, names: Sequence[str]) -> int:
+        """How many different rows these columns have."""
+        return len(self.groups(names).firsts)
+
     def ranks(self, name: str) -> NDArray[np.int64]:
         """Each row's place among the sorted values, as numbers if all are. An absent one has 0."""
         codes, labels = self.codes(name, keep_na=True)
@@ -175,9 +166,9 @@ class Table:
         return _grouped(pl.Series(self.groups(names[:-1]).codes * (len(labels) + 1) + codes))
 
     def _codes(self, name: str, keep_na: bool) -> tuple[NDArray[np.int64], list[str]]:
-        cells = _grouped(self.column(name))  # so that each is printed once
-        codes, written = _coded(_as_texts(self.column(name)[cells.firsts], keep_na))
-        codes = codes[cells.codes]
+        alike = _grouped(self.column(name))  # so that each is printed once
+        codes, written = _coded(_as_texts(self.column(name)[alike.firsts], keep_na))
+        codes = codes[alike.codes]
         spellings = identity.canonical(written)
         if len(set(spellings)) == len(written):
             return codes, written
@@ -218,34 +209,7 @@ class Table:
         return self.remembered(("kind", name), lambda: self._kind(self.find(name)))
 
     def _kind(self, name: str) -> Kind:
-        column = self.columns[name]
-        if column.dtype.is_temporal():
-            return "date"
-        sample = _spread(column.drop_nulls()).cast(pl.String)
-        plain = sample.cast(pl.Float64, strict=False).is_finite().sum() == len(sample)
-        if not plain:
-            sample = cells.tidy(sample).drop_nulls()
-        if sample.is_empty() and column.count():
-            sample = cells.tidy(column.cast(pl.String)).drop_nulls()
-        if sample.is_empty():
-            return "empty"
-        dated = _DATE_NAME.fullmatch(name) or (not plain and _mostly(sample, cells.DATE))
-        if _ID_NAME.fullmatch(name) and not (dated and _ROW_NUMBERS.fullmatch(name)):
-            return "id"
-        if dated:
-            return "date"
-        if not plain and not _meant_as_numbers(sample):
-            return "text"
-        if not sample.str.contains(r"^\d+(\.0)?$").all():
-            return "number"
-        if sample.str.contains(r"^0\d").any():
-            return "id"
-        steps = np.diff(self._parse(name).values)
-        return "id" if len(self) >= _SHORTEST_COUNTER and (steps == 1).all() else "number"
-
-    def is_named_id(self, name: str) -> bool:
-        """Whether its name says that a column holds ids, which outlast the file's row numbers."""
-        return bool(_ID_NAME.fullmatch(name)) and not _ROW_NUMBERS.fullmatch(name)
+        return kind_of(name, self.columns[name], lambda: self._parse(name).values)
 
     @cached_property
     def decimal_mark(self) -> Mark | None:
@@ -255,91 +219,20 @@ class Table:
     @cached_property
     def _sample(self) -> pl.Series:
         texts = [column for column in self.columns.values() if column.dtype == pl.String]
-        return cells.tidy(_spread(pl.concat(texts or [pl.Series(dtype=pl.String)]), 10))
+        return cells.tidy(cells.spread(pl.concat(texts or [pl.Series(dtype=pl.String)]), 10))
 
     def _texts(self, name: str, keep_na: bool) -> pl.Series:
         return _as_texts(self.column(name), keep_na)
 
     def _parse(self, name: str) -> Parsed:
         if name not in self._parsed:
-            column = self.columns[name]
-            if column.dtype.is_temporal():
-                column = column.cast(pl.String)
-            numbers = column.cast(pl.Float64, strict=False)
-            if column.dtype == pl.String and (
-                numbers.null_count() > column.null_count()
-                or self._semicolons
-                or self.decimal_mark == ","
-            ):
-                numbers = _local_numbers(column, self._mark_of(name, column))
-            rows = numbers.is_infinite().arg_true().to_numpy().astype(np.intp)
-            values = (numbers.scatter(rows, None) if len(rows) else numbers).to_numpy()
-            values.flags.writeable = False
-            self._parsed[name] = Parsed(values, rows)
-            self.notes += _doubts_about_codes(name, values)
+            locale = Locale(lambda: self.decimal_mark, lambda: self._sample, self._semicolons)
+            self._parsed[name] = parse(name, self.columns[name], locale, self.notes)
         return self._parsed[name]
-
-    def _mark_of(self, name: str, column: pl.Series) -> Mark | None:
-        """A column's decimal mark; None if it is in doubt. One that is guessed gets a note."""
-        marked = cells.tidy(_spread(column.filter(column.str.contains(r"[.,]\d"))))
-        if proven := cells.decimal_mark(marked):
-            return proven
-        doubtful = marked.filter(marked.str.contains(cells.EITHER_MARK))
-        if doubtful.is_empty():
-            return self.decimal_mark or "."
-        written = _marks_in(doubtful)
-        if mark := self.decimal_mark:
-            if mark == "." and written == {"."}:
-                return mark
-            reason = f"other cells have decimal {_MARK_NAMES[mark]}s"
-        elif not self._semicolons:
-            return "." if written == {"."} else None
-        else:
-            written |= _marks_in(self._sample)
-            # Beside 987, 1.234 is as likely to be a thousand.
-            hundreds = column.str.contains(r"^\s*[-+]?\d{2,3}\s*$").any()
-            if len(written) > 1 or (written == {"."} and hundreds):
-                return None
-            [mark], reason = written, "no cell shows otherwise"
-        example = cells.to_numbers(doubtful.head(1), mark)[0]
-        self.notes.append(f'In "{name}", {doubtful[0]} was read as {example:g}, since {reason}.')
-        return mark
 
     def _fault(self, row: int, name: str) -> str:
         cell = self.cell(row, name)
-        cause = "is not a finite number; correct it, or leave the cell empty"
-        for mark in _marks_in(cells.tidy(pl.Series([cell]))):
-            word = _MARK_NAMES[mark]
-            cause = (
-                f"may have a decimal {word} or a thousands {word}; "
-                "save the file with no thousands marks, and with commas between the cells"
-            )
-        return f'{self.where(row, name)}: "{cell[:60]}" {cause}'
-
-
-def _doubts_about_codes(name: str, values: NDArray[np.float64]) -> list[str]:
-    least = np.fmin.reduce(values, initial=0)
-    if least not in _MISSING_CODES or ((values < least / 10) & (values > least)).any():
-        return []
-    return [f'"{name}" has {least:g}, far below the rest. If it means "missing", blank it.']
-
-
-def _marks_in(tidied: pl.Series) -> set[Mark]:
-    """The marks in cells such as 1,234 and 1.234."""
-    doubtful = tidied.filter(tidied.str.contains(cells.EITHER_MARK))
-    return {mark for mark in _MARK_NAMES if doubtful.str.contains(mark, literal=True).any()}
-
-
-def _local_numbers(column: pl.Series, mark: Mark | None) -> pl.Series:
-    """Until they are reported, bad cells pass for infinities, which are bad too."""
-    # Most cells need no more than a cast, which is ten times quicker than the patterns.
-    swapped = column.str.replace_many([".", ","], ["?", "."]) if mark == "," else column
-    numbers = swapped.cast(pl.Float64, strict=False)
-    rest = (numbers.is_null() & column.is_not_null()).arg_true()
-    tidied = cells.tidy(column.gather(rest)).replace({"true": "1", "false": "0"})
-    read = cells.to_numbers(tidied, mark or ".")
-    numbers = numbers.scatter(rest, read.set(read.is_null() & tidied.is_not_null(), np.inf))
-    return numbers if mark else numbers.set(column.str.contains(r"[.,]\d").fill_null(False), np.inf)
+        return f'{self.where(row, name)}: "{cell[:60]}" {why_no_number(cell)}'
 
 
 def _as_texts(column: pl.Series, keep_na: bool) -> pl.Series:
@@ -364,29 +257,3 @@ def _coded(texts: pl.Series) -> tuple[NDArray[np.int64], list[str]]:
     distinct = texts.drop_nulls().unique(maintain_order=True)
     codes = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
     return codes.to_numpy(writable=True), distinct.to_list()
-
-
-def folded(name: str) -> str:
-    """A name without its case, spacing and Unicode form."""
-    return re.sub(r"[\s_#]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def _spread(column: pl.Series, samples: int = 1) -> pl.Series:
-    """Some cells from every part of a column."""
-    size = samples * _SAMPLE
-    if len(column) <= size:
-        return column
-    return column.gather(np.sort(np.random.default_rng(0).integers(len(column), size=size)))
-
-
-def _mostly(sample: pl.Series, pattern: str) -> bool:
-    return 2 * sample.str.contains(pattern).sum() >= len(sample)
-
-
-def _meant_as_numbers(sample: pl.Series) -> bool:
-    """Weights such as 12 kg are. A few codes that repeat, such as 1st and 2nd, are not."""
-    number = f"^{cells.NUMBER}$|\\d %$|{cells.FORMULA_ERROR}"
-    repeats = sample.n_unique() <= min(_MOST_CODES, len(sample) / 2)
-    if repeats and not sample.str.contains(number).any():
-        return False
-    return _mostly(sample, f"{number}|{cells.QUANTITY}")

@@ -13,6 +13,8 @@ from onlinesvc.analysis.tables.cells import DATE
 from onlinesvc.analysis.tables.table import Table
 from onlinesvc.errors import InvalidInput
 
+EACH_ROW = "row"  # names the order of the rows as their time, if no column has this name
+
 _DAYS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %B %Y", "%B %d, %Y", "%B %d %Y"),
     *(
@@ -123,11 +125,15 @@ def moments(table: Table, name: str) -> NDArray[np.int64] | NDArray[np.float64]:
     if len(readings) > 1:
         ranks = [np.unique(one, return_inverse=True)[1] for one in readings]
         if not all(np.array_equal(one, ranks[0]) for one in ranks):
-            raise InvalidInput(
-                f'{table.where(0, name)}: "{table.cell(0, name)}" may have the day or the month '
-                "first; write dates as 2024-03-01"
-            )
+            raise day_or_month(table, name, 0)
     return readings[0].view(np.int64)
+
+
+def day_or_month(table: Table, name: str, row: int) -> InvalidInput:
+    return InvalidInput(
+        f'{table.source}, column "{name}": dates such as "{table.cell(row, name)}" may have the '
+        "day or the month first; write them as 2024-01-31"
+    )
 
 
 def _read_times(table: Table, name: str) -> dict[str, Times]:

@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from onlinesvc.analysis.tables import Table, lookalikes, moments
+from onlinesvc.analysis.tables.times import EACH_ROW
 from onlinesvc.errors import InvalidInput
 
 MOST_CLASSES = 100
 FEW = 10  # whole-number outcomes with no more values than this are classes
-EACH_ROW = "row"  # as the time, if no column has this name
 SHORTEST_SERIAL = 20  # fewer numbers are often in order by chance
 
 _UNFIT: dict[str, str] = {"id": "looks like an id", "date": "holds dates", "empty": "is empty"}

@@ -10,7 +10,8 @@ from onlinesvc.analysis.offpolicy import dsjson
 from onlinesvc.analysis.offpolicy.features import PREFIX
 from onlinesvc.analysis.offpolicy.log import ARM, Layout, Log, is_export, read_log
 from onlinesvc.analysis.tables import Table
-from onlinesvc.analysis.training.examples import EACH_ROW, Examples, Roles, read_examples
+from onlinesvc.analysis.tables.times import EACH_ROW
+from onlinesvc.analysis.training.examples import Examples, Roles, read_examples
 from onlinesvc.errors import InvalidInput
 
 _REWARD = "reward"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from onlinesvc import identity
-from onlinesvc.analysis.backtest.history import read_history
+from onlinesvc.analysis.backtest.reading import read_history
 from onlinesvc.errors import InvalidInput
 
 NAN = np.nan

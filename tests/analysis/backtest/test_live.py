@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from onlinesvc.analysis.backtest import loading, replay
-from onlinesvc.analysis.backtest.loading import load
+from onlinesvc.analysis.backtest import replay
+from onlinesvc.analysis.backtest.loading import load, sender
 from onlinesvc.analysis.tables import write_table
 from onlinesvc.errors import InvalidInput
 from tests.analysis.backtest.panels import hub, walks
@@ -57,7 +57,7 @@ def test_a_load_goes_by_the_replays_calendar_once(svc, name, table, options):
 
 @pytest.mark.parametrize("calls", [2, 5, 9])
 def test_an_interrupted_load_goes_on_where_it_stopped(svc, name, monkeypatch, calls):
-    monkeypatch.setattr(loading, "_BATCH", 5)
+    monkeypatch.setattr(sender, "_BATCH", 5)
     result, allowed = replay(walks()), iter(range(calls))
     with pytest.raises(StopIteration):
         load(svc, name, result, lambda *_: next(allowed))

@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from onlinesvc.analysis.backtest import loading, overlap, replay
-from onlinesvc.analysis.backtest.loading import load
+from onlinesvc.analysis.backtest import replay
+from onlinesvc.analysis.backtest.loading import load, overlap, sender
 from onlinesvc.errors import InvalidInput, Refused
 from tests.redis_servers import wait_until
 
@@ -39,7 +39,7 @@ def assert_weights(pool, result):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(loading, "_BATCH", 16)
+    monkeypatch.setattr(sender, "_BATCH", 16)
 
 
 def test_a_pool_ends_with_the_replays_weights(svc, name):

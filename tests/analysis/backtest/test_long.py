@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from onlinesvc.analysis.backtest import replay
-from onlinesvc.analysis.backtest.long import read_long
+from onlinesvc.analysis.backtest.reading.long import read_long
 from onlinesvc.analysis.tables import as_table
 from onlinesvc.errors import InvalidInput
 from tests.analysis.backtest.panels import hub, melted, walks

@@ -140,8 +140,7 @@ class Memory:
         return list(events[compared].tolist())
 
     def _refusal(self, event: int, cause: str) -> Refused:
-        where = self._history.table.where(int(self._history.rows[event]))
-        return Refused(f"{where}: pool {quoted(self._pool.name)} {cause}")
+        return Refused(f"{self._history.where(event)}: pool {quoted(self._pool.name)} {cause}")
 
 
 def coarse(numbers: Floats, bits: int = 28) -> Ints:

@@ -3,16 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.analysis.backtest.classes import MOST_CELLS
+from onlinesvc.analysis.backtest.history import Form
+from onlinesvc.analysis.backtest.reading.classes import MOST_CELLS
 from onlinesvc.analysis.tables import Table
-from onlinesvc.core.types import Floats
+from onlinesvc.core.types import Bools, Floats
 from onlinesvc.errors import InvalidInput, hint
-
-Form = Literal["long", "bounds", "levels"]
 
 _BOUND = re.compile(r"(?i)(.+)[-._ ](lo|hi)[-._ ](\d+(?:\.\d+)?)")  # also as R renames it
 LEVEL = r"0?\.\d+|[\d.]+e-\d+"
@@ -99,8 +98,10 @@ def gather(
     for column, (own, cells) in enumerate(offered.advice[name] for name in names):
         values = np.transpose([*map(table.numbers, cells)]) if isinstance(cells, list) else cells
         present = ~np.isnan(values)
-        made[:, column] = present.any(1)
-        counts.update(dict(zip(own, present.sum(0).tolist(), strict=True)))
+        complete = present.all()
+        made[:, column] = complete or present.any(1)
+        sizes = [len(values)] * len(own) if complete else present.sum(0).tolist()
+        counts.update(dict(zip(own, sizes, strict=True)))
         given.append((own, values))
     shares = {one: counts[one] / max(made.sum(), 1) for one in sorted(counts) if 0 < one < 1}
     levels = [round(level, 9) for level in asked] or [one for one in shares if shares[one] > 0.5]
@@ -116,7 +117,7 @@ def gather(
     for column, (own, values) in enumerate(given):
         has_all = set(levels) <= set(own)
         advice[:, column] = values.take([*map(own.index, levels)], 1) if has_all else np.nan
-    asleep = np.asarray(np.isnan(advice).any(2))
+    asleep = _at_any_level(np.isnan(advice))
     if (lacking := made & asleep).any():
         shared = [level for level in levels if shares[level] == 1]
         remedy = f" All have --quantiles {_listed(shared)}." if shared else ""
@@ -128,10 +129,15 @@ def gather(
         told = _by_expert(lacking.sum(0), names)
         notes.append(f"Forecasts that lack a level were taken as asleep: {told}.{remedy}")
     advice[asleep] = np.nan
-    if (crossing := (advice[..., 1:] < advice[..., :-1]).any(2)).any():
+    if (crossing := _at_any_level(advice[..., 1:] < advice[..., :-1])).any():
         advice[crossing] = np.sort(advice[crossing])
         notes.append(f"Quantiles that cross were sorted: {_by_expert(crossing.sum(0), names)}.")
     return Quantiles(names, levels, advice)
+
+
+def _at_any_level(flags: Bools) -> Bools:
+    """Usually none is set, which is far quicker to find out for all than for each forecast."""
+    return np.asarray(flags.any(2) if flags.any() else np.zeros(flags.shape[:2], bool))
 
 
 def _listed(levels: Sequence[float] | Mapping[float, float]) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 
 from onlinesvc.analysis.backtest import columns
 from onlinesvc.analysis.backtest.calendar import HUBVERSE
-from onlinesvc.analysis.backtest.classes import MOST_CELLS
-from onlinesvc.analysis.backtest.quantiles import Asked, Offered, of_array
-from onlinesvc.analysis.backtest.roles import Columns
+from onlinesvc.analysis.backtest.reading.classes import MOST_CELLS
+from onlinesvc.analysis.backtest.reading.quantiles import Asked, Offered, of_array
+from onlinesvc.analysis.backtest.reading.roles import Columns
 from onlinesvc.analysis.tables import Table, doubts_about_spelling
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput
@@ -43,7 +43,7 @@ class Long(NamedTuple):
 def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long | None:
     """None if the table has a column for each model. `taken` are the columns that have a role."""
     model, value, level, kind = (
-        next((name for name in map(table.match, usual) if name and name not in taken), None)
+        next((name for name in table.matches(usual) if name not in taken), None)
         for usual in (_MODEL, _VALUE, _LEVEL, _TYPE)
     )
     if not model or not value or table.kind(value) == "text":
@@ -58,16 +58,16 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
     model_of_row, models = table.codes(model, keep_na=True)
     others = [name for name in table.names if name not in (*used, outcome)]
     labels = columns.label_columns(table, others)
-    telling = [n for n in others if n in taken or (n in labels and _is_shared(table, n, model))]
-    if not telling or not _meet(table, [*telling, *used[2:]], model):
+    shared = [n for n in others if n in taken or (n in labels and _is_shared(table, n, model))]
+    if not shared or not _one_row_a_model(table, [*shared, *used[2:]], model):
         # Only then may a column of numbers be a label: it could also be each forecast's score.
-        whole = (n for n in others if n not in telling and columns.is_whole(table, n))
-        telling += [name for name in whole if _is_shared(table, name, model)]
-    events = table.groups(telling)
+        whole = (n for n in others if n not in shared and columns.is_whole(table, n))
+        shared += [name for name in whole if _is_shared(table, name, model)]
+    events = table.groups(shared)
     if (
         len(events.firsts) == len(table)
-        or not telling
-        or not (level or _meet(table, telling, model))
+        or not shared
+        or not (level or _one_row_a_model(table, shared, model))
     ):
         return None
     for row in np.flatnonzero(model_of_row < 0)[:1]:
@@ -91,7 +91,7 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
     for row in np.flatnonzero(owners[cells] != rows)[:1]:
         raise InvalidInput(
             f'{table.where(rows[row])}: "{models[model_of_row[rows[row]]]}" has another forecast '
-            f"for the same {', '.join(telling)}, at {table.where(owners[cells[row]])}; "
+            f"for the same {', '.join(shared)}, at {table.where(owners[cells[row]])}; "
             "keep one, or name the column that tells them apart with --key"
         )
     values = np.append(table.numbers(value), np.nan)[owners].reshape(shape)
@@ -102,7 +102,7 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
     event_of_row[rows] = event
     quantiles = values[..., : len(levels)]
     return Long(
-        sorted(models), levels, quantiles, points, event_of_row, rows[firsts], parts, telling
+        sorted(models), levels, quantiles, points, event_of_row, rows[firsts], parts, shared
     )
 
 
@@ -114,6 +114,11 @@ class Wide(NamedTuple):
     models: list[str]  # of a long table: its columns of advice
     offered: Offered | None  # or else its quantiles
     written: list[tuple[str, str]]  # its columns, each with its key in `Long.parts`, or ""
+
+    @property
+    def roles(self) -> dict[str, list[str]]:
+        """Those whose columns are in this table."""
+        return {role: one.names for role, one in self.found.items() if one.table is self.table}
 
 
 def widened(table: Table, found: dict[str, Columns], asked: Asked, notes: list[str]) -> Wide:
@@ -127,9 +132,9 @@ def widened(table: Table, found: dict[str, Columns], asked: Asked, notes: list[s
     notes.append(f'Each "{model}" is an expert, with its advice in "{value}".')
     notes += doubts_about_spelling(long.models, "models")
     has_levels = bool(len(long.levels))
-    whole = bool((long.levels != 0.5).any()) if asked.quantiles is None else asked.quantiles
+    as_quantiles = bool((long.levels != 0.5).any()) if asked.quantiles is None else asked.quantiles
     offered, advice = None, {}
-    if whole and has_levels:
+    if as_quantiles and has_levels:
         offered = of_array(long.quantiles, long.models, long.levels.tolist(), "long")
     else:
         advice = dict(zip(long.models, _one_level(table, long, asked.level, notes).T, strict=True))
@@ -178,7 +183,7 @@ def _rows_with_outcome(long: Long, source: Table, outcome: str) -> Ints:
 
 def _dated(table: Table, rows: Ints) -> Ints:
     """Without the rows of a hub's targets that never have a date, such as a season's peak."""
-    at, target = next(filter(None, map(table.match, HUBVERSE.at)), None), table.match("target")
+    at, target = next(iter(table.matches(HUBVERSE.at)), None), table.match("target")
     if not at or not target:
         return rows
     targets, names = table.codes(target, keep_na=True)
@@ -190,15 +195,15 @@ def _dated(table: Table, rows: Ints) -> Ints:
     return rows[dated]
 
 
-def _meet(table: Table, names: list[str], model: str) -> bool:
+def _one_row_a_model(table: Table, names: list[str], model: str) -> bool:
     """Whether most rows are the only one of their model among those alike in these columns."""
-    return 2 * len(table.groups([*names, model]).firsts) > len(table)
+    return 2 * table.count([*names, model]) > len(table)
 
 
 def _is_shared(table: Table, name: str, model: str) -> bool:
     """Whether models have a value of it in common, unlike a row's number or a model's version."""
     if len(table.codes(model, keep_na=True)[1]) == 1:
-        return len(table.groups([name]).firsts) < len(table)
+        return table.count([name]) < len(table)
     values, models = table.groups([name]), table.codes(model, keep_na=True)[0]
     return bool((models[values.firsts][values.codes] != models).any())
 

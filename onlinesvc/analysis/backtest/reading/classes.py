@@ -23,11 +23,13 @@ class Labels(NamedTuple):
     names: list[str]
 
 
-class Classified(NamedTuple):
+class Advice(NamedTuple):
+    """With the outcomes, since the classes are found in both."""
+
     experts: list[str]
-    classes: list[str]
-    advice: Floats  # (rows, experts, classes)
-    outcomes: Floats  # (rows,): index of the class, or NaN
+    classes: list[str]  # empty for numbers and quantiles
+    values: Floats  # (rows, experts), or (rows, experts, classes or levels)
+    outcomes: Floats  # (rows,): a number or the index of a class; NaN if unknown
 
 
 def labels_of(table: Table, name: str) -> Labels:
@@ -66,7 +68,7 @@ def is_vote(table: Table, name: str, outcomes: Labels) -> bool:
     return bool(names) and 2 * known[codes[codes >= 0]].sum() >= (codes >= 0).sum()
 
 
-def classify(table: Table, names: Sequence[str], source: Table, outcome: str) -> Classified:
+def read(table: Table, names: Sequence[str], source: Table, outcome: str) -> Advice:
     """Read the columns `names` as advice on the classes in a column of `source`."""
     outcomes = labels_of(source, outcome)
     pair = next((p for p in _PAIRS if {n.lower() for n in outcomes.names} <= set(p)), None)
@@ -121,7 +123,7 @@ def classify(table: Table, names: Sequence[str], source: Table, outcome: str) ->
         if absent:
             total = advice[:, experts[expert], present].sum(1)
             advice[:, experts[expert], absent[0]] = np.maximum(1 - total, 0)
-    return Classified(list(experts), classes, advice, indices(source, outcome, outcomes, classes))
+    return Advice(list(experts), classes, advice, indices(source, outcome, outcomes, classes))
 
 
 def _probabilities(table: Table, name: str) -> Floats:

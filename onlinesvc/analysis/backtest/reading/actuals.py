@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from onlinesvc.analysis.backtest.calendar import HUBVERSE, NIXTLA, Column, day_or_month
+from onlinesvc.analysis.backtest.calendar import HUBVERSE, NIXTLA, Column
 from onlinesvc.analysis.backtest.columns import comparable
 from onlinesvc.analysis.tables import Table, as_table, read_table, times
 from onlinesvc.analysis.tables.table import ROW_NAMES
@@ -37,13 +37,13 @@ def find_actuals(given: Any, table: Table, at: str | None) -> Actuals | None:
     else:
         return None
     dates = [name for name in source.names if source.kind(name) == "date" and name != _VERSION]
-    time = next(filter(None, map(source.match, [at, *_TIMES])), dates[0] if len(dates) == 1 else "")
+    time = next(iter(source.matches([at, *_TIMES])), dates[0] if len(dates) == 1 else "")
     numbers = [name for name in source.names if source.kind(name) == "number" and name != time]
     numbers = [name for name in numbers if not table.match(name)]
-    outcome = next(filter(None, map(source.match, _OUTCOMES)), "".join(numbers[:1]))
+    outcome = next(iter(source.matches(_OUTCOMES)), "".join(numbers[:1]))
     if not time or not outcome:
         return None
-    if len(numbers) > 1 and not any(map(source.match, _OUTCOMES)):
+    if len(numbers) > 1 and not source.matches(_OUTCOMES):
         raise InvalidInput(f'{source.source} has several columns of numbers; call one "outcome"')
     shared = [name for name in source.names if name != outcome and table.match(name)]
     # A file that repeats the table's times and lacks its keys can only go row by row.
@@ -56,9 +56,9 @@ def joined(actuals: Actuals, table: Table, at: str, keys: Sequence[str]) -> Tabl
     """The actuals, with a row for each of the table's: blank if they have none for it."""
     source, time, outcome = actuals
     for name in keys:
-        if not source.match(name) and _count(table, [name]) > 1:
+        if not source.match(name) and table.count([name]) > 1:
             raise InvalidInput(f'{source.source} needs a column "{name}", as {table.source} has')
-    usual = filter(None, map(table.match, HUBVERSE.series))
+    usual = table.matches(HUBVERSE.series)
     series = [name for name in dict.fromkeys([*keys, *usual]) if source.match(name)]
     for name in filter(source.match, table.names):  # other labels, such as a region, if needed
         is_label = (
@@ -67,7 +67,7 @@ def joined(actuals: Actuals, table: Table, at: str, keys: Sequence[str]) -> Tabl
             and source.find(name) not in (time, outcome)
         )
         by = [time, *map(source.find, series)]
-        if is_label and _count(source, [*by, source.find(name)]) > _count(source, by):
+        if is_label and source.count([*by, source.find(name)]) > source.count(by):
             series.append(name)
     ours, theirs = _targets(Column(table, at), series), _targets(Column(source, time), series)
     on = ours.columns
@@ -103,10 +103,6 @@ def joined(actuals: Actuals, table: Table, at: str, keys: Sequence[str]) -> Tabl
     return taken
 
 
-def _count(table: Table, names: Sequence[str]) -> int:
-    return len(table.groups(names).firsts)
-
-
 def _targets(time: Column, series: Sequence[str]) -> pl.DataFrame:
     table = time.table
     keys = {f"key {i}": table.spellings(table.find(name)) for i, name in enumerate(series)}
@@ -117,7 +113,7 @@ def _times(column: Column) -> pl.Series:
     """As texts that are equal if the times are. Those of dates also sort as they do."""
     readings = list(times.read_times(*column).values())
     if len(readings) > 1:
-        raise day_or_month(column, 0)
+        raise times.day_or_month(*column, 0)
     if not readings:
         return column.table.spellings(column.name)
     return pl.Series(readings[0].instants.astype("datetime64[us]")).cast(pl.String)

@@ -6,9 +6,8 @@ from collections import Counter
 import numpy as np
 
 from onlinesvc import identity
-from onlinesvc.analysis.backtest.calendar import Column, day_or_month
 from onlinesvc.analysis.backtest.history import History
-from onlinesvc.analysis.tables import times
+from onlinesvc.analysis.tables import is_named_id, times
 from onlinesvc.client.frames import forecast_ids
 from onlinesvc.errors import InvalidInput
 
@@ -43,7 +42,7 @@ def times_of(history: History, role: str) -> list[str]:
     if readings and not all(map(_AS_A_CLIENT_WRITES.fullmatch, labels)):
         (instants, _, zoned), *others = readings
         if others:
-            raise day_or_month(Column(table, name), int(history.rows[0]))
+            raise times.day_or_month(table, name, int(history.rows[0]))
         distinct, codes = np.unique(instants, return_inverse=True)
         labels = [f"{text}+00:00" if zoned else text for text in identity.texts(distinct)]
     labels = identity.canonical(labels)
@@ -64,7 +63,7 @@ def _candidates(history: History) -> list[list[str]]:
         return [stated]
     labels = sorted(history.labels)
     times = [name for name in labels if table.kind(name) == "date"] or roles.get("round", [])
-    ids = [name for name in labels if table.is_named_id(name)]
+    ids = [name for name in labels if is_named_id(name)]
     series = [name for name in roles.get("key", ids) if name not in times]
     rest = [name for name in labels if name not in (*series, *times) and table.kind(name) != "id"]
     rest += [name for name in ids if name not in (*series, *times)]
@@ -77,6 +76,6 @@ def _fault(history: History, ids: list[str]) -> InvalidInput:
     event = next(i for i, one in enumerate(ids) if not one or counts[one] > 1)
     cause = f'the id "{ids[event]}" is on {counts[ids[event]]} rows' if ids[event] else "no id"
     return InvalidInput(
-        f"{history.table.where(int(history.rows[event]))}: {cause}. A pool needs one id for each "
+        f"{history.where(event)}: {cause}. A pool needs one id for each "
         "row; name the columns that tell rows apart with --id"
     )

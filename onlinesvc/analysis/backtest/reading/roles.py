@@ -10,9 +10,9 @@ import numpy as np
 from onlinesvc.analysis.backtest.calendar import Layout, recognise
 from onlinesvc.analysis.backtest.columns import only_outcome
 from onlinesvc.analysis.tables import Table, as_table, paired, read_table, times
+from onlinesvc.analysis.tables.times import EACH_ROW
 from onlinesvc.errors import InvalidInput
 
-EACH_ROW = "row"  # as the round, if no column has this name
 _SEVERAL = ("key", "id")  # roles that may have more than one column
 
 
@@ -49,15 +49,15 @@ def find_roles(
             found[role] = Columns(table, [name])
     if "at" in found and "key" not in found:
         usual = layout.series if layout else ("unique_id",)
-        series = [name for name in map(table.match, usual) if name and name not in taken]
+        series = [name for name in table.matches(usual) if name not in taken]
         if series:
-            found["key"] = Columns(table, telling(table, series))
+            found["key"] = Columns(table, varying(table, series))
     return found, Timing(layout, unit, _delay(delay))
 
 
-def telling(table: Table, series: list[str]) -> list[str]:
+def varying(table: Table, series: list[str]) -> list[str]:
     """The first, and the others that vary: a hub's one target would only lengthen each key."""
-    return series[:1] + [name for name in series[1:] if len(table.groups([name]).firsts) > 1]
+    return series[:1] + [name for name in series[1:] if table.count([name]) > 1]
 
 
 def _delay(given: Any) -> int | times.Duration | None:

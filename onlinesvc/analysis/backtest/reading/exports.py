@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from onlinesvc.analysis.backtest.calendar import Calendar
-from onlinesvc.analysis.backtest.ordering import Order
-from onlinesvc.analysis.backtest.quantiles import LEVEL
+from onlinesvc.analysis.backtest.reading.advice import Wanted
+from onlinesvc.analysis.backtest.reading.ordering import Order
+from onlinesvc.analysis.backtest.reading.quantiles import LEVEL
 from onlinesvc.analysis.tables import Table
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput
@@ -22,21 +24,29 @@ def is_export(table: Table) -> bool:
     return has_advice and {"id", "key", _BEFORE, _AS} <= set(table.names)
 
 
-def roles(table: Table) -> dict[str, str]:
-    return {"id": "id"} | ({"key": "key"} if table.codes("key", keep_na=True)[1] else {})
+def roles(table: Table, given: dict[str, Any], delay: Any) -> dict[str, Any]:
+    """Those that are given, and the export's own."""
+    if given.keys() & {"round", "issued", "at"} or not str(delay or 0).isdecimal():
+        raise InvalidInput(f"{table.source} is a pool's export, which has its own calendar")
+    return {"id": "id"} | ({"key": "key"} if table.codes("key", keep_na=True)[1] else {}) | given
 
 
-def has_quantiles(table: Table) -> bool:
+def wanted(table: Table, given: Wanted) -> Wanted:
+    """With the experts and benchmarks named as the export's columns are."""
+    experts, asked = _advice_columns(table, given.experts), given.asked
+    if _has_quantiles(table):
+        models = (name.rpartition(":")[0] if name in table.names else name for name in experts)
+        experts, asked = list(dict.fromkeys(models)), asked._replace(quantiles=True)
+    benchmarks = _advice_columns(table, given.benchmarks)
+    return given._replace(experts=experts, benchmarks=benchmarks, asked=asked)
+
+
+def _has_quantiles(table: Table) -> bool:
     """An export of classes has their probabilities in such columns too, and other outcomes."""
     levels = {name.partition(":")[2] for name in table.names if name.startswith("prediction:")}
     if not levels or not all(re.fullmatch(LEVEL, level) for level in levels):
         return False
     return not set(table.codes("outcome")[1]) <= levels
-
-
-def models(table: Table, names: Sequence[str]) -> list[str]:
-    """In an export of quantiles, the experts of these columns or names."""
-    return list(dict.fromkeys(n.rpartition(":")[0] if n in table.names else n for n in names))
 
 
 def intervals(table: Table) -> list[float]:
@@ -45,7 +55,7 @@ def intervals(table: Table) -> list[float]:
     return [float(match[1]) for match in matches if match]
 
 
-def advice_columns(table: Table, experts: Sequence[str] | None) -> list[str]:
+def _advice_columns(table: Table, experts: Sequence[str] | None) -> list[str]:
     """Those of all the experts, or the names under which to find the given ones."""
     if experts is None:
         return [name for name in table.names if name.startswith(ADVICE)]

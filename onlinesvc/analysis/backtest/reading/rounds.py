@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from onlinesvc.analysis.backtest.calendar import Column, day_or_month
 from onlinesvc.analysis.tables import Table, times
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput
@@ -33,7 +32,7 @@ def number_rounds(table: Table, name: str, rows: Ints, series: Ints, unit: str =
             for order in orders:
                 if (direction * np.diff(order) >= 0).all():
                     return order
-        raise day_or_month(Column(table, name), rows[0])
+        raise times.day_or_month(table, name, rows[0])
 
     _, firsts, codes = np.unique(table.codes(name)[0][rows], return_index=True, return_inverse=True)
     codes = np.argsort(np.argsort(firsts))[codes]  # by first appearance
