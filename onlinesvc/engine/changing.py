@@ -34,7 +34,9 @@ def reconfigure(pool: Pool, config: Config) -> None:
     if gone := set(before.columns) - set(after.columns):
         detectors.drop(before, records, gone)
     learners = [{plan.columns[at] for at in plan.learners} for plan in (before, after)]
-from onlinesvc.engine import checkpoints, configuring, detectors, dropped, journal, pauses
+    for number in learners[0] - learners[1]:
+        journal.drop(records, number)
+    pauses.regroup(records, pool.head, before, after)
     records.put({"settings": stored})
     pool.adopt(after)
     pool.keep(pool.state)
