@@ -35,7 +35,11 @@ def scrape(url, headers=None):
     """Each sample's value, under its name without the prefix and the values of its labels."""
     families = text_string_to_metric_families(get(url, "/metrics", headers).text)
     return {
-        (sample.name.removeprefix("onlinesvc_"), *sample.labels.values()): sample.value
+        (sample.name.removeprefix("onlinesvc_"), *_by_label(sample.labels)): sample.value
         for family in families
         for sample in family.samples
     }
+
+
+def _by_label(labels):
+    return [labels[name] for name in sorted(labels)]

@@ -14,7 +14,7 @@ import numpy as np
 import onlinesvc
 from benchmarks.measure import Line
 from tests.browser import browser
-from tests.pages import get
+from tests.pages import get, scrape
 from tests.servers import ProcessServer
 
 SIZES = (100, 1_000, 10_000)  # pools
@@ -66,6 +66,16 @@ def predictions(pool: onlinesvc.Pool, url: str) -> tuple[float, float]:
     return statistics.mean(rates[True]), statistics.mean(rates[False])
 
 
+def scrapes(url: str, size: int) -> Iterator[Line]:
+    """Once the server has read every pool."""
+    while scrape(url)["pools_checked",] < size:
+        time.sleep(0.5)
+    start = time.perf_counter()
+    lines = get(url, "/metrics").text.splitlines()
+    yield Line(f"a scrape, {size:,} pools", 1000 * (time.perf_counter() - start), "ms")
+    yield Line(f"series in it, {size:,} pools", sum(line[0] != "#" for line in lines), "series")
+
+
 def lines() -> Iterator[Line]:
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -80,6 +90,7 @@ def lines() -> Iterator[Line]:
         for before, size in zip((1, *SIZES), SIZES, strict=False):
             names = (f"pool-{number}" for number in range(before, size))
             list(threads.map(partial(client.create_pool, experts=EXPERTS), names))
+            yield from scrapes(server.url, size)
             with browser() as driver:
                 listed = opening(driver, server.url, "#pools td")
                 yield Line(f"open the dashboard, {size:,} pools", listed, "ms")

@@ -1,7 +1,7 @@
 """A pool's statistics over time, as a ring of points."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from onlinesvc.core.learner import Run
 from onlinesvc.core.schedule import Schedule
@@ -22,6 +22,8 @@ class Point(Struct):
     certificate: float | None
     weights: bytes  # 32-bit floats: of the experts, or of the arms in a bandit without experts
     members: list[int] | None = None  # their numbers, unless those count up from 0
+    recent_loss: float | None = None  # format 1 had neither
+    recent_mean_loss: float | None = None
 
     def write_weights(self, by_number: Floats) -> None:
         weights = np.frombuffer(self.weights, "<f4")
@@ -33,7 +35,7 @@ def note(pool: Pool) -> None:
     resolved = pool.counts.resolved
     since = resolved - pool.head.resolved_at_last_point
     if since >= _step(resolved) or (since and pool.now - pool.head.history.time > 3600):
-        _add(pool, resolved)
+        _add(pool, _point(pool, resolved))
 
 
 def trace(pool: Pool, order: Schedule, run: Run) -> None:
@@ -41,7 +43,7 @@ def trace(pool: Pool, order: Schedule, run: Run) -> None:
 
     A point costs as much as learning hundreds of events, so a small load gets only a few dozen.
     """
-    head, before, events = pool.head, pool.counts.resolved, len(order.order)
+    head, before, events, served = pool.head, pool.counts.resolved, len(order.order), 0
     while True:
         last = max(head.resolved_at_last_point, before)
         step = max(_step(last), min(events // 32, 1000))
@@ -50,19 +52,22 @@ def trace(pool: Pool, order: Schedule, run: Run) -> None:
             return
         pool.state = run.advance(rounds).state
         head.total_delay, head.longest_delay, _ = run.delays
-        _add(pool, before + int(order.learned[rounds]))
+        # The summary's weights would leave out whoever is silent at the end of the load.
+        weights = run.served.weights[served : (served := order.served[rounds])].mean(axis=0)
+        point = _point(pool, before + int(order.learned[rounds]))
+        _add(pool, structs.replace(point, weights=weights.astype("<f4").tobytes()))
 
 
 def _step(resolved: int) -> int:
     return max(8, resolved // 50)
 
 
-def _add(pool: Pool, resolved: int) -> None:
+def _add(pool: Pool, point: Point) -> None:
     ring = pool.head.history
-    pool.records.put({f"{PREFIX}{ring.next % POINTS}": encode(_point(pool, resolved))})
+    pool.records.put({f"{PREFIX}{ring.next % POINTS}": encode(point)})
     ring.next += 1
     ring.first, ring.time = max(0, ring.next - POINTS), pool.now
-    pool.head.resolved_at_last_point = resolved
+    pool.head.resolved_at_last_point = point.resolved
 
 
 def points(pool: Pool) -> list[Point]:
@@ -87,4 +92,6 @@ def _point(pool: Pool, resolved: int) -> Point:
         summary.certificate.value if summary.certificate else None,
         summary.weights.astype("<f4").tobytes(),
         plan.columns if len(plan.columns) < len(plan.expert_names) else None,
+        summary.recent_loss,
+        summary.recent_mean_loss,
     )

@@ -1,6 +1,6 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from selenium.webdriver import Keys
 
 import onlinesvc
 from tests import troubled
-from tests.browser import browser, errors
+from tests.browser import Tab, browser, errors, hurry
 from tests.pages import get, scrape
 from tests.redis_servers import free_port, wait_until
 from tests.servers import ThreadServer
@@ -29,32 +29,8 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def driver():
     with browser() as driver:
+        hurry(driver)
         yield driver
-
-
-class Tab:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def open(self, url, **place):
-        self.driver.get(f"{url}/#{urlencode(place)}")
-
-    def find(self, selector):
-        return self.driver.find_element("css selector", selector)
-
-    def text(self, selector):
-        """What is in view, with single spaces."""
-        script = (
-            "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
-            ".map(e => e.innerText ?? e.textContent).join(' ')"
-        )
-        return " ".join(self.driver.execute_script(script, selector).split())
-
-    def shows(self, selector, text):
-        try:
-            wait_until(lambda: text in self.text(selector), text)
-        except TimeoutError:
-            pytest.fail(f"{selector} lacks {text!r} in: {self.text('main')}")
 
 
 @pytest.fixture
@@ -77,12 +53,12 @@ def test_a_pool_is_found_and_shown_live_with_nothing_from_elsewhere(server, tab)
     server.client.create_pool("unrelated", experts=["a"])
     teach(pool, range(3))
     tab.open(server.url)
-    tab.shows("#pools", "load1 asleep regression hedge gam")
+    tab.shows("#pools", "load regression hedge gam")
     tab.find("#find").send_keys("LOA")
     tab.shows("#total", "1 pool")
     tab.find("#pools a").click()
     tab.shows("#summary", "Learned 30 Pending 0 Expired 0 Late 0")
-    tab.shows("#experts", "idleasleep")
+    tab.shows("#experts", "idle")
     tab.shows("#weights .legend button", "gam gbm idle")
     tab.shows("#regret .legend button", "regret guarantee")
 
@@ -196,9 +172,9 @@ def test_a_failing_expert_is_marked_with_its_error(server, tab, tmp_path, monkey
     for _ in range(2):
         pool.predict(None, {"sound": 1.0}, features={"mood": 101})
     tab.open(server.url, find="hosted")
-    tab.shows("#pools", "hosted2 failures")
+    tab.shows("#pools", "hosted moody failing")
     tab.open(server.url, pool="hosted")
-    tab.shows("#experts", "moody2 failures")
+    tab.shows("#experts", "moody failing 2 failures, the last at")
     tab.shows("#experts small", "out of luck")
     assert scrape(server.url)["pool_expert_failures", "hosted"] == 2
 

@@ -11,10 +11,11 @@ import onlinesvc
 from onlinesvc.engine.pool import SPACE
 from onlinesvc.server import run
 from onlinesvc.server.metrics import Meter
-from onlinesvc.server.web import overview
+from onlinesvc.server.web import gauges, overview
 from onlinesvc.store.redis.keys import keys
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
+from tests import staged
 from tests.pages import scrape
 from tests.redis_servers import RedisServer, wait_until
 from tests.servers import ThreadServer
@@ -90,21 +91,56 @@ def test_receipts_add_up_in_batches_of_any_size(batches):
 
 
 def test_only_the_fullest_pools_are_named_and_names_stay_text(server, monkeypatch):
-    monkeypatch.setattr(overview, "_ROUND_SECONDS", 0)  # one pool for each scrape
-    names = [f'{n} "}} 1 \\n # é' for n in range(1, overview.WORST + 5)]
+    monkeypatch.setattr(gauges, "NAMED", 10)
+    monkeypatch.setattr(overview, "_WAIT_SECONDS", 0)  # the rest is read in the background
+    names = [f'{n} "}} 1 \\n # é' for n in range(1, 15)]
     for pending, name in enumerate(names, 1):
         pool = server.client.create_pool(name, experts=["a"], max_pending=100)
         pool.predict_many(None, np.ones((pending, 1)))
 
-    def after_a_round():
-        return by_pool([scrape(server.url) for _ in names][-1], "pending_ratio")
+    def fullest():
+        return by_pool(scrape(server.url), "pending_ratio")
 
-    assert after_a_round() == {name: n / 100 for n, name in enumerate(names, 1) if n > 4}
+    expected = {name: n / 100 for n, name in enumerate(names, 1) if n > 4}
+    wait_until(lambda: fullest() == expected, "a round of the pools")
     server.client.delete_pool(names[-1])
     server.client.pool(names[0]).update(max_pending=1)
-    fullest = after_a_round()
-    assert (fullest[names[0]], len(fullest)) == (1, overview.WORST)
-    assert names[-1] not in fullest
+    del expected[names[-1]]
+    wait_until(lambda: fullest() == expected | {names[0]: 1}, "another round")
+
+
+def test_a_scrape_stops_growing_and_a_new_fault_does_not_hide_behind_old_ones(server, monkeypatch):
+    monkeypatch.setattr(gauges, "NAMED", 3)
+    sizes = set()
+    for number in range(8):
+        staged.full(server.client, f"p{number}")
+        wait_until(lambda n=number: scrape(server.url)["faulty_pools", "full"] == n + 1, "a count")
+        found = {key: value for key, value in scrape(server.url).items() if "pool" in key[0]}
+        assert found["pool_fault", "full", f"p{number}"] == 1
+        assert found["pool_weight", "a", f"p{number}"] == 1
+        sizes.add(len(found))
+    assert len(sizes) == 3
+
+
+def test_a_pools_quality_is_that_of_its_statistics(server):
+    pool = staged.healthy(server.client, "p", 600, intervals=[0.9])
+    pool.feedback_many(["unknown", "bad"], [1.0, np.inf])
+    server.client.create_pool("b", arms=["x", "y"], unanswered="ignore")
+    wait_until(lambda: scrape(server.url)["pools_checked",] == 2, "both pools")
+    found, stats = scrape(server.url), pool.stats()
+    expected = {
+        ("pool_recent_loss", "p"): stats.recent_loss,
+        ("pool_recent_mean_loss", "p"): stats.recent_mean_loss,
+        ("pool_weight", "gam", "p"): stats.weights["gam"],
+        ("pool_coverage", "0.9", "p"): stats.covered[0.9],
+        ("pool_arm_share", "x", "b"): 0.5,
+        ("pool_events_total", "learned", "p"): 600,
+        ("pool_waiting_outcomes", "p"): 1,
+        ("pool_unused_outcomes_total", "invalid", "p"): 1,
+        ("pool_silent_experts", "p"): 0,
+    }
+    assert {key: found.get(key) for key in expected} == pytest.approx(expected)
+    assert not np.isnan(list(found.values())).any()
 
 
 def test_an_unread_stream_shows_its_backlog_and_lag(tmp_path, monkeypatch):

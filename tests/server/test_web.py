@@ -17,6 +17,7 @@ from onlinesvc.server.web.views import ROWS
 from onlinesvc.store.contract import Changes
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1.stored_pb2 import Config
+from tests import staged
 from tests.pages import get, scrape
 from tests.redis_servers import RedisServer, wait_until
 from tests.servers import ProcessServer, ThreadServer
@@ -94,8 +95,8 @@ def test_the_port_only_reads(server, method):
 
 
 @given(
-    st.sampled_from(["/api/pools", "/api/pool", "/api/event"]),
-    st.dictionaries(st.sampled_from(["pool", "key", "event", "find", "page"]), st.text()),
+    st.sampled_from(["/api/pools", "/api/pool", "/api/event", "/api/keys"]),
+    st.dictionaries(st.sampled_from(["pool", "key", "event", "find", "page", "start"]), st.text()),
 )
 def test_no_query_is_a_server_error(server, path, query):
     assert get(server.url, path, **{"pool": "first"} | query).status in (200, 400, 404)
@@ -115,6 +116,23 @@ def test_pools_are_listed_a_page_at_a_time(server):
     assert [(row["name"], row["pending"]) for row in rows] == [(names[-3], 0), (names[-1], 1)]
 
 
+def test_a_token_for_some_pools_sees_and_counts_only_those():
+    everything, some = "all-0123456789abcdef", "ads-0123456789abcdef"
+    tokens = f"{everything}, {some} for ads-*"
+    with (
+        ThreadServer("memory://", http="127.0.0.1:0", admin_token=tokens) as server,
+        onlinesvc.connect(server.address, token=everything) as client,
+    ):
+        for name in ("ads-1", "other"):
+            staged.full(client, name)
+        headers = {"Authorization": f"Bearer {some}"}
+        listed = get(server.url, "/api/pools", headers).json()
+        assert (len(listed["rows"]), listed["total"], listed["marked"]) == (1, 1, 1)
+        for path in ("/api/pool", "/api/event", "/api/keys"):
+            assert get(server.url, path, headers, pool="ads-1", event="e").status == 200
+            assert get(server.url, path, headers, pool="other", event="e").status == 403
+
+
 def test_a_pool_that_cannot_be_read_hides_no_other(server):
     configs = {"odd-damaged": b"\xff", "odd-newer": Config(format=999).SerializeToString()}
     with closing(open_store(server.store)) as store:
@@ -122,7 +140,7 @@ def test_a_pool_that_cannot_be_read_hides_no_other(server):
             store.commit(SPACE + name, None, Changes({"config": config}))
     server.client.create_pool("odd-sound", experts=["a"])
     server.client.list_pools()
-    faults = [row["fault"] for row in get(server.url, "/api/pools", find="odd").json()["rows"]]
+    faults = [str(row["marks"]) for row in get(server.url, "/api/pools", find="odd").json()["rows"]]
     assert ["cannot be read" in fault for fault in faults] == [True, True, False]
     assert "format version 999" in faults[1]
     assert scrape(server.url)["store_up",] == 1
@@ -146,7 +164,8 @@ def test_the_charts_end_at_the_pools_statistics_and_outlast_a_change_of_experts(
     assert weights["c"][:3] == [0, 0, 0]
     assert weights["c"][-1] == pytest.approx(stats.weights["c"])
     assert losses["all events"][-1] == pytest.approx(stats.loss)
-    assert losses["latest tenth of events"] == pytest.approx([1, 1, 1, 4, 4, 4])
+    assert losses["lately"][-1] == pytest.approx(stats.recent_loss)
+    assert losses["the plain mean, lately"][-1] == pytest.approx(stats.recent_mean_loss)
     limit = (stats.bound or stats.certificate).value
     assert traces(view, "regret")["guarantee"][-1] == pytest.approx(limit)
 
@@ -175,7 +194,8 @@ def test_an_event_shows_each_experts_probability_of_what_was_served(server):
     classes.update(confidence=0.9)
     classes.predict("f", {"a": [0.2, 0.8]})
     view = get(server.url, "/api/event", pool="classes", event="f").json()
-    assert (view["answer"], view["option"], view["weighted"]) == ("unsure", "y", pytest.approx(0.8))
+    assert (view["answer"], view["advice_is"]) == ("unsure", "Probability of y")
+    assert view["weighted"] == pytest.approx(0.8)
 
     arms = server.client.create_pool(
         "arms", arms=["x", "y"], experts=["a"], rule="exp4", unanswered="ignore"

@@ -1,4 +1,4 @@
-"""A line of facts about each pool, read beside the commit loops so that none of them waits."""
+"""A row of facts about each pool, read beside the commit loops so that none of them waits."""
 
 import asyncio
 import math
@@ -6,123 +6,168 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from heapq import nlargest
-from operator import attrgetter
-
-from prometheus_client import Metric
-from prometheus_client.core import GaugeMetricFamily
 
 from onlinesvc.engine import statistics
+from onlinesvc.engine.head import Counts, Feeds
 from onlinesvc.engine.pool import SPACE, NoPool, Pool
+from onlinesvc.engine.statistics import Covered
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.server.pools import Pools
+from onlinesvc.server.web import marks
+from onlinesvc.server.web.marks import Fault, Mark
 
-WORST = 10  # pools named by each gauge
-_ROUND_SECONDS = 0.05  # of CPU time, for one scrape
-_GAUGES = {
-    "pending_ratio": "Unlearned events over max_pending. At 1, predictions are refused.",
-    "stream_backlog": "Outcomes unread in the Redis stream.",
-    "stream_lag_seconds": "The age of the oldest unread outcome.",
-    "expert_failures": "Failures of hosted experts, in all.",
-}
+MEMBERS = 10  # experts or arms in a row: those with most weight
+_WAIT_SECONDS = 0.05  # of CPU time, that a request spends on reading pools
+_SLICE_SECONDS = 0.01  # of it, at a time in the background
+_DUTY, _FIRST_DUTY = 0.05, 0.25  # of a core; the second for pools that have never been read
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """Of one version of a pool."""
+
+    task: str = ""
+    rule: str = ""
+    leader: str = ""
+    weights: dict[str, float] = field(default_factory=dict)
+    shares: dict[str, float] = field(default_factory=dict)  # of the arms
+    loss: float = math.nan
+    recent_loss: float = math.nan
+    recent_mean_loss: float = math.nan
+    accuracy: float = math.nan
+    covered: Sequence[Covered] = ()
+    counts: Counts = field(default_factory=Counts)
+    feeds: Feeds = field(default_factory=Feeds)
+    pending_ratio: float = 0.0
+    unheard: int = 0  # experts that have never advised, while others have
+    silent: int = 0
+    failing: int = 0
+    failures: int = 0
+    last_failure_time: float = 0.0
+    marks: Sequence[Mark] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     name: str
-    version: str | None = None
-    task: str = ""
-    rule: str = ""
-    leader: str = ""
-    share: float | None = None  # the leader's
-    loss: float | None = None
-    resolved: int = 0
-    pending: int = 0
-    pending_ratio: float = 0.0
-    asleep: int = 0
-    expert_failures: int = 0
-    stream_backlog: int = 0
-    stream_lag_seconds: float = 0.0
-    fault: str = ""  # why the pool cannot be read
+    version: str | None
+    facts: Facts
+    marks: Sequence[Mark]
+    backlog: int = 0  # outcomes unread in the stream
+    lag: float = 0.0
+    marked_at: float = 0.0  # when this server first saw its newest fault
 
 
 class Overview:
-    """One thread does the reading, however many are watching."""
+    """One thread does the reading, however many are watching, and only while some are."""
 
     def __init__(self, pools: Pools) -> None:
         self._pools = pools
-        self._rows: dict[str, Row] = {}  # the longest unread first
+        self.rows: dict[str, Row] = {}  # only the reader changes it
         self._reader = ThreadPoolExecutor(1, "overview")
+        self._round: asyncio.Task[None] | None = None
 
-    async def rows(self, names: Sequence[str], seconds: float = math.inf) -> list[Row]:
-        rows = await asyncio.wrap_future(self._reader.submit(self._read, names, seconds))
-        self._rows = {n: row for n, row in self._rows.items() if n in self._pools.known}
-        for name, row in rows.items():
-            self._rows.pop(name, None)
-            self._rows[name] = row
-        return list(rows.values())
+    def known(self) -> list[Row]:
+        return [row for row in list(self.rows.values()) if row.name in self._pools.known]
+
+    async def read(self, names: Sequence[str]) -> list[Row]:
+        """These pools as they are now."""
+        await self._slice(iter(names), math.inf)
+        return list(filter(None, map(self.rows.get, names)))
 
     async def advance(self) -> None:
-        """Read as many pools as a moment allows, going round them all over several calls."""
-        names = [*(self._pools.known - self._rows.keys()), *self._rows]
+        """Start a round of all the pools, unless one is under way. Only its start is waited for."""
+        if self._round and not self._round.done():
+            return
+        known = set(self._pools.known)
+        unread = known - self.rows.keys()
+        names = iter([*unread, *(self.rows.keys() - known), *(known - unread)])
+        first = asyncio.ensure_future(self._slice(names, _WAIT_SECONDS))
+        self._round = asyncio.create_task(self._finish(first, names, len(unread)))
+        await asyncio.wait([first])
+
+    async def _finish(self, first: "asyncio.Future[int]", names: Iterator[str], new: int) -> None:
         with suppress(Unavailable):  # a store that is down is just what a scrape must report
-            await self.rows(names, _ROUND_SECONDS)
+            count = await first
+            while count:
+                new -= count
+                await asyncio.sleep(_SLICE_SECONDS * (1 / (_FIRST_DUTY if new > 0 else _DUTY) - 1))
+                count = await self._slice(names, _SLICE_SECONDS)
 
     def close(self) -> None:
+        if self._round:
+            self._round.cancel()
         self._reader.shutdown(cancel_futures=True)
 
-    def _read(self, names: Sequence[str], seconds: float) -> dict[str, Row]:
-        rows, end = {}, time.thread_time() + seconds
-        for name in names:
+    async def _slice(self, names: Iterator[str], seconds: float) -> int:
+        return await asyncio.wrap_future(self._reader.submit(self._read, names, seconds))
+
+    def _read(self, names: Iterator[str], seconds: float) -> int:
+        """Returns how many it has read if time ran out, and 0 if the names did."""
+        end = time.thread_time() + seconds
+        for count, name in enumerate(names, 1):
             try:
-                rows[name] = self._row(name)
+                self._keep(self._row(name))
             except NoPool:
-                continue
+                self.rows.pop(name, None)
             except Unavailable:
                 raise
             except Exception as error:  # one damaged pool must not hide the others
                 cause = error if isinstance(error, Error) else type(error).__name__
-                rows[name] = Row(name, fault=f"cannot be read: {cause}")
+                fault = Mark(Fault.UNREADABLE, f"cannot be read: {cause}")
+                self._keep(Row(name, None, Facts(), [fault]))
             if time.thread_time() > end:
-                break
-        return rows
+                return count
+        return 0
 
     def _row(self, name: str) -> Row:
-        store, inbox, row = self._pools.store, self._pools.inbox, self._rows.get(name)
+        store, inbox, old = self._pools.store, self._pools.inbox, self.rows.get(name)
         backlog, oldest = inbox.backlog(SPACE + name) if inbox else (0, None)
         version, now, *_ = store.read(SPACE + name)
-        if row is None or row.version != version:
-            row = self._pools.registry.transactions(name).run(_describe, writes=False)
-            row = replace(row, version=version)
+        if old and version and old.version == version:
+            facts = old.facts
+        else:
+            facts = self._pools.registry.transactions(name).run(_facts, writes=False)
         lag = 0.0 if oldest is None else now - oldest
-        return replace(row, stream_backlog=backlog, stream_lag_seconds=lag)
+        found = [*facts.marks, *marks.of_feeds(facts.feeds, lag, now)]
+        return Row(name, version, facts, found, backlog, lag)
 
-    def collect(self) -> Iterator[Metric]:
-        pools = self._pools
-        yield GaugeMetricFamily("onlinesvc_queue_bytes", "Waiting for a commit.", pools.queued)
-        yield GaugeMetricFamily("onlinesvc_pools", "Pools in the store.", len(pools.known))
-        for field, meaning in _GAUGES.items():
-            gauge = GaugeMetricFamily(f"onlinesvc_pool_{field}", meaning, labels=["pool"])
-            for row in nlargest(WORST, self._rows.values(), attrgetter(field)):
-                gauge.add_metric([row.name], getattr(row, field))
-            yield gauge
+    def _keep(self, row: Row) -> None:
+        if row.marks:
+            old = self.rows.get(row.name)
+            same = old and {m.fault for m in row.marks} <= {m.fault for m in old.marks}
+            row = replace(row, marked_at=old.marked_at if old and same else time.monotonic())
+        self.rows[row.name] = row
 
 
-def _describe(pool: Pool) -> Row:
+def _facts(pool: Pool) -> Facts:
     stats, plan = statistics.stats(pool), pool.plan
-    shares = {a.name: a.share for a in stats.arms} or {e.name: e.weight for e in stats.experts}
-    leader = max(shares, key=shares.__getitem__) if stats.counts.resolved else ""
-    return Row(
-        plan.name,
+    experts = [expert for expert in stats.experts if not expert.retired]
+    pending_ratio = pool.delays.outstanding / plan.max_pending
+    return Facts(
         task=plan.task.name + " with intervals" * bool(plan.settings.intervals),
         rule=plan.settings.rule,
-        leader=leader,
-        share=shares.get(leader),
+        leader=stats.leader,
+        weights=_heaviest({expert.name: expert.weight for expert in experts}),
+        shares=_heaviest({arm.name: arm.share for arm in stats.arms if not arm.retired}),
         loss=stats.loss,
-        resolved=stats.counts.resolved,
-        pending=stats.counts.pending,
-        pending_ratio=pool.delays.outstanding / plan.max_pending,
-        asleep=sum(expert.asleep and not expert.retired for expert in stats.experts),
-        expert_failures=sum(expert.failures for expert in stats.experts),
+        recent_loss=stats.recent_loss,
+        recent_mean_loss=stats.recent_mean_loss,
+        accuracy=stats.accuracy,
+        covered=stats.covered,
+        counts=stats.counts,
+        feeds=pool.head.feeds,
+        pending_ratio=pending_ratio,
+        unheard=sum(expert.silent and not expert.last_advice for expert in experts),
+        silent=sum(expert.silent for expert in experts),
+        failing=sum(expert.failing for expert in experts),
+        failures=sum(expert.failures for expert in stats.experts),
+        last_failure_time=max((expert.last_failure_time for expert in experts), default=0.0),
+        marks=list(marks.of_pool(plan, stats, pending_ratio)),
     )
+
+
+def _heaviest(weights: dict[str, float]) -> dict[str, float]:
+    return dict(nlargest(MEMBERS, weights.items(), lambda item: item[1]))

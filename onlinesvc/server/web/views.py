@@ -1,8 +1,8 @@
-"""What the dashboard shows of a pool and of an event, ready for JSON."""
+"""What the dashboard shows of a pool, ready for JSON."""
 
-from collections.abc import Sequence
-from heapq import nlargest
-from typing import Any
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import Message
@@ -10,71 +10,149 @@ from google.protobuf.message import Message
 from onlinesvc.analysis import charts
 from onlinesvc.analysis.charts import Figure
 from onlinesvc.api.messages import write
+from onlinesvc.engine import history, ranking, statistics
 from onlinesvc.engine.history import Point
-from onlinesvc.engine.lookup import Event
 from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.statistics import Stats
-from onlinesvc.server.web.recent import Recent
+from onlinesvc.server.web import marks
+from onlinesvc.server.web.marks import Mark
+from onlinesvc.server.web.overview import Row
+from onlinesvc.server.web.recent import Recent, recent
+from onlinesvc.server.web.verdict import verdict
 from onlinesvc.v1 import service_pb2 as pb
 
-ROWS = 100  # in a table of experts, arms or classes
+ROWS = 200  # in a table of experts, arms or classes
 _X = "events learned"
+_NEGLIGIBLE = 1e-9  # of the usual size. What fades never quite reaches 0
 
 
-def pool_view(
-    plan: Plan, found: Stats, points: Sequence[Point], recent: Recent | None = None
-) -> dict[str, Any]:
+class Reading(NamedTuple):
+    plan: Plan
+    key: str
+    stats: Stats
+    events: int  # learned, of the key if there is one
+    points: Sequence[Point]
+    recent: Recent | None
+
+
+def read(pool: Pool, key: str) -> Reading:
+    """The pool's calls wait for this, so it only copies."""
+    stats, points = statistics.stats(pool, key), [] if key else history.points(pool)
+    events = ranking.events_of(pool, key) if key else pool.counts.resolved
+    latest = recent(pool, key) if pool.plan.task.levels else None
+    return Reading(pool.plan, key, stats, events, points, latest)
+
+
+def row_view(row: Row) -> dict[str, Any]:
+    facts = row.facts
+    return {
+        "name": row.name,
+        "task": facts.task,
+        "rule": facts.rule,
+        "leader": facts.leader,
+        "share": (facts.weights | facts.shares).get(facts.leader),
+        "loss": facts.loss,
+        "resolved": facts.counts.resolved,
+        "pending": facts.counts.pending,
+        "unheard": facts.unheard,
+        "marks": _marks(row.marks),
+    }
+
+
+def pool_view(reading: Reading, row: Row) -> dict[str, Any]:
+    plan, key, found, events, points, latest = reading
     pool, stats = write(pb.Pool(), plan.settings), write(pb.Stats(), found)
-    experts = nlargest(ROWS, stats.experts, lambda expert: (expert.failures > 0, expert.weight))
-    arms = nlargest(ROWS, stats.arms, lambda arm: arm.share)
-    figures = _figures(pool, points) if len(points) > 1 else {}
-    figures |= _distributions(pool, found, recent)
+    experts: list[dict[str, Any]] = [
+        _faded(one._asdict()) | {"marks": _marks(marks.of_expert(plan, one))}
+        for one in found.experts
+    ]
+    experts.sort(key=lambda one: (not one["marks"], one["retired"], -one["weight"]))
+    arms = sorted(stats.arms, key=lambda arm: -arm.share)
+    classes = sorted(stats.classes, key=lambda one: -one.count)
+    figures = _history(pool, points) if points else {}
+    figures |= _distributions(pool, found, latest)
     levels = {"quantiles": pool.quantiles[:], "intervals": pool.intervals[:]}
+    error = min(stats.loss, math.sqrt(abs(stats.loss)))  # about, under any loss
+    correction = stats.correction if abs(stats.correction) > _NEGLIGIBLE * error else 0.0
     return {
         "task": plan.task.name,
-        "settings": _scalars(pool) | {"params": dict(pool.params)} | levels,
+        "key": key,
+        "verdict": verdict(plan, found, events),
+        "marks": _marks(row.marks),
+        "backlog": {"count": row.backlog, "seconds": row.lag},
+        "settings": scalars(pool) | {"params": dict(pool.params)} | levels,
         "covered": [one._asdict() for one in found.covered],
-        "recent": recent and {"key": recent.key, "timed": bool(recent.times)},
-        "stats": _scalars(stats),
-        "counts": _scalars(stats.counts),
+        "recent": latest and {"key": latest.key, "timed": bool(latest.times)},
+        "stats": _faded(scalars(stats)) | {"correction": correction},
+        "counts": scalars(stats.counts),
         "notes": stats.notes[:],
         "guarantees": {
-            name: _scalars(getattr(stats, name))
+            name: scalars(getattr(stats, name))
             for name in ("bound", "certificate")
             if stats.HasField(name)
         },
-        "experts": {"rows": list(map(_scalars, experts)), "total": len(stats.experts)},
-        "arms": {"rows": list(map(_scalars, arms)), "total": len(stats.arms)},
+        "experts": first_rows(experts),
+        "arms": first_rows(list(map(scalars, arms))),
+        "classes": first_rows(list(map(scalars, classes))),
         "figures": figures,
     }
 
 
-def _scalars(message: Message) -> dict[str, Any]:
+def first_rows(rows: Sequence[Any]) -> dict[str, Any]:
+    return {"rows": rows[:ROWS], "total": len(rows)}
+
+
+def scalars(message: Message) -> dict[str, Any]:
     fields = message.DESCRIPTOR.fields
     return {
         f.name: getattr(message, f.name) for f in fields if not (f.is_repeated or f.message_type)
     }
 
 
-def _figures(pool: pb.Pool, points: Sequence[Point]) -> dict[str, Figure]:
+def _marks(found: Iterable[Mark]) -> list[dict[str, Any]]:
+    return [mark._asdict() for mark in found]
+
+
+def _faded(figures: dict[str, Any]) -> dict[str, Any]:
+    gone = figures["recent_loss"] < _NEGLIGIBLE * figures["loss"]
+    return figures | {"recent_loss": 0.0} if gone else figures
+
+
+def _history(pool: pb.Pool, points: Sequence[Point]) -> dict[str, Figure]:
     members: Sequence[pb.Expert | pb.Arm] = pool.experts or pool.arms
     names = [member.name + " (retired)" * member.retired for member in members]
     weights = np.zeros((len(points), len(names)))  # members added later had none
     for row, point in zip(weights, points, strict=True):
         point.write_weights(row)
-    x, loss, regret = np.array([(point.resolved, point.loss, point.regret) for point in points]).T
-    # Each point's mean loss since the one about a tenth of the events before it.
-    earlier = np.maximum(np.searchsorted(x, 0.9 * x, "right") - 1, 0)[1:]
-    recent = ((x * loss)[1:] - (x * loss)[earlier]) / np.maximum(x[1:] - x[earlier], 1)
-    losses = {"latest tenth of events": np.append(loss[0], recent), "all events": loss}
-    proven = points[-1].bound is not None
-    limits = np.array([point.bound if proven else point.certificate for point in points], float)
-    guarantee = None if np.isnan(limits).all() else limits
-    return {
-        "weights": charts.weights_over_time(x, weights, names, x_title=_X),
-        "loss": charts.lines(x, losses, x_title=_X, y_title="mean loss", bold=["all events"]),
-        "regret": charts.regret(x, regret[:, None], ["regret"], guarantee, x_title=_X),
+
+    def column(field: str) -> Any:
+        return np.array([getattr(point, field) for point in points], float)
+
+    x, limits = column("resolved"), column("certificate" if points[-1].bound is None else "bound")
+    losses = {
+        "the plain mean, lately": column("recent_mean_loss"),
+        "all events": column("loss"),
+        "lately": column("recent_loss"),
     }
+    losses = {name: values for name, values in losses.items() if not np.isnan(values).all()}
+    guarantee = None if np.isnan(limits).all() else limits
+    figures = {
+        "weights": charts.weights_over_time(x, weights, names, x_title=_X),
+        "loss": charts.lines(
+            x,
+            losses,
+            x_title=_X,
+            y_title="mean loss",
+            bold=["lately"],
+            dashed=["the plain mean, lately"],
+        ),
+        "regret": charts.regret(x, column("regret")[:, None], ["regret"], guarantee, x_title=_X),
+    }
+    for figure in figures.values():
+        figure.times = [point.time for point in points]
+    figures["regret"].y_axis.from_zero = True
+    return figures
 
 
 def _distributions(pool: pb.Pool, stats: Stats, recent: Recent | None) -> dict[str, Figure]:
@@ -92,45 +170,3 @@ def _distributions(pool: pb.Pool, stats: Stats, recent: Recent | None) -> dict[s
         levels, shares = np.array(stats.covered).T
         figures["coverage"] = charts.coverage(levels, shares, of_quantiles=bool(pool.quantiles))
     return figures
-
-
-def event_view(plan: Plan, found: Event) -> dict[str, Any]:
-    """For classes and arms, the advice shown is each expert's probability of the one favoured.
-
-    For quantiles it is a list.
-    """
-    event = write(pb.Event(), found)
-    served, weights = event.prediction, np.array(event.weights)
-    advice = np.array(event.advice)
-    classes = dict(zip(served.classes, served.probabilities, strict=False))
-    answer = served.values[0] if served.values else served.labels[0]
-    option = max(classes, key=classes.__getitem__, default=answer)  # the answer may be "unsure"
-    if served.quantiles:
-        advice = advice.reshape(len(weights), -1)
-    elif plan.shape.options:
-        options = found.advice.shape[-1]  # as many as there were then
-        # An arm that was retired and added again has two columns, and one of them is zero.
-        advice = advice.reshape(-1, options)[:, plan.task.option_names[:options] == option].sum(
-            axis=1
-        )
-    experts = [
-        {"name": event.experts[row], "advice": advice[row], "weight": weights[row]}
-        for row in np.argsort(-abs(weights), stable=True)[:ROWS].tolist()
-    ]
-    outcome = event.WhichOneof("outcome")
-    asleep = [name for name, slept in zip(served.experts, served.asleep, strict=True) if slept]
-    return _scalars(event) | {
-        "task": plan.task.name,
-        "answer": answer,
-        "option": option,
-        "review": any(served.review),
-        "probability": max(served.probabilities, default=None),
-        "classes": nlargest(ROWS, classes.items(), lambda item: item[1]),
-        "outcome": getattr(event, outcome) if outcome else None,
-        "experts": {"rows": experts, "total": len(weights)},
-        "weighted": weights @ advice,
-        "levels": served.levels[:],
-        "quantiles": served.quantiles[:],
-        "intervals": np.reshape(served.intervals, (-1, 2)),
-        "asleep": {"rows": asleep[:ROWS], "total": len(asleep)},
-    }

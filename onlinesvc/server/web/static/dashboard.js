@@ -1,23 +1,18 @@
 // Follows the address after "#", and asks the server again every two seconds while in view.
 
-import { draw } from "./charts.js";
-import { fill } from "./elements.js";
-import { showEvent, showList, showPool } from "./views.js";
+import { unfolded } from "./elements.js";
+import { showEvent } from "./event.js";
+import { KeySearch } from "./keys.js";
+import { showList } from "./list.js";
+import { amend, enter, go, here, settle } from "./place.js";
+import { showPool } from "./pool.js";
+import { ask, refusal } from "./server.js";
+import { fill, holdsSelection, released } from "./updating.js";
+import { moment } from "./wording.js";
 
-const PAUSE_MS = 2000, PATIENCE_MS = 15000;
+const PAUSE_MS = 2000;
 const $ = (id) => document.getElementById(id);
-const here = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-let timer, latest;
-
-async function ask(what, place) {
-  // Built on the origin, since fetch refuses an address that inherits a password.
-  const url = new URL(`api/${what}?${new URLSearchParams(place)}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
-    throw new Error("Cannot reach the server. Trying again.");
-  });
-  if (response.ok) return response.json();
-  throw Object.assign(new Error(await response.text()), { refused: [400, 404].includes(response.status) });
-}
+let timer, latest, updated, keys;
 
 async function refresh() {
   clearTimeout(timer);
@@ -25,17 +20,28 @@ async function refresh() {
   let problem;
   try {
     const show = await (place.pool ? loadPool(place) : loadList(place));
+    await released;
     if (turn === latest) await show();
   } catch (error) {
     problem = error;
   }
   if (turn !== latest) return;
+  if (!problem) {
+    settle();
+    updated = Date.now() / 1000;
+  }
+  showState(problem);
+  if (!document.hidden) timer = setTimeout(refresh, PAUSE_MS);
+}
+
+function showState(problem) {
   const live = !problem || problem.refused;
   if (problem?.refused) $("pool").hidden = true; // it has been deleted, or never was
-  fill("problem", problem?.message);
-  fill("pulse", live ? "Live" : "Not updating");
+  const since = updated ? `This page is as of ${moment(updated)}. ` : "";
+  $("problem").textContent = live ? problem?.message ?? "" : `${problem.message.replace(/\.$/, "")}. ${since}Trying again.`;
+  const paused = [...document.querySelectorAll("section")].some(holdsSelection);
+  $("pulse").textContent = !live ? "Not updating" : paused ? "Live, but for the selection" : "Live";
   $("pulse").className = live ? "live" : "";
-  if (!document.hidden) timer = setTimeout(refresh, PAUSE_MS);
 }
 
 async function loadList(place) {
@@ -47,7 +53,6 @@ async function loadList(place) {
 }
 
 async function loadPool(place) {
-  const refusal = (error) => (error.refused ? error : Promise.reject(error));
   const [asked, event] = await Promise.all([
     ask("pool", place).catch(refusal),
     place.event && ask("event", place).catch(refusal),
@@ -55,42 +60,58 @@ async function loadPool(place) {
   const unknownKey = asked instanceof Error;
   const pool = unknownKey ? await ask("pool", { pool: place.pool }) : asked;
   return () => {
-    showPool(pool, !unknownKey && place.key, unknownKey && asked.message);
+    $("pool").hidden = false;
+    showPool(pool, unknownKey && asked.message);
     if (event) showEvent(event, place);
     else fill("event");
-    $("pool").hidden = false;
-    showFigures(pool.figures, place.pool);
+    $("keys").hidden = !pool.counts.keys || Boolean(pool.key);
+    if (!$("keys").hidden) return (keys ??= new KeySearch(place)).refresh();
   };
 }
 
-function showFigures(figures, subject) {
-  for (const node of document.querySelectorAll(".figure")) {
-    node.parentNode.hidden = !figures[node.id];
-    if (figures[node.id]) draw(node, figures[node.id], subject);
-  }
+function forgetKeys() {
+  keys?.stop();
+  keys = null;
 }
 
 function arrive() {
+  enter();
   const { pool = "", ...place } = here();
   if (pool !== $("title").textContent) {
     $("list").hidden = $("pool").hidden = true;
+    updated = null;
+    unfolded.clear();
+    forgetKeys();
+    fill("key-list");
   }
-  fill("title", pool);
+  if (keys?.differs(here())) forgetKeys();
+  if (!getSelection().isCollapsed) getSelection().removeAllRanges();
+  $("title").textContent = pool;
   document.title = pool ? `${pool} · onlinesvc` : "onlinesvc";
-  for (const input of document.querySelectorAll("input")) input.value = place[input.name || input.id] ?? "";
+  for (const field of document.querySelectorAll("[name]:is(input, select)")) field.value = place[field.name] ?? "";
   refresh();
 }
 
-$("find").oninput = ({ target }) => {
-  history.replaceState(null, "", `#${new URLSearchParams({ find: target.value })}`);
-  refresh();
-};
+for (const field of document.querySelectorAll(".filter")) {
+  field.oninput = () => {
+    amend({ [field.name]: field.value, page: "" });
+    forgetKeys();
+    refresh();
+  };
+}
 for (const form of document.forms) {
   form.onsubmit = (submit) => {
     submit.preventDefault();
-    location.hash = new URLSearchParams({ ...here(), ...Object.fromEntries(new FormData(form)) });
+    go(Object.fromEntries(new FormData(form)));
   };
 }
+addEventListener("click", ({ target }) => {
+  if (target.dataset.table) unfolded.set(target.dataset.table, Number(target.value));
+  else if (target.id === "all-keys") keys.finish();
+  else return;
+  getSelection().removeAllRanges();
+  refresh();
+});
 addEventListener("hashchange", arrive);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 arrive();

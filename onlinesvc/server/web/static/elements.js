@@ -1,65 +1,51 @@
 // The pieces of a page. A string always becomes a text node, so no name can become markup.
 
-export function el(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
+import { count, percent } from "./wording.js";
+
+const FIRST_ROWS = 12, MORE_ROWS = 100;
+
+export function el(tag, attributes, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes ?? {})) node.setAttribute(name, value);
   node.append(...present(children));
   return node;
 }
 
-const present = (children) => children.flat(Infinity).filter(Boolean);
+export const present = (children) => children.flat(Infinity).filter(Boolean);
+export const link = (text, place, attributes) => el("a", { href: `#${new URLSearchParams(place)}`, ...attributes }, text);
+export const badge = (text, kind = "") => el("span", { class: `badge ${kind}` }, text);
+export const note = (...text) => el("p", { class: "note" }, text);
 
-/** Replaces an element's children only if they differ, so that a selection survives an update. */
-export function fill(id, ...children) {
-  const old = document.getElementById(id), fresh = old.cloneNode();
-  fresh.append(...present(children));
-  if (fresh.isEqualNode(old)) return;
-  const { scrollTop = 0, scrollLeft = 0 } = old.querySelector(".grid") ?? {};
-  old.replaceChildren(...fresh.childNodes);
-  old.querySelector(".grid")?.scrollTo(scrollLeft, scrollTop);
-}
-
-const format = (options) => {
-  const formatter = new Intl.NumberFormat("en", options);
-  return (value) => (value === null ? "–" : formatter.format(value));
-};
-export const count = format({ maximumFractionDigits: 0 });
-export const percent = format({ style: "percent", minimumFractionDigits: 1 });
-export const level = format({ style: "percent", maximumSignificantDigits: 6 });
-const usual = format({ maximumSignificantDigits: 4, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
-export const rough = format({ maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
-export const exact = format({ maximumSignificantDigits: 7 });
-
-export function number(value, plain = usual) {
-  const size = Math.abs(value);
-  return size && (size < 1e-4 || size >= 1e12) ? value.toExponential(3) : plain(value);
-}
-
-export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const link = (text, place) => el("a", { href: `#${new URLSearchParams(place)}` }, text);
-export const badge = (text, kind = "") => el("span", { className: `badge ${kind}` }, text);
-export const note = (text) => el("p", { className: "note" }, text);
-
-export function share(value) {
-  if (value === null) return "–";
-  const bar = el("i");
-  bar.style.setProperty("--share", `${100 * value}%`);
-  return el("span", { className: "share" }, bar, el("b", {}, percent(value)));
-}
+export const share = (value) =>
+  value === null ? "–" : el("span", { class: "share" }, el("progress", { value, "aria-hidden": true }), el("b", {}, percent(value)));
 
 export function facts(values, kind = "") {
   const pairs = Object.entries(values).filter(([, value]) => value);
-  const items = pairs.map(([label, value]) => el("div", {}, el("dt", {}, label), el("dd", {}, value)));
-  return el("dl", { className: `facts ${kind}` }, items);
+  const items = pairs.map(([label, value]) => el("div", { "data-key": label }, el("dt", {}, label), el("dd", {}, value)));
+  return el("dl", { class: `facts ${kind}` }, items);
 }
 
-/** `columns` maps each heading to a function of a row. The first `texts` are not numbers. */
-export function table(rows, columns, { total = rows.length, texts = 1 } = {}) {
-  const line = (tag, cells) =>
-    el("tr", {}, cells.map((cell, n) => el(tag, n < texts ? { className: "text" } : {}, cell)));
-  const body = rows.map((row) => line("td", Object.values(columns).map((cell) => cell(row))));
-  const head = el("thead", {}, line("th", Object.keys(columns)));
+/** How many rows the reader has asked for, by table. */
+export const unfolded = new Map();
+
+/**
+ * `columns` maps each heading to a function of a row, or to nothing. The first `texts` are not numbers.
+ * A table with a `name` starts with a few rows, and a button for more.
+ */
+export function table(rows, columns, { name, total = rows.length, texts = 1, rest = "with less weight" } = {}) {
+  const shown = name ? rows.slice(0, unfolded.get(name) ?? FIRST_ROWS) : rows;
+  const used = Object.entries(columns).filter(([, cell]) => cell);
+  const kind = (n) => (n < texts ? "text" : "");
+  const line = (row) => el("tr", { "data-key": row.name ?? "" },
+    used.map(([heading, cell], n) => el("td", { class: kind(n), "data-heading": heading }, cell(row))));
+  const head = el("tr", {}, used.map(([heading], n) => el("th", { class: kind(n) }, heading)));
+  const folded = rows.length - shown.length;
+  const more = { "data-table": name, value: shown.length + MORE_ROWS };
   return [
-    el("div", { className: "grid" }, el("table", {}, head, el("tbody", {}, body))),
-    total > rows.length && el("p", {}, `And ${count(total - rows.length)} more, with less weight.`),
+    el("div", { class: "grid" }, el("table", {}, el("thead", {}, head), el("tbody", {}, shown.map(line)))),
+    total > shown.length && el("p", {},
+      `${count(total - shown.length)} more, ${rest}. `,
+      folded && el("button", more, folded > MORE_ROWS ? `Show the next ${MORE_ROWS}` : "Show them"),
+    ),
   ];
 }

@@ -1,0 +1,77 @@
+"""What is called a fault, and what the opening sentence says."""
+
+import numpy as np
+import pytest
+
+import onlinesvc
+from tests import staged
+from tests.pages import get
+from tests.servers import ThreadServer
+
+
+@pytest.fixture(scope="module")
+def server():
+    with (
+        ThreadServer("memory://", http="127.0.0.1:0") as server,
+        onlinesvc.connect(server.address) as server.client,
+    ):
+        yield server
+
+
+def view(server, pool):
+    return get(server.url, "/api/pool", pool=pool.name).json()
+
+
+def faults(server, pool):
+    return [mark["fault"] for mark in view(server, pool)["marks"]]
+
+
+@pytest.mark.parametrize(
+    ("stage", "fault"),
+    [
+        (staged.silent_expert, "expert_silent"),
+        (staged.worse_expert, "expert_worse"),
+        (staged.risen_loss, "loss_risen"),
+        (staged.worse_than_mean, "worse_than_mean"),
+        (staged.lost_outcomes, "outcomes_lost"),
+        (staged.full, "full"),
+    ],
+)
+def test_a_fault_gets_its_own_mark(server, name, stage, fault):
+    assert faults(server, stage(server.client, name)) == [fault]
+
+
+def test_pausing_an_expert_clears_its_mark(server, name):
+    pool = staged.worse_expert(server.client, name)
+    pool.cap("naive", 0)
+    assert faults(server, pool) == []
+    assert view(server, pool)["verdict"].endswith("; a cap holds naive to 0%.")
+
+
+def test_a_few_rare_errors_are_no_fault(server, name):
+    pool = server.client.create_pool(name, experts=["a"], classes=["legit", "fraud"])
+    labels = np.where(np.isin(np.arange(20_000), [5_000, 19_800, 19_900]), "fraud", "legit")
+    pool.observe(None, {"a": [[0.9999, 0.0001]] * 20_000}, labels)
+    assert pool.stats().recent_loss > 2 * pool.stats().loss
+    assert faults(server, pool) == []
+
+
+def test_the_sentence_compares_with_the_mean_and_the_best_expert(server, name):
+    settings = {"rule": "hedge", "params": {"eta": 1e-12}, "prior": [3, 1]}
+    pool = server.client.create_pool(name, experts=["a", "b"], **settings)
+    pool.observe(range(600), [[1, 5]] * 600, np.zeros(600))  # it says 2, and the mean 3
+    against = "56% below the plain mean's and 4.0 times the best expert's (a)"
+    expected = f"Lately its loss is {against}; over all 600 events, its loss is {against}"
+    assert view(server, pool)["verdict"] == f"{expected}."
+    pool.feedback(0, 1.0, revise=True)
+    pool.retract([1, 2])
+    pool.settle()
+    assert view(server, pool)["verdict"].endswith("has taken in 1 revision and 2 retractions.")
+
+
+def test_the_sentence_says_how_quantiles_cover(server, name):
+    pool = server.client.create_pool(name, experts=["a"], quantiles=[0.1, 0.5, 0.9])
+    pool.observe(None, {"a": [[-1.3, 0, 1.3]] * 400}, np.random.default_rng(0).normal(size=400))
+    covered = pool.stats().covered
+    inside = f"{covered[0.9] - covered[0.1]:.1%} of outcomes fall between its 10% and 90% quantiles"
+    assert inside in view(server, pool)["verdict"]
