@@ -27,10 +27,10 @@ def in_columns(table: Table, arm_column: str, probability_column: str) -> Choice
     arm, arms = table.codes(arm_column, keep_na=True)
     table.refuse(arm_column, arm < 0, "must name the arm that was chosen")
     probability = table.numbers(probability_column)
-    columns = [name for name in table.names if name.startswith(_OF_AN_ARM)]
+    columns = [name for name in table.names if name.lower().startswith(_OF_AN_ARM)]
     if not columns:
         return Choices(arms, arm, probability)
-    named = identity.spelled_as(arms, [name.removeprefix(_OF_AN_ARM).strip() for name in columns])
+    named = identity.spelled_as(arms, [name[len(_OF_AN_ARM) :].strip() for name in columns])
     column_of = dict(zip(named, columns, strict=True))
     arms, rows = list(dict.fromkeys([*arms, *named])), []
     for index, name in enumerate(arms):

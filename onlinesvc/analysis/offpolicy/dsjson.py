@@ -133,7 +133,7 @@ def _actions(table: Table, row: Ints, number: Floats) -> tuple[Ints, list[str], 
     action = (np.cumsum(sizes) - sizes)[codes[row]] + number.astype(np.int64) - 1
     first_rows = np.unique(codes, return_index=True)[1].repeat(sizes[:-1])
     actions = table.take(first_rows, [_MULTI]).with_columns(_columns(records))
-    return action, list(map(str, names)) if all(names) else [], actions
+    return action, [str(name).strip() for name in names] if all(names) else [], actions
 
 
 def _distinct(cells: pl.Series) -> tuple[Ints, list[str]]:

@@ -167,7 +167,7 @@ def _around(value: Floats, centre: Floats, error: Floats, low: float, high: floa
 
 
 def _ranges(limits: Floats) -> list[Range]:
-    return [Range(*pair) for pair in limits.T.tolist()]
+    return [Range(*pair) for pair in (limits.T + 0.0).tolist()]  # with no -0
 
 
 def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:

@@ -105,7 +105,7 @@ class Log(NamedTuple):
 
 
 def is_export(table: Table) -> bool:
-    return set(table.names) >= _EXPORT
+    return len(table.matches(_EXPORT)) == len(_EXPORT)
 
 
 def read_log(table: Table, layout: Layout) -> Log:
@@ -187,7 +187,7 @@ def _column(table: Table, role: str, given: str | None) -> str:
 
 def _usual_range(table: Table, name: str, costs: bool, notes: list[str]) -> tuple[float, float]:
     """What an export states, or else 0 to 1. In a log that a service wrote, more is no slip."""
-    if {"reward_low", "reward_high"} <= set(table.names):
+    if len(table.matches(["reward_low", "reward_high"])) == 2:
         low = float(np.fmin.reduce(table.numbers("reward_low"), initial=np.inf))
         high = float(np.fmax.reduce(table.numbers("reward_high"), initial=-np.inf))
         if low < high:

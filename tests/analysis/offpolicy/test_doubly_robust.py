@@ -147,3 +147,10 @@ def test_a_log_that_contradicts_itself_is_refused(change, layout, message):
 def test_any_numbers_may_be_a_feature(values):
     frame = simulate(0, len(values)).frame.with_columns(pl.Series("feature:x", values, pl.Float64))
     assert np.isfinite(expected(log_of(frame))).all()
+
+
+def test_an_export_is_read_in_any_case_and_states_its_range():
+    frame = simulate(0, 200).frame.with_columns(reward_low=-3)
+    shouted = frame.rename(lambda name: name.capitalize())
+    assert log_of(shouted).reward_range == (-3, 1)
+    assert judge(shouted)[:3] == judge(frame)[:3]
