@@ -185,6 +185,8 @@ def resolve(
             counts.held += applied
     if applied == len(places):
         return statuses
+    if pool.plan.task.retractions_wait:  # the reward of a fallback is no fault of its sender's
+        statuses[(stored["stage"] == Stage.WAITING) & np.isnan(stored["outcome"])] = Status.WAITING
     if len(replacing := _replacing(pool, places, stored, statuses, arrived)):
         revising.replace(pool, places[replacing], outcomes[replacing])
         late = statuses[replacing] == Status.LATE

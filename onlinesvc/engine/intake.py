@@ -32,6 +32,7 @@ class Report(NamedTuple):
     revision: str = ""
     source: str = ""
     offset: int = 0
+    fallback: bool = False
 
 
 def receive(pool: Pool, report: Report) -> Receipts:
@@ -44,7 +45,8 @@ def receive(pool: Pool, report: Report) -> Receipts:
         if report.revision:
             names.check("revision", [report.revision], limits.ID)
         stated = times is not None
-        how = revising.Revision(stated, stated or bool(report.revision or report.source))
+        ordered = stated or bool(report.revision or report.source)
+        how = revising.Revision(stated, ordered, report.fallback)
         if not stated:
             times = np.full(count, revising.time_of(pool, report.revision))
         elif report.revision and len(report.ages):  # a try that was held up must not seem newer

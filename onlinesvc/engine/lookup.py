@@ -143,6 +143,8 @@ def list_events(pool: Pool, cursor: int, advice: bool = False) -> EventPage:
     end = min(first + count, last)
     places, ledger = pages.scan(range(first, end))
     kept = ledger["stage"] != Stage.FORGOTTEN
+    if advice and plan.task.retractions_wait:  # an export would show a draw with no click
+        kept &= ledger["stage"] != Stage.RETRACTED
     places, ledger, cursor = places[kept], ledger[kept], end if end < last else 0
     if not len(places):
         return EventPage(cursor)

@@ -22,6 +22,7 @@ class Revision(NamedTuple):
 
     stated: bool  # its outcomes have times of their own
     ordered: bool  # those, or its name, tell it from a retry
+    sparing: bool = False  # it leaves alone what was learned before its time
 
 
 class Revised(Struct, array_like=True):
@@ -69,7 +70,8 @@ def revise(pool: Pool, places: Ints, outcomes: Floats, times: Floats, how: Revis
     statuses: Ints = np.where(same, Status.DUPLICATE, Status.REVISED)
     first = ((stages == Stage.PENDING) | (stages == Stage.EXPIRED)) & ~np.isnan(outcomes)
     statuses[first] = Status.APPLIED
-    statuses[~same & ~reachable(pool, stored)] = Status.LATE
+    spared = how.sparing & (stored["learned_time"] < times)
+    statuses[~same & (spared | ~reachable(pool, stored))] = Status.LATE
     rows = np.flatnonzero(statuses != Status.LATE if how.stated else statuses == Status.REVISED)
     if len(rows):
         notes = Notes(pool, places[rows])

@@ -46,9 +46,11 @@ class History(NamedTuple):
 
 
 def predict(pool: Pool, request: Request) -> Answers:
-    plan = pool.plan
-    batch = read_batch(plan, request)
-    rows = recognise(pool, batch)
+    return serve(pool, read_batch(pool.plan, request))
+
+
+def serve(pool: Pool, batch: Batch) -> Answers:
+    plan, rows = pool.plan, recognise(pool, batch)
     pieces = [] if rows.tickets is None else [(rows.repeated, rows.tickets)]
     if len(rows.new):
         pieces.append((rows.new, admit(pool, batch.take(rows.new), rows.early)))

@@ -922,6 +922,7 @@ class FeedbackRequest(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
+    FALLBACK_FIELD_NUMBER: _builtins.int
     pool: _builtins.str
     revise: _builtins.bool
     """Replace the outcomes that the events have. Of an event's revisions, the latest in time stands."""
@@ -935,6 +936,10 @@ class FeedbackRequest(_message.Message):
     source: _builtins.str
     """A log, and the place there of the first outcome. Those before its position are DUPLICATE."""
     offset: _builtins.int
+    fallback: _builtins.bool
+    """With `retract` and their times: the caller chose for itself then, as the pool gave no answer.
+    An event that was learned before that stands, and is LATE.
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -977,10 +982,11 @@ class FeedbackRequest(_message.Message):
         revision: _builtins.str = ...,
         source: _builtins.str = ...,
         offset: _builtins.int = ...,
+        fallback: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ages", b"ages", "at", b"at", "ids", b"ids", "keys", b"keys", "labels", b"labels", "offset", b"offset", "pool", b"pool", "retract", b"retract", "revise", b"revise", "revision", b"revision", "source", b"source", "times", b"times", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ages", b"ages", "at", b"at", "fallback", b"fallback", "ids", b"ids", "keys", b"keys", "labels", b"labels", "offset", b"offset", "pool", b"pool", "retract", b"retract", "revise", b"revise", "revision", b"revision", "source", b"source", "times", b"times", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
