@@ -13,6 +13,7 @@ import numpy as np
 
 import onlinesvc
 from benchmarks.measure import Line
+from tests import staged
 from tests.browser import browser
 from tests.pages import get, scrape
 from tests.servers import ProcessServer
@@ -66,7 +67,7 @@ def predictions(pool: onlinesvc.Pool, url: str) -> tuple[float, float]:
     return statistics.mean(rates[True]), statistics.mean(rates[False])
 
 
-def scrapes(url: str, size: int) -> Iterator[Line]:
+def scrapes(client: onlinesvc.Client, url: str, size: int) -> Iterator[Line]:
     """Once the server has read every pool."""
     while scrape(url)["pools_checked",] < size:
         time.sleep(0.5)
@@ -74,6 +75,11 @@ def scrapes(url: str, size: int) -> Iterator[Line]:
     lines = get(url, "/metrics").text.splitlines()
     yield Line(f"a scrape, {size:,} pools", 1000 * (time.perf_counter() - start), "ms")
     yield Line(f"series in it, {size:,} pools", sum(line[0] != "#" for line in lines), "series")
+    start, pool = time.perf_counter(), staged.full(client, "full")  # just after a round has begun
+    while not scrape(url)["faulty_pools", "full"]:
+        time.sleep(0.5)
+    yield Line(f"a new fault is in a scrape, {size:,} pools", time.perf_counter() - start, "s")
+    client.delete_pool(pool.name)
 
 
 def lines() -> Iterator[Line]:
@@ -90,7 +96,7 @@ def lines() -> Iterator[Line]:
         for before, size in zip((1, *SIZES), SIZES, strict=False):
             names = (f"pool-{number}" for number in range(before, size))
             list(threads.map(partial(client.create_pool, experts=EXPERTS), names))
-            yield from scrapes(server.url, size)
+            yield from scrapes(client, server.url, size)
             with browser() as driver:
                 listed = opening(driver, server.url, "#pools td")
                 yield Line(f"open the dashboard, {size:,} pools", listed, "ms")

@@ -8,7 +8,7 @@ from selenium.webdriver import Keys
 
 import onlinesvc
 from tests import troubled
-from tests.browser import Tab, browser, errors, hurry
+from tests.browser import errors
 from tests.pages import get, scrape
 from tests.redis_servers import free_port, wait_until
 from tests.servers import ThreadServer
@@ -24,20 +24,6 @@ def server(tmp_path_factory):
         onlinesvc.connect(server.address) as server.client,
     ):
         yield server
-
-
-@pytest.fixture(scope="module")
-def driver():
-    with browser() as driver:
-        hurry(driver)
-        yield driver
-
-
-@pytest.fixture
-def tab(driver):
-    driver.get("about:blank")
-    errors(driver)
-    return Tab(driver)
 
 
 def teach(pool, turns, key=None):

@@ -15,7 +15,6 @@ import onlinesvc
 from onlinesvc.cli.main import main
 from onlinesvc.engine import ranking, statistics
 from tests import staged, troubled
-from tests.browser import Tab, browser, errors, hurry
 from tests.pages import get
 from tests.redis_servers import free_port, wait_until
 from tests.servers import ThreadServer
@@ -47,20 +46,6 @@ def server():
         pool = staged.healthy(server.client, "fed")
         with feeding(lambda: staged.feed(pool, 10, batch=10, keys=list("abcdefghij"))):
             yield server
-
-
-@pytest.fixture(scope="module")
-def driver():
-    with browser() as driver:
-        hurry(driver)
-        yield driver
-
-
-@pytest.fixture
-def tab(driver):
-    driver.get("about:blank")
-    errors(driver)
-    return Tab(driver)
 
 
 def updates(tab, selector):

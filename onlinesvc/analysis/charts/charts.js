@@ -82,10 +82,12 @@ function roundValues(low, high, most, { log, whole }) {
   return Array.from({ length: last - first + 1 }, (_, n) => Number(((first + n) * step).toPrecision(15)));
 }
 
-function tickText(value, { percent }) {
-  if (percent) return `${written(100 * value, 10)}%`;
-  const plain = written(value, 15), short = formatted(value, { notation: "compact", maximumSignificantDigits: 15 });
-  return Math.abs(value) >= 1e4 && short.length < plain.length ? short : plain;
+/** Each value with its text. */
+function withTexts(values, { percent }) {
+  const round = values.every((value) => value === Number(value.toPrecision(4)));
+  const compact = round && values.some((value) => Math.abs(value) >= 1e4) && values.every((value) => Math.abs(value) < 1e15);
+  const text = (value) => (compact ? formatted(value, { notation: "compact", maximumSignificantDigits: 4 }) : written(value, 15));
+  return values.map((value) => [value, percent ? `${written(100 * value, 10)}%` : text(value)]);
 }
 
 function nearest(count, distance) {
@@ -98,7 +100,7 @@ function nearest(count, distance) {
 function xTicks({ x, labels, x_axis }, place, width) {
   const whole = x.every(Number.isInteger);
   for (let most = Math.max(1, Math.floor(width / 50)); ; most--) {
-    let ticks = roundValues(place.low, place.high, most, { ...x_axis, whole }).map((at) => [at, tickText(at, x_axis)]);
+    let ticks = withTexts(roundValues(place.low, place.high, most, { ...x_axis, whole }), x_axis);
     if (labels.length) {
       const seen = [...x.keys()].filter((n) => x[n] >= place.low && x[n] <= place.high);
       const rows = seen.length <= most ? seen : ticks.map(([at]) => nearest(x.length, (n) => Math.abs(x[n] - at)));
@@ -233,7 +235,7 @@ class Chart {
     const seen = (_, n) => (x[n + beyond] ?? x[n]) >= xs[0] && (x[n - beyond] ?? x[n]) <= xs[1];
     const values = traces.flatMap(({ y, low }) => [...y.filter(seen), ...(low ?? []).filter(seen)]);
     if (y_axis.from_zero) values.push(0);
-    if (diagonal && !this.zoom) values.push(first, last);
+    if (diagonal && !this.zoom) values.push(...xs);
     const [least, most] = extent(values), filled = traces.some(({ kind }) => kind === "area");
     const [low, high] = widened([least, most], filled ? 0 : 0.05);
     return [xs, [least === 0 && !scattered ? 0 : low, high]];
@@ -246,13 +248,13 @@ class Chart {
     const traces = stacked(figure.data.filter((trace) => this.isOn(trace)), x.length);
     const slot = traces.some(({ kind }) => kind === "columns") ? x[1] - x[0] || 1 : 0;
     const [xs, ys] = this.ranges(traces, slot);
-    const yTicks = roundValues(...ys, Math.max(6, height / 42), {}).map((at) => [at, tickText(at, y_axis)]);
+    const yTicks = withTexts(roundValues(...ys, Math.max(6, height / 42), {}), y_axis);
     const left = 10 + LETTER * Math.max(2, ...yTicks.map(([, text]) => text.length)) + (y_axis.title ? 18 : 0);
     const [right, top, bottom] = [width - 12, 8, height - (x_axis.title ? 42 : 24)];
     const across = (this.across = scale(xs, [left, right], x_axis.log)), up = (this.up = scale(ys, [bottom, top]));
     const rule = (kind, x1, y1, x2, y2) => svg("line", { class: kind, x1, y1, x2, y2 });
     const breadth = (0.9 * (across(slot) - across(0))) / traces.length;
-    const box = { x: left, y: 0, width: right - left + 4, height: bottom + 4 };
+    const box = { x: left - 4, y: 0, width: right - left + 8, height: bottom + 4 };
     this.cursor = svg("rect", { class: "cursor", y: top, height: bottom - top });
     this.canvas.setAttribute("height", height);
     this.canvas.ariaLabel = `${y_axis.title || "Chart"} by ${x_axis.title || "time"}`;
