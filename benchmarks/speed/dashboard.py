@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import onlinesvc
-from benchmarks.measure import Line
+from benchmarks.measure import Line, rate
 from tests import staged
 from tests.browser import browser
 from tests.pages import get, scrape
@@ -71,11 +71,10 @@ def scrapes(client: onlinesvc.Client, url: str, size: int) -> Iterator[Line]:
     """Once the server has read every pool."""
     while scrape(url)["pools_checked",] < size:
         time.sleep(0.5)
-    start = time.perf_counter()
+    yield Line(f"a scrape, {size:,} pools", 1000 / rate(partial(get, url, "/metrics"), 1, 5), "ms")
     lines = get(url, "/metrics").text.splitlines()
-    yield Line(f"a scrape, {size:,} pools", 1000 * (time.perf_counter() - start), "ms")
     yield Line(f"series in it, {size:,} pools", sum(line[0] != "#" for line in lines), "series")
-    start, pool = time.perf_counter(), staged.full(client, "full")  # just after a round has begun
+    start, pool = time.perf_counter(), staged.full(client, "full")
     while not scrape(url)["faulty_pools", "full"]:
         time.sleep(0.5)
     yield Line(f"a new fault is in a scrape, {size:,} pools", time.perf_counter() - start, "s")

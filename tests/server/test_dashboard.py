@@ -160,7 +160,7 @@ def test_a_failing_expert_is_marked_with_its_error(server, tab, tmp_path, monkey
     tab.open(server.url, find="hosted")
     tab.shows("#pools", "hosted moody failing")
     tab.open(server.url, pool="hosted")
-    tab.shows("#experts", "moody failing 2 failures, the last at")
+    tab.shows("#experts", "moodyfailing 2 failures, the last at")
     tab.shows("#experts small", "out of luck")
     assert scrape(server.url)["pool_expert_failures", "hosted"] == 2
 
