@@ -76,7 +76,7 @@ unanswered_option = click.option(
 def train(file: str, out: str | None, report: str | None, as_json: bool, **choices: Any) -> None:
     """Train a boosted expert on the table FILE, and measure it on rows that it has not seen.
 
-    From a bandit's export or a dsjson log, it trains a model of the reward.
+    From a log of decisions, such as a bandit's export, it trains a model of the reward.
     """
     from rich.console import Console
 
@@ -134,6 +134,7 @@ def _run(
     if log := logs.as_log(table, outcome, roles, unanswered):
         examples = logs.reward_examples(log, roles, classify)
     else:
+        table, roles = logs.as_served(table, str(outcome), roles)
         examples = read_examples(table, str(outcome), roles, classify=classify)
     estimator = methods.estimator(method, settings, len(examples.classes) > 0)
     limits = [rounds] if rounds else methods.METHODS[method].limits

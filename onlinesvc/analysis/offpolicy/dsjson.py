@@ -20,6 +20,7 @@ from onlinesvc.errors import InvalidInput
 COST, ACTION, PROBABILITY = "_label_cost", "_label_Action", "_label_probability"
 _MULTI = "c._multi"
 _MOST_FEATURES = 1024  # of one list or text, and of the actions; the commonest are kept
+_MOST_CELLS = 50_000_000  # and fewer, if they would fill more than this
 _OTHER_PROBLEMS = {"_outcomes": "several slots", "_label_ca.cost": "continuous actions"}
 
 
@@ -54,12 +55,11 @@ def choices(table: Table, by_number: bool) -> Choices | None:
     uneven = np.bincount(other, minlength=len(table)) != sizes
     table.refuse("p", uneven, 'must have a probability for each action in "a"')
     action, names, actions = _actions(table, row, number)
-    arms: Any = number.astype(np.int64)
     if names and not by_number:
         distinct, codes = np.unique(names, return_inverse=True)
         arms, arm = distinct.tolist(), codes[action]
     else:
-        distinct, arm = np.unique(arms, return_inverse=True)
+        distinct, arm = np.unique(number.astype(np.int64), return_inverse=True)
         arms = list(map(str, distinct.tolist()))
 
     first = np.cumsum(sizes) - sizes
@@ -125,15 +125,18 @@ def _actions(table: Table, row: Ints, number: Floats) -> tuple[Ints, list[str], 
     sizes = np.array([*map(len, lists), 0])
     if not ((number >= 1) & (number <= sizes[codes[row]])).all():  # `a` holds ids, not places
         return nothing
-    described = [one if isinstance(one, dict) else {} for actions in lists for one in actions]
+    # The same actions come again in other lists, so each is read once.
+    texts = [orjson.dumps(one).decode() for actions in lists for one in actions]
+    of_place, texts = _distinct(pl.Series(texts, dtype=pl.String))
+    described = [one if isinstance(one := _parsed(text), dict) else {} for text in texts]
     records = [dict(_flat(one, "")) for one in described]
-    names = [
-        one.get("_tag") or flat.get("i.id") for one, flat in zip(described, records, strict=True)
-    ]
-    action = (np.cumsum(sizes) - sizes)[codes[row]] + number.astype(np.int64) - 1
-    first_rows = np.unique(codes, return_index=True)[1].repeat(sizes[:-1])
-    actions = table.take(first_rows, [_MULTI]).with_columns(_columns(records))
-    return action, [str(name).strip() for name in names] if all(names) else [], actions
+    pairs = zip(described, records, strict=True)
+    names = [str(one.get("_tag") or flat.get("i.id", "")).strip() for one, flat in pairs]
+    action = of_place[(np.cumsum(sizes) - sizes)[codes[row]] + number.astype(np.int64) - 1]
+    a_row = np.zeros(len(records), np.int64)  # that lists it, for messages
+    a_row[action] = row
+    actions = table.take(a_row, [_MULTI]).with_columns(_columns(records))
+    return action, names if all(names) else [], actions
 
 
 def _distinct(cells: pl.Series) -> tuple[Ints, list[str]]:
@@ -170,5 +173,5 @@ def _columns(records: list[dict[str, str]]) -> dict[str, pl.Series]:
     counts = Counter(name for record in records for name in record)
     return {
         name: pl.Series([record.get(name) for record in records], dtype=pl.String)
-        for name, _ in counts.most_common(_MOST_FEATURES)
+        for name, _ in counts.most_common(min(_MOST_FEATURES, _MOST_CELLS // len(records)))
     }

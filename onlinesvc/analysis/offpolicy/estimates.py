@@ -123,9 +123,11 @@ def _doubly_robust(
     if policies.shares is None:  # a model that ignores the arm expects the same of any policy
         expected, covered = model.of_any_arm(), np.ones(len(log.arm))
         scores = expected + policies.chance / log.probability * (log.reward - expected)
+    elif not (shares := policies.shares(index)):
+        return np.nan, 0, 0
     else:
         scores, covered = np.zeros((2, len(log.arm)))
-        for arm, offer, chance in policies.shares(index):
+        for arm, offer, chance in shares:
             expected = model.of_arm(arm, offer)
             at = np.flatnonzero(log.arm[offer.decisions] == arm)
             drawn = offer.decisions[at]

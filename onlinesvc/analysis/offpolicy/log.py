@@ -23,7 +23,7 @@ _USUAL_NAMES = {
 }
 _EXPORT = {"id", "time", "key", "arm", "probability", "reward"}
 _SMALLEST_PROBABILITY = 1e-100  # with the next limit, squared weighted rewards stay finite
-_LARGEST_REWARD = 1e18
+LARGEST_REWARD = 1e18
 
 
 class Layout(NamedTuple):
@@ -114,9 +114,9 @@ def read_log(table: Table, layout: Layout) -> Log:
     rewards = _column(table, "reward", layout.reward)
     costs, notes = rewards == dsjson.COST, list[str]()
     low, high = layout.reward_range or _usual_range(table, rewards, costs, notes)
-    if not -_LARGEST_REWARD <= low < high <= _LARGEST_REWARD:
+    if not -LARGEST_REWARD <= low < high <= LARGEST_REWARD:
         raise InvalidInput(
-            f"the reward range must run from low to high, within ±{_LARGEST_REWARD:g}, "
+            f"the reward range must run from low to high, within ±{LARGEST_REWARD:g}, "
             f"not from {low:g} to {high:g}"
         )
     made, results = _choices(table, layout, is_dsjson)

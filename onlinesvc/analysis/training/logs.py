@@ -1,48 +1,64 @@
 """A log of decisions as examples for a model of the reward."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from onlinesvc.analysis.offpolicy import dsjson
-from onlinesvc.analysis.offpolicy.features import PREFIX
-from onlinesvc.analysis.offpolicy.log import ARM, Layout, Log, is_export, read_log
+from onlinesvc.analysis.offpolicy import dsjson, features
+from onlinesvc.analysis.offpolicy.log import ARM, LARGEST_REWARD, Layout, Log, is_export, read_log
 from onlinesvc.analysis.tables import Table
 from onlinesvc.analysis.tables.times import EACH_ROW
 from onlinesvc.analysis.training.examples import Examples, Roles, read_examples
 from onlinesvc.errors import InvalidInput
 
 _REWARD = "reward"
+_OF_A_LOG = (ARM, "probability", _REWARD)
 
 
 def as_log(table: Table, outcome: str | None, roles: Roles, unanswered: Any) -> Log | None:
-    """A pool's export or a dsjson log, unless the outcome is another column than its reward."""
-    is_log = is_export(table) or dsjson.is_dsjson(table)
-    if is_log and (outcome is None or table.match(outcome) in (_REWARD, dsjson.COST)):
-        # What is not marked as a feature may be asked for, such as the key.
-        asked = [name for name in (*roles.features, *roles.categories) if table.match(name)]
-        time = None if roles.time == EACH_ROW else roles.time
-        features = [name for name in asked if name != ARM]
-        return read_log(table, Layout(unanswered=unanswered, time=time, features=features))
-    if outcome is None:
-        raise InvalidInput(
-            f"name the column to predict with --outcome: one of {', '.join(table.names[:20])}"
-        )
-    if unanswered is not None:
-        raise InvalidInput("--unanswered is for a bandit's export or a dsjson log")
-    return None
+    """None unless the table is a log of decisions, and the outcome is its reward or not named."""
+    is_dsjson = dsjson.is_dsjson(table)
+    is_log = is_dsjson or len(table.matches(_OF_A_LOG)) == len(_OF_A_LOG)
+    if not is_log or (outcome and table.find(outcome) not in table.matches([_REWARD, dsjson.COST])):
+        if outcome is None:
+            names = ", ".join(table.names[:20])
+            raise InvalidInput(f"name the column to predict with --outcome: one of {names}")
+        if unanswered is not None:
+            raise InvalidInput("--unanswered is for the rewards in a log of decisions")
+        return None
+    asked = table.matches([*roles.features, *roles.categories])
+    if not (is_dsjson or is_export(table) or features.in_columns(table).names):
+        spoken_for = table.matches([*_OF_A_LOG, roles.time or "", roles.weight or ""])
+        asked += [name for name in table.names if name not in spoken_for]
+    layout = Layout(
+        reward_range=(-LARGEST_REWARD, LARGEST_REWARD),
+        unanswered=unanswered,
+        time=None if roles.time == EACH_ROW else roles.time,
+        features=[name for name in asked if name != table.match(ARM)],
+    )
+    return read_log(table, layout)
+
+
+def as_served(table: Table, outcome: str, roles: Roles) -> tuple[Table, Roles]:
+    """Of an export, only the features, as a pool names them, and the columns that are named."""
+    if not is_export(table) or not (marked := features.in_columns(table)).names:
+        return table, roles
+    named = [outcome, roles.weight or "", roles.time or "", *roles.features, *roles.categories]
+    asked = [name for name in table.matches(named) if not name.startswith(features.PREFIX)]
+    served = marked.beside({name: table.column(name) for name in asked})
+    served.notes += table.notes
+    return served, _bare(roles)
 
 
 def reward_examples(log: Log, roles: Roles, classify: bool | None) -> Examples:
     """The features as a pool names them, and the arm. The outcome is a number unless asked."""
-    log = log.take(np.argsort(log.rows))
+    log, roles = log.take(np.argsort(log.rows)), _bare(roles)
     rows = log.rows
     columns = dict(log.features.take(rows).columns)
     if log.actions is not None:
         columns |= log.actions.take(log.chosen_actions()).columns
-    for name in {ARM, _REWARD}.intersection(columns).difference(_bare(roles.ignore)):
+    for name in {ARM, _REWARD}.intersection(columns).difference(roles.ignore):
         raise InvalidInput(
             f'{log.table.source} has a feature named "{name}", which a model of the reward needs '
             f"for itself: give --ignore {name}"
@@ -58,17 +74,23 @@ def reward_examples(log: Log, roles: Roles, classify: bool | None) -> Examples:
     table.notes += log.notes
     if log.costs:
         table.notes.append("The reward is the negative of the cost.")
-    features = _bare(roles.features)
+    for name in roles.ignore:  # a slip would leave a column in
+        (table if table.match(name) else log.table).find(name)
     bare = Roles(
         weight=weight,
-        features=features and list(dict.fromkeys([*features, ARM])),
-        ignore=[name for name in _bare(roles.ignore) if name not in (ARM, _REWARD)],
-        categories=_bare(roles.categories),
+        features=roles.features and list(dict.fromkeys([*roles.features, ARM])),
+        ignore=[name for name in table.matches(roles.ignore) if name not in (ARM, _REWARD)],
+        categories=roles.categories,
         verbatim=[ARM],
     )
     times = None if roles.time is None else rows if roles.time == EACH_ROW else log.when
     return read_examples(table, _REWARD, bare, classify=bool(classify), times=times)
 
 
-def _bare(names: Sequence[str]) -> list[str]:
-    return [name.removeprefix(PREFIX) for name in names]
+def _bare(roles: Roles) -> Roles:
+    """With the features named as a pool names them."""
+    asked, ignore, categories = (
+        [name.removeprefix(features.PREFIX) for name in names]
+        for names in (roles.features, roles.ignore, roles.categories)
+    )
+    return roles._replace(features=asked, ignore=ignore, categories=categories)

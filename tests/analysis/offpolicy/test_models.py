@@ -150,3 +150,29 @@ def test_a_model_is_never_judged_on_the_rewards_that_it_learned(ids):
     found = run(evaluate, "log.csv --model model")
     assert found["decisions"] == 600
     assert found["policies"][0]["dr"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_plain_log_trains_on_all_but_the_probability():
+    plain = LOG.select(
+        "arm", "probability", reward=pl.col("reward") * 9, length="feature:length", best="best"
+    )
+    plain.write_csv("log.csv")
+    summary = run(train, "log.csv --outcome reward --ignore best --out model --rounds 5 --folds 2")
+    assert summary["features"] == ["length", "arm"]
+    found = run(evaluate, "log.csv --model model --reward-range 0 9")
+    assert "trained on this log" in found["notes"][0]
+
+
+def test_an_export_trains_a_classifier_of_its_arms_on_the_features_alone():
+    summary = run(
+        train, "log.csv --outcome arm --ignore feature:noise --out model --rounds 5 --folds 2"
+    )
+    assert summary["features"] == ["length", "country"]
+    found = run(evaluate, "log.csv --model model")
+    assert found["policies"][0]["dr"] == pytest.approx(found["logged"]["dr"], abs=0.05)
+
+
+def test_a_table_that_is_no_log_needs_its_outcome():
+    LOG.drop("probability").write_csv("log.csv")
+    with pytest.raises(InvalidInput, match="--outcome"):
+        run(train, "log.csv")
