@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from onlinesvc import wire
 from onlinesvc.addresses import Address, is_loopback
 from onlinesvc.client import forks
 from onlinesvc.client.resolver import Resolver
 from onlinesvc.errors import InvalidInput, Refused, Unavailable
-from onlinesvc.v1.service_pb2_grpc import OnlineServiceStub
+from onlinesvc.v1 import service_pb2 as pb
 
 Tls = bool | str | os.PathLike[str]
+METHODS = FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb).service[0].method
 
 _OPTIONS: list[tuple[str, Any]] = [
     *wire.SIZE_OPTIONS,
@@ -58,6 +60,20 @@ def _authorities(file: str | os.PathLike[str]) -> bytes:
     except OSError as error:
         raise InvalidInput(f"tls: cannot read PEM certificates from {file}: {error}") from None
     return Path(file).read_bytes()
+
+
+def _stub(channel: Any) -> dict[str, Any]:
+    """Not the generated one, which refuses any grpcio older than the one that made it."""
+    stub = {}
+    for method in METHODS:
+        ends = method.client_streaming, method.server_streaming
+        opening = getattr(channel, "_".join("stream" if end else "unary" for end in ends))
+        stub[method.name] = opening(
+            f"/{wire.SERVICE.full_name}/{method.name}",
+            request_serializer=getattr(pb, method.input_type.split(".")[-1]).SerializeToString,
+            response_deserializer=getattr(pb, method.output_type.split(".")[-1]).FromString,
+        )
+    return stub
 
 
 class Target:
@@ -109,7 +125,7 @@ class Connection:
         """What the gRPC method returns: a reply, or a future."""
 
         def work() -> Any:
-            send = getattr(self._current(), method)
+            send = self._current()[method]
             try:
                 return send(request, timeout=deadline - time.monotonic(), metadata=metadata)
             except ValueError as error:  # another thread has just closed the channel
@@ -126,7 +142,7 @@ class Connection:
                 forks.keep_grpc_running()
                 # The former channel closes by itself, after the last call on it.
                 self._channel = self._open(name)
-                self._stub = OnlineServiceStub(self._channel)  # type: ignore[no-untyped-call]
+                self._stub = _stub(self._channel)
                 self._name = name
             return self._stub
 

@@ -78,7 +78,7 @@ def events(
     horizons: Any = None,
     current: Any = None,
 ) -> Rows:
-    if roster.settings.arms and isinstance(ids, int):
+    if (roster.settings.arms or roster.is_blank) and isinstance(ids, int):
         ids = new_ids(ids)
     align = Aligner(ids)
     rows = _events(roster, align, advice, features, keys, eligible, at, horizons)
@@ -182,7 +182,7 @@ def _events(
         ("keys", keys, _add_keys),
         ("eligible", eligible, _add_eligible),
     ):
-        if given is not None and rows.ids:
+        if given is not None and rows.ids and not (roster.is_blank and what == "advice"):
             with reading(what):
                 add(rows, roster, given)
     if at is not None:

@@ -41,6 +41,7 @@ class Feedback(Handle, Generic[W]):
         timeout: float | None = None,
     ) -> Receipt:
         """Report an outcome, or `revise` the event's. A malformed one raises `InvalidInput`."""
+        await self._catch_up(timeout)
         if revise or happened is not None:
             many = self._feedback_many([id], [outcome], timeout, revise=revise, happened=happened)
             receipt: Receipt = (await many)[0]
@@ -51,6 +52,7 @@ class Feedback(Handle, Generic[W]):
                 rows = encode.outcomes(self._roster, [id], [outcome])
                 request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
             receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
+            self._touch()
         if receipt.status is Status.INVALID:
             raise InvalidInput(receipt.cause)
         return receipt
@@ -70,6 +72,7 @@ class Feedback(Handle, Generic[W]):
 
         With a `source`, the pool remembers how far into that log it is, and skips what it has had.
         """
+        await self._catch_up(timeout)
         rows = encode.outcomes(self._roster, ids, outcomes, happened)
         heading = corrections.heading(self.name, revise)
         if source:
@@ -85,7 +88,8 @@ class Feedback(Handle, Generic[W]):
         for cut in rows.cuts() if by_id else rows.cuts(_ACTUALS):
             request = rows.write(copy(heading), cut, by_id)
             request.offset += cut.start if heading.source else 0
-            replies.append(await self._link.call("Feedback", request, timeout))
+            replies.append(await self._call("Feedback", request, timeout))
+        self._touch()
         return Receipts(rows.ids, replies)
 
     async def _report_actuals(
@@ -113,6 +117,7 @@ class Feedback(Handle, Generic[W]):
 
         Give `at`, `outcomes` and any `keys`, or a frame with `ds`, `y` and any `unique_id`.
         """
+        await self._catch_up(timeout)
         if frame is not None:
             at, outcomes, keys = frames.actuals(frame)
         rows = encode.actuals(self._roster, at, outcomes, keys, happened)
@@ -181,6 +186,7 @@ class Feedback(Handle, Generic[W]):
 
     async def _send_buffered(self, part: Part, timeout: float) -> Receipts:
         """Each says how long it has waited, which takes no agreement between clocks."""
+        await self._catch_up(timeout)
         _, ids, outcomes, given = map(list, zip(*part.entries, strict=True))
         retract = part.kind is Kind.RETRACTION
         rows = Rows(ids) if retract else encode.outcomes(self._roster, ids, outcomes)
@@ -192,17 +198,19 @@ class Feedback(Handle, Generic[W]):
         heading = pb.FeedbackRequest(pool=self.name)
         rows.add("ages", ages)
         receipts = await self._report(heading, rows, timeout)
-        if (taken := time.monotonic() - sent) < _SLOW or not receipts.counts[Status.LATE]:
+        if not (receipts.counts[Status.LATE] or receipts.counts[Status.CONFLICT]):
             return receipts
-        # They may have become late on the way, such as in the socket of a server that hung.
         statuses = np.array(receipts.statuses)
-        rows = rows.take(late := np.flatnonzero(statuses == Status.LATE))
-        rows.columns["ages"] += taken
-        statuses[late] = (await self._report(heading, rows, timeout)).statuses
+        if (taken := time.monotonic() - sent) >= _SLOW:
+            # They may have become late on the way, such as in the socket of a server that hung.
+            rows = rows.take(late := np.flatnonzero(statuses == Status.LATE))
+            rows.columns["ages"] += taken
+            statuses[late] = (await self._report(heading, rows, timeout)).statuses
+        # The reward of a fallback is not learned, and is no fault of the caller's.
+        fell_back = np.array([id_ in self._standby.retracted for id_ in ids])
+        statuses[fell_back & (statuses == Status.CONFLICT)] = Status.LATE
         causes = [receipt.cause for receipt in receipts]
-        return Receipts(
-            receipts.ids, [pb.FeedbackResponse(statuses=statuses.tolist(), causes=causes)]
-        )
+        return Receipts(ids, [pb.FeedbackResponse(statuses=statuses.tolist(), causes=causes)])
 
     def writer(self, capacity: int = 100_000, timeout: float = 60.0) -> W:
         """A buffer that sends feedback in the background. Closing the client flushes it."""

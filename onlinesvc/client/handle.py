@@ -2,13 +2,18 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from onlinesvc import limits, names
+from onlinesvc.client.fallback import Fallback
 from onlinesvc.client.link import Link
+from onlinesvc.client.outage import Hurry, Limit
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, message
-from onlinesvc.errors import InvalidInput
+from onlinesvc.client.standby import OUTAGES, Standby
+from onlinesvc.errors import Exhausted, InvalidInput
 from onlinesvc.identity import canonical
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -16,14 +21,52 @@ T = TypeVar("T")
 
 
 class Handle:
-    def __init__(self, link: Link, settings: pb.Pool, declared: pb.Pool | None = None) -> None:
-        self._link = link
+    def __init__(
+        self,
+        link: Link,
+        settings: pb.Pool,
+        declared: pb.Pool | None = None,
+        fallback: Fallback = None,
+        provisional: bool = False,
+    ) -> None:
+        """A `provisional` one was made in an outage, and its settings are only what was known."""
+        self._link, self._declared = link, declared
+        self._fallback, self._provisional = fallback, provisional
         self.name = settings.name
+        self._remote = isinstance(link, Link)
+        standbys = link.standbys if self._remote else {}
+        self._standby = standbys.setdefault(self.name, Standby(self.name))
         self._roster = Roster(declared or settings, settings)
         self._adopt(settings)
+        if fallback is True:
+            self._touch(watch=True)
+
+    def _touch(self, watch: bool = False) -> None:
+        """The weights may have moved. If a caller would fall back on them, they are read again."""
+        standby = self._standby
+        standby.watched |= watch
+        if standby.watched and self._remote:
+            standby.stale = True
+            self._link.wake()
+
+    async def _catch_up(self, timeout: Limit) -> None:
+        """Do what an outage has left undone. A retraction must come before its event's reward."""
+        if self._provisional:
+            settings = await self._standby.introduce(partial(self._link.call, timeout=timeout))
+            self._roster, self._provisional = Roster(self._declared or settings, settings), False
+            self._adopt(settings)
+        if self._standby.owed and not isinstance(timeout, Hurry):
+            with suppress(Exhausted):  # the call may be the one that frees room
+                await self._standby.retract(partial(self._link.call, timeout=timeout))
+
+    async def _call(self, method: str, request: Any, timeout: Limit = None) -> Any:
+        await self._catch_up(timeout)
+        return await self._link.call(method, request, timeout)
 
     def _adopt(self, settings: pb.Pool) -> None:
         self.settings = settings
+        if not self._provisional:
+            self._standby.settings = settings
         self._roster.hear(settings)
         self.experts = [expert.name for expert in settings.experts if not expert.retired]
         self.classes = settings.classes[:]
@@ -35,29 +78,35 @@ class Handle:
     async def _pages(self, advice: bool) -> list[pb.EventPage]:
         request, pages = pb.ListEventsRequest(pool=self.name, advice=advice), list[pb.EventPage]()
         while not pages or request.cursor:
-            pages.append(await self._link.call("ListEvents", request))
+            pages.append(await self._call("ListEvents", request))
             request.cursor = pages[-1].next
         return pages
 
     async def _update(self, **changes: Any) -> None:
         request = message(pb.UpdatePoolRequest, pool=self.name, **changes)
-        settings = await self._link.call("UpdatePool", request)
+        settings = await self._call("UpdatePool", request)
         self._roster.change(request)
         self._adopt(settings)
 
-    async def _encoded(self, write: Callable[..., T], *given: Any) -> T:
+    async def _encoded(self, timeout: Limit, write: Callable[..., T], *given: Any) -> T:
         given = tuple(list(one) if hasattr(one, "__next__") else one for one in given)
+        if not isinstance(timeout, Hurry):
+            await self._catch_up(timeout)
         try:
             return write(self._roster, *given)
         except InvalidInput:  # the pool may have changed since this handle last heard
-            self._adopt(await self._link.call("GetPool", pb.PoolName(pool=self.name)))
+            with suppress(*OUTAGES if isinstance(timeout, Hurry) else ()):
+                self._adopt(await self._call("GetPool", pb.PoolName(pool=self.name), timeout))
             return write(self._roster, *given)
 
+    @property
+    def _options(self) -> int:
+        return len(self.classes) + len(self.settings.arms) + len(self.settings.quantiles)
+
     def _cuts(self, rows: Rows, rounds: Any = None) -> list[slice]:
-        options = len(self.classes) + len(self.settings.arms) + len(self.settings.quantiles)
         # Half of the limit leaves room for experts added since this handle last heard.
         cuts = rows.cuts(
-            limits.events_per_request(len(self.settings.experts), options) // 2, rounds
+            limits.events_per_request(len(self.settings.experts), self._options) // 2, rounds
         )
         if len(cuts) > 1:
             names.check("ids", rows.ids, limits.ID)  # no one request might see a repeat

@@ -11,9 +11,11 @@ from weakref import WeakKeyDictionary
 import grpc
 
 from onlinesvc import errors, wire
-from onlinesvc.client.channel import Connection, Target
+from onlinesvc.client.channel import METHODS, Connection, Target
 from onlinesvc.client.gather import Gatherer
-from onlinesvc.client.modes import Mode
+from onlinesvc.client.modes import Background, Mode
+from onlinesvc.client.outage import PATIENCE, Hurry, Limit, Monitor
+from onlinesvc.client.standby import Standby
 from onlinesvc.client.writer import Writers
 
 _ERRORS = {kind.status: kind for kind in errors.Error.__subclasses__()}
@@ -21,14 +23,16 @@ _GUESSES = {
     "Connection refused": " (is `onlinesvc serve` running?)",
     "Socket closed": " (it stopped, or it needs tls=True or ONLINESVC_TLS)",
 }
-_STREAMED = {method.name for method in wire.SERVICE.methods if method.server_streaming}
+_STREAMED = {method.name for method in METHODS if method.server_streaming}
+_BRIEFLY = 0.1  # seconds for which a caller with a fallback tries again
 
 
 class _Process(NamedTuple):
     """Channels, locks and threads do not survive `fork`, so each process makes its own."""
 
     connection: Connection
-    gatherers: WeakKeyDictionary[object, dict[tuple[str, str], Gatherer]]  # by event loop
+    gatherers: WeakKeyDictionary[object, dict[tuple[str, str, bool], Gatherer]]  # by event loop
+    monitor: Monitor
 
 
 class Link:
@@ -37,53 +41,81 @@ class Link:
         self._processes: dict[int, _Process] = {}
         self._closed = False
         self.writers = Writers()
+        self.standbys: dict[str, Standby] = {}
 
     def _here(self) -> _Process:
         if self._closed:
             raise errors.Refused("the client is closed")
         if (pid := os.getpid()) not in self._processes:
             connection = Connection(self.target, self.mode.grpc, self._timeout)
-            self._processes.setdefault(pid, _Process(connection, WeakKeyDictionary()))
+            monitor = Monitor(partial(self.call_by, mode=Background()), self.standbys)
+            self._processes.setdefault(pid, _Process(connection, WeakKeyDictionary(), monitor))
         return self._processes[pid]
 
     def deadline(self, timeout: float | None) -> float:
         return time.monotonic() + (self._timeout if timeout is None else timeout)
 
-    async def call(self, method: str, request: Any, timeout: float | None = None) -> Any:
+    def hurry(self, timeout: float | None) -> Hurry:
+        return Hurry.within(self._timeout if timeout is None else timeout)
+
+    def wake(self) -> None:
+        """A standby has work for the background."""
+        self._here().monitor.wake()
+
+    async def call(self, method: str, request: Any, timeout: Limit = None) -> Any:
+        if isinstance(timeout, Hurry):
+            with self._here().monitor.guard(timeout):
+                return await self.call_by(method, request, timeout.deadline, hurried=True)
         return await self.call_by(method, request, self.deadline(timeout))
 
-    async def call_by(self, method: str, request: Any, deadline: float) -> Any:
+    async def call_by(
+        self,
+        method: str,
+        request: Any,
+        deadline: float,
+        hurried: bool = False,
+        mode: Mode | None = None,
+    ) -> Any:
         """Every call is safe to repeat, so passing failures are tried again until the deadline."""
         pause, ages = 0.01, getattr(request, "ages", [])[:]
-        begun = time.monotonic()
+        mode, begun, last_try = mode or self.mode, time.monotonic(), deadline
         while True:
-            connection = self._here().connection
+            here = self._here()
             try:
                 sent = iter(request) if isinstance(request, list) else request
-                call = connection.start(method, sent, deadline, self.target.metadata)
+                call = here.connection.start(method, sent, deadline, self.target.metadata)
                 if method in _STREAMED:
                     return [one async for one in call] if hasattr(call, "read") else list(call)
-                return await self.mode.finish(call)
+                reply = await mode.finish(call)
+                here.monitor.heard = time.monotonic()
+                return reply
             except grpc.RpcError as failure:
                 error = self._translate(failure)
             except errors.Unavailable as failure:
                 error = failure
-            if not wire.failure_of(error).retry or time.monotonic() + pause >= deadline:
+            if hurried:
+                last_try = min(last_try, time.monotonic() + _BRIEFLY)
+            if not wire.failure_of(error).retry or time.monotonic() + pause >= last_try:
                 raise error
-            await self.mode.sleep(pause * random.uniform(0.5, 1))
+            await mode.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 0.5)
             if ages:
                 waited = time.monotonic() - begun
                 request.ages[:] = [age + waited for age in ages]
 
     async def gathered(
-        self, method: str, request: Any, read: Callable[[Any, Any], Any], timeout: float | None
+        self, method: str, request: Any, read: Callable[[Any, Any], Any], timeout: Limit
     ) -> Any:
         """Send one event, together with others' if a call is under way. Returns its answer."""
-        gatherers = self._here().gatherers.setdefault(self.mode.loop(), {})
-        key = (method, request.pool)
+        here = self._here()
+        gatherers = here.gatherers.setdefault(self.mode.loop(), {})
+        key = (method, request.pool, hurried := isinstance(timeout, Hurry))
         if key not in gatherers:
-            gatherers.setdefault(key, Gatherer(self.mode, partial(self.call_by, method), read))
+            send = partial(self.call_by, method, hurried=hurried)
+            gatherers.setdefault(key, Gatherer(self.mode, send, read))
+        if isinstance(timeout, Hurry):
+            with here.monitor.guard(timeout):
+                return await gatherers[key].call(request, timeout.deadline)
         return await gatherers[key].call(request, self.deadline(timeout))
 
     def _translate(self, failure: Any) -> errors.Error:
@@ -97,8 +129,11 @@ class Link:
 
     async def close(self) -> None:
         try:
+            if not self._closed and (process := self._processes.get(os.getpid())):
+                await process.monitor.leave(partial(self.call, timeout=PATIENCE))
             await self.writers.close()
         finally:
             self._closed = True
             if process := self._processes.get(os.getpid()):
+                process.monitor.stop()
                 process.connection.close()

@@ -86,6 +86,13 @@ class Threads:
             future.cancel()
 
 
+class Background(Threads):
+    """For a thread of our own, on the channel of either client."""
+
+    async def finish(self, call: Any) -> Any:
+        return call.result() if isinstance(call, grpc.Future) else call
+
+
 class _Replies:
     """A stream from the server, read without blocking the event loop."""
 

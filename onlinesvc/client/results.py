@@ -41,12 +41,14 @@ class Prediction(NamedTuple):
     review: bool  # the pool asks for this outcome
     quantiles: dict[float, float]  # by level
     intervals: dict[float, tuple[float, float]]  # NaN until there is enough data
+    fallback: bool = False  # the pool gave no answer, and the client made this one
 
 
 class Choice(NamedTuple):
     id: str
     arm: str
-    probability: float  # with which the arm was drawn
+    probability: float  # with which the arm was drawn; NaN for a fallback
+    fallback: bool = False  # the pool gave no answer, and will not learn from this event
 
 
 class Receipt(NamedTuple):
@@ -91,7 +93,20 @@ class _Batch(Generic[Item]):
         return list(chain.from_iterable(getattr(reply, field)[:] for reply in self._replies))
 
 
-class Predictions(_Batch[Prediction]):
+class _Answers(_Batch[Item]):
+    def __init__(self, ids: Sequence[str], replies: Sequence[Any], fallbacks: int = 0) -> None:
+        """`fallbacks` is how many events, at the end, the pool did not answer."""
+        self.ids, self._replies, self._fallbacks = ids, replies, fallbacks
+
+    @cached_property
+    def fallback(self) -> NDArray[np.bool_]:
+        return np.array(self._marks(), np.bool_)
+
+    def _marks(self) -> list[bool]:
+        return [False] * (len(self.ids) - self._fallbacks) + [True] * self._fallbacks
+
+
+class Predictions(_Answers[Prediction]):
     @cached_property
     def values(self) -> NDArray[np.float64]:
         return self._array("values")
@@ -132,7 +147,8 @@ class Predictions(_Batch[Prediction]):
 
     def _make_items(self) -> list[Prediction]:
         rows = chain.from_iterable(map(_fields, self._replies))
-        return [Prediction(id_, *row) for id_, row in zip(self.ids, rows, strict=True)]
+        marked = zip(self.ids, rows, self._marks(), strict=True)
+        return [Prediction._make((id_, *row, mark)) for id_, row, mark in marked]
 
     @cached_property
     def unsure(self) -> NDArray[np.bool_]:
@@ -172,7 +188,7 @@ def _asleep(reply: pb.PredictResponse) -> list[tuple[str, ...]]:
     return [tuple(compress(experts, flags[at : at + len(experts)])) for at in starts]
 
 
-class Choices(_Batch[Choice]):
+class Choices(_Answers[Choice]):
     @cached_property
     def arms(self) -> list[str]:
         return self._list("labels")
@@ -182,7 +198,7 @@ class Choices(_Batch[Choice]):
         return self._array("probabilities")
 
     def _make_items(self) -> list[Choice]:
-        return list(map(Choice, self.ids, self.arms, self._list("probabilities")))
+        return list(map(Choice, self.ids, self.arms, self._list("probabilities"), self._marks()))
 
 
 class Receipts(_Batch[Receipt]):

@@ -49,6 +49,7 @@ class Roster:
         ever = dict.fromkeys([*pool.classes, *(arm.name for arm in pool.arms)])
         self.options = {name: position for position, name in enumerate(ever)}
         self.is_binary = len(pool.classes) == 2
+        self.is_blank = not (pool.experts or pool.arms)  # only its name is known
         self.estimates = gives_estimates(pool)
         self.advisers.hear(_advisers(pool.experts))
         self.choices.hear(_choices(pool))

@@ -6,11 +6,14 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from onlinesvc import addresses, limits, names
 from onlinesvc.client.channel import Target, Tls
+from onlinesvc.client.distribution import require_full
+from onlinesvc.client.fallback import Fallback
 from onlinesvc.client.link import Link
 from onlinesvc.client.modes import Awaiting, Blocking, Mode, Tasks, Threads, operation
 from onlinesvc.client.pool import AsyncPool, BasePool, Pool, Seconds, seconds
 from onlinesvc.client.reports import Model, read
 from onlinesvc.client.rows import message
+from onlinesvc.client.standby import OUTAGES, Standby
 from onlinesvc.client.values import by_name, labelled, text, texts
 from onlinesvc.errors import InvalidInput
 from onlinesvc.v1 import service_pb2 as pb
@@ -67,11 +70,13 @@ class BaseClient(Generic[P]):
         costs: Mapping[Any, float] | None = None,
         threshold: float | None = None,
         follow: float | None = None,
+        fallback: Fallback = None,
     ) -> P:
         """Create a pool, or get it if it exists with the same settings.
 
         As a dict, `experts` gives the model of each that is hosted, and None for the others.
         `detectors` are experts whose advice you send as scores on any scale.
+        `fallback` is for this handle's calls. With one, you get a handle even in an outage.
         """
         labels, members = (
             texts("classes", classes),
@@ -102,13 +107,31 @@ class BaseClient(Generic[P]):
             follow=follow,
             **_silence(unanswered, labels),
         )
-        pool: P = self._pool(self._link, await self._link.call("CreatePool", request), request)
-        return pool
+        return await self._handle(request, fallback)
 
     @operation
-    async def pool(self, name: str) -> P:
-        settings = await self._link.call("GetPool", message(pb.PoolName, pool=name))
-        pool: P = self._pool(self._link, settings)
+    async def pool(self, name: str, *, fallback: Fallback = None) -> P:
+        """`fallback` is for this handle's calls. With one, you get a handle even in an outage."""
+        return await self._handle(message(pb.PoolName, pool=name), fallback)
+
+    async def _handle(self, request: pb.Pool | pb.PoolName, fallback: Fallback) -> P:
+        declared = request if isinstance(request, pb.Pool) else None
+        link, method = self._link, "CreatePool" if declared else "GetPool"
+        hurried = fallback is not None and fallback is not False and isinstance(link, Link)
+        try:
+            settings = await link.call(method, request, link.hurry(None) if hurried else None)
+        except OUTAGES as error:
+            if not hurried:
+                raise
+            name = request.name if isinstance(request, pb.Pool) else request.pool
+            standby = link.standbys.setdefault(name, Standby(name))
+            standby.undeclared, standby.unmet = declared or standby.undeclared, True
+            link.wake()
+            standby.warn(error)
+            known = standby.settings or standby.undeclared or pb.Pool(name=name)
+            pool: P = self._pool(link, known, declared, fallback, provisional=True)
+        else:
+            pool = self._pool(link, settings, declared, fallback)
         return pool
 
     @operation
@@ -118,6 +141,8 @@ class BaseClient(Generic[P]):
     @operation
     async def delete_pool(self, name: str) -> None:
         await self._link.call("DeletePool", message(pb.PoolName, pool=name))
+        if isinstance(self._link, Link) and name in self._link.standbys:
+            self._link.standbys[name].forget()
 
     @operation
     async def push_model(
@@ -135,6 +160,7 @@ class BaseClient(Generic[P]):
         State what its library does not record: the `classes` that its labels 0, 1, ... stand for,
         its pandas `categories`, or the number that XGBoost was told is `missing`.
         """
+        require_full("push_model")
         import experts
 
         labels = None if classes is None else texts("classes", classes)

@@ -102,3 +102,18 @@ def test_a_bandits_export_has_distributions_features_and_the_range():
         "reward_high": [2] * 4,
     }
     np.testing.assert_equal({name: list(columns[name]) for name in expected}, expected)
+
+
+def test_caps_and_costs_are_set_by_name(svc, name):
+    settings = {"experts": ["a", "b"], "classes": [0, 1]}
+    with pytest.raises(onlinesvc.InvalidInput, match='"c" is not one of the experts'):
+        svc.create_pool(name, **settings, caps={"c": 0})
+    pool = svc.create_pool(name, **settings, caps={"b": 0}, costs={1.0: 20})
+    pool.add("c", cap=0.05)
+    pool.cap("b", 1)
+    assert [expert.cap for expert in pool.stats().experts.values()] == [1, 1, 0.05]
+    assert pool.predict("e", {"a": 0.1}).label == "1"
+    pool.feedback("e", 1)
+    assert pool.stats().classes["1"].recall == 1
+    pool.update(costs={})
+    assert pool.predict(None, {"a": 0.1}).label == "0"
