@@ -6,6 +6,7 @@ Names are imported when first used, so that a program pays only for the part it 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from onlinesvc.client import distribution as _distribution
 from onlinesvc.errors import (
     AlreadyExists,
     Error,
@@ -76,9 +77,14 @@ __all__ = [
 
 _CLIENT = [f"client.{name}" for name in ("service", "pool", "results", "reports", "writer")]
 _HOMES = {"replay": ["analysis.backtest"], "local": ["embedded.client"]}
+_FULL_ONLY = ("estimators", *_HOMES)
+if not _distribution.IS_FULL:
+    __all__ = [name for name in __all__ if name not in _FULL_ONLY]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _FULL_ONLY:
+        _distribution.require_full(f"onlinesvc.{name}")
     if name == "estimators":
         return import_module("onlinesvc.estimators")
     if name in __all__:
