@@ -106,6 +106,7 @@ def read_calendar(
 def _schedule(
     issued: NDArray[Any], at: NDArray[Any], known: NDArray[Any], strict: bool, together: Ints | None
 ) -> tuple[Ints, Ints, Ints]:
+    """A calendar's `rounds`, `targets` and `known`."""
     issues, rounds = np.unique(issued, return_inverse=True)
     if together is not None:
         earliest = np.full(together.max() + 1, len(issues))
@@ -174,7 +175,7 @@ def _column_readings(column: Column, rows: Ints) -> dict[str, Times]:
 
 
 def lexical(keys: list[Ints]) -> Ints:
-    """One number that sorts as several do."""
+    """One key that sorts as these do in turn, the first one deciding."""
     merged = np.zeros(len(keys[0]), np.int64)
     for key in keys:
         if merged.max(initial=0) > 1 << 30:

@@ -83,7 +83,10 @@ def bounds(names: Sequence[str]) -> dict[str, str]:
 
 
 def far_from(outcomes: Floats, table: Table, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Columns unlike the outcomes and the other advice: those of whole numbers, and the rest."""
+    """Columns unlike the outcomes and the other advice: those of whole numbers, and the rest.
+
+    All values are halved, so that no difference overflows.
+    """
     rows = np.flatnonzero(~np.isnan(outcomes))
     rows = rows[:: 1 + len(rows) // 2000]
     errors = {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from onlinesvc.analysis.backtest import comparing
 from onlinesvc.analysis.backtest.hindsight import Mixer
+from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.reading import exports, read_history
 from onlinesvc.analysis.backtest.reading.quantiles import Asked
 from onlinesvc.analysis.backtest.result import Backtest
@@ -82,9 +83,13 @@ def replay(
     if history.exported and history.task == "regression":
         intervals = intervals or exports.intervals(history.table)
     asked = Settings(history.task, rule, params or {}, loss, (*history.levels,), (*intervals,))
+    return _backtest(history, asked, progress)
+
+
+def _backtest(history: History, asked: Settings, progress: Progress | None) -> Backtest:
     learner, *rivals = learners_for(history, asked)
     settings, events = learner.settings, checked(history, learner)
-    others = checked_benchmarks(history, learner)
+    of_benchmarks = checked_benchmarks(history, learner)
     run = run_rule(history, events, learner, progress)
     if history.exported:
         served = run.prediction if history.options else run.prediction[:, :1]
@@ -100,7 +105,10 @@ def replay(
     best, best_loss = mixer.best(run.summary.losses)
 
     losses = partial(comparing.event_losses, settings, history)
-    ours, theirs = losses(run.prediction), {name: losses(one) for name, one in others.items()}
+    ours, theirs = (
+        losses(run.prediction),
+        {name: losses(one) for name, one in of_benchmarks.items()},
+    )
     benchmarks = {name: comparing.overall(ours, one) for name, one in theirs.items()}
     enough = comparing.COVERAGE * known.sum()
     against = next((name for name, part in benchmarks.items() if part.events >= enough), None)

@@ -12,7 +12,7 @@ import numpy as np
 from onlinesvc.analysis.offpolicy.log import Log
 from onlinesvc.analysis.offpolicy.policies import Policies
 from onlinesvc.analysis.offpolicy.rewards import RewardModel
-from onlinesvc.core.types import Floats
+from onlinesvc.core.types import Bools, Floats
 
 _Z = 1.96  # every interval is at 95%
 _MISS = 0.05
@@ -44,71 +44,101 @@ class Estimate(NamedTuple):
 
 
 def estimate(log: Log, policies: Policies, model: RewardModel) -> list[Estimate]:
-    def total(values: Floats) -> Floats:
-        sums = np.bincount(policies.owner, values, len(policies.names))
-        return sums.astype(np.float64, copy=False)
-
-    size, (low, high), reward = len(log.reward), log.reward_range, log.reward
-    counts = 1.0 if log.stands_for is None else log.stands_for / log.stands_for.mean()
-    weight = counts * policies.chance / log.probability
-    mass, squares, earned = total(weight), total(weight**2), total(weight * reward)
-    effective = _ratio(mass**2, squares, 0)
-
-    # As Agresti and Coull do, add two decisions of typical weight at each end of the range.
-    # Without them an arm that never paid would be known exactly.
-    typical = _ratio(squares, mass, np.nan)
-    padded = earned + 2 * typical * (low + high)
-
-    centre = padded / (mass + 4 * typical)
-    spread = total((weight * (reward - centre[policies.owner])) ** 2)
-    spread += 2 * typical**2 * ((low - centre) ** 2 + (high - centre) ** 2)
-    snips = _ratio(earned, mass, np.nan)
-    snips_limits = _around(snips, centre, np.sqrt(spread) / (mass + 4 * typical), low, high)
-
-    centre = padded / (size + 4)
-    spread = total((weight * reward) ** 2) + 2 * typical**2 * (low**2 + high**2)
-    error = np.sqrt(np.maximum(spread / (size + 4) - centre**2, 0) / (size + 4))
-    ips_limits = _around(earned / size, centre, error, low, high)
-
-    wins = weight * (reward - low) / (high - low)
-    failures = weight * (high - reward) / (high - low)
-    floor, slack = (_guaranteed(part, total, log.stands_for) for part in (wins, failures))
-    guaranteed = low + (high - low) * np.sort([floor, 1 - slack], axis=0)
-
-    rewards = np.min([_ratio(total(z) ** 2, total(z**2), 0) for z in (wins, failures)], axis=0)
-    # To see no reward where the log as a whole would have had many is to know a good deal.
-    usual = (np.average(reward, weights=log.stands_for) - low) / (high - low)
-    rewards = np.maximum(rewards, effective * min(usual, 1 - usual))
-    thin = (effective < _FEWEST_DECISIONS) | (rewards < _FEWEST_REWARDS)
-    # The sum of weights varies by about their squares; the typical one allows for those not drawn.
-    noise = np.sqrt(np.maximum(squares - mass**2 / size, 0) + 4 * typical**2)
-    uncovered = np.abs(mass - size) > _UNEVEN * noise
-
-    sums = [_doubly_robust(log, policies, i, model, counts) for i in range(len(policies.names))]
-    dr, covered, spread = np.transpose(sums)
-    # Where the weights fall short and the log does not say why, this would be the model's guess.
-    dr[~(np.abs(mass - covered) <= _UNEVEN * noise)] = np.nan
-    centre = dr.clip(low, high)
-    spread += 2 * typical**2 * ((low - centre) ** 2 + (high - centre) ** 2)
-    centre = dr + 2 * typical * (low + high - 2 * centre) / (covered + 4)
-    dr_limits = _around(dr, centre, np.sqrt(spread) / (covered + 4), low, high)
-
+    weighted = _Weighted(log, policies)
+    effective = _ratio(weighted.mass**2, weighted.squares, 0)
     columns = (
         policies.names,
-        total(np.sign(weight)).astype(np.int64).tolist(),
+        weighted.total(np.sign(weighted.weight)).astype(np.int64).tolist(),
         effective.tolist(),
-        (mass / size).tolist(),
-        (earned / size).tolist(),
-        _ranges(ips_limits),
-        snips.tolist(),
-        _ranges(snips_limits),
-        dr.tolist(),
-        _ranges(dr_limits),
-        _ranges(guaranteed),
-        thin.tolist(),
-        uncovered.tolist(),
+        (weighted.mass / weighted.size).tolist(),
+        *weighted.ips(),
+        *weighted.snips(),
+        *weighted.doubly_robust(model),
+        weighted.guaranteed(),
+        ((effective < _FEWEST_DECISIONS) | weighted.few_rewards(effective)).tolist(),
+        weighted.misses(weighted.size).tolist(),
     )
     return [Estimate(*row) for row in zip(*columns, strict=True)]
+
+
+class _Weighted:
+    """A log under the importance weights of some policies. Each result has an entry for each.
+
+    As Agresti and Coull do, an approximate interval adds two decisions of typical weight at each
+    end of the reward range. Without them an arm that never paid would be known exactly.
+    """
+
+    def __init__(self, log: Log, policies: Policies) -> None:
+        self.log, self.policies, self.size = log, policies, len(log.reward)
+        self.low, self.high = low, high = log.reward_range
+        self.counts = 1.0 if log.stands_for is None else log.stands_for / log.stands_for.mean()
+        self.weight = weight = self.counts * policies.chance / log.probability
+        self.mass, self.squares = self.total(weight), self.total(weight**2)
+        self.typical = _ratio(self.squares, self.mass, np.nan)
+        self.earned = self.total(weight * log.reward)
+        self.padded = self.earned + 2 * self.typical * (low + high)
+        self.wins = weight * (log.reward - low) / (high - low)
+        self.failures = weight * (high - log.reward) / (high - low)
+
+    def total(self, values: Floats) -> Floats:
+        sums = np.bincount(self.policies.owner, values, len(self.policies.names))
+        return sums.astype(np.float64, copy=False)
+
+    def ips(self) -> tuple[list[float], list[Range]]:
+        size = self.size + 4
+        centre = self.padded / size
+        squares = self.total((self.weight * self.log.reward) ** 2) + self._padding(0)
+        error = np.sqrt(np.maximum(squares / size - centre**2, 0) / size)
+        return self._around(self.earned / self.size, centre, error)
+
+    def snips(self) -> tuple[list[float], list[Range]]:
+        mass = self.mass + 4 * self.typical
+        centre = self.padded / mass
+        deviations = self.weight * (self.log.reward - centre[self.policies.owner])
+        error = np.sqrt(self.total(deviations**2) + self._padding(centre)) / mass
+        return self._around(_ratio(self.earned, self.mass, np.nan), centre, error)
+
+    def doubly_robust(self, model: RewardModel) -> tuple[list[float], list[Range]]:
+        indices = range(len(self.policies.names))
+        sums = [_doubly_robust(self.log, self.policies, i, model, self.counts) for i in indices]
+        value, covered, squares = np.transpose(sums)
+        # Where the weights fall short and the log does not say why, it would be the model's guess.
+        value[self.misses(covered) | (self.mass == 0)] = np.nan
+        inside, size = value.clip(self.low, self.high), covered + 4
+        centre = value + 2 * self.typical * (self.low + self.high - 2 * inside) / size
+        return self._around(value, centre, np.sqrt(squares + self._padding(inside)) / size)
+
+    def guaranteed(self) -> list[Range]:
+        won, lost = (
+            _guaranteed(z, self.total, self.log.stands_for) for z in (self.wins, self.failures)
+        )
+        return _ranges(self.low + (self.high - self.low) * np.sort([won, 1 - lost], axis=0))
+
+    def few_rewards(self, effective: Floats) -> Bools:
+        parts = (self.wins, self.failures)
+        seen = np.min([_ratio(self.total(z) ** 2, self.total(z**2), 0) for z in parts], axis=0)
+        # To see no reward where the log as a whole would have had many is to know a good deal.
+        mean = np.average(self.log.reward, weights=self.log.stands_for)
+        usual = (mean - self.low) / (self.high - self.low)
+        return np.asarray(np.maximum(seen, effective * min(usual, 1 - usual)) < _FEWEST_REWARDS)
+
+    def misses(self, decisions: Floats | int) -> Bools:
+        """Whether the weights' sum is too far from the decisions that it should come to."""
+        # It varies by about their squares; the typical one allows for those that were not drawn.
+        variance = np.maximum(self.squares - self.mass**2 / self.size, 0) + 4 * self.typical**2
+        return np.abs(self.mass - decisions) > _UNEVEN * np.sqrt(variance)
+
+    def _padding(self, centre: Floats | float) -> Floats:
+        """The squared deviations of the four added decisions."""
+        return 2 * self.typical**2 * ((self.low - centre) ** 2 + (self.high - centre) ** 2)
+
+    def _around(
+        self, value: Floats, centre: Floats, error: Floats
+    ) -> tuple[list[float], list[Range]]:
+        """Also a normal interval that holds it, cut to the reward range; all of that, for NaN."""
+        lower = np.fmax(np.minimum(centre - _Z * error, value), self.low)
+        upper = np.fmin(np.maximum(centre + _Z * error, value), self.high)
+        return value.tolist(), _ranges(np.clip([lower, upper], self.low, self.high))
 
 
 def _doubly_robust(
@@ -159,13 +189,6 @@ def _at_least(values: Floats, total: Callable[[Floats], Floats], miss: float) ->
     lows = [np.expm1((total(np.log1p(c * values)) - price) / size) / c for c in _STAKES]
     limit: Floats = np.clip(np.max(lows, axis=0), 0, 1)
     return limit
-
-
-def _around(value: Floats, centre: Floats, error: Floats, low: float, high: float) -> Floats:
-    """A normal interval that holds `value`, cut to the reward range; all of that, with no data."""
-    lower = np.fmax(np.minimum(centre - _Z * error, value), low)
-    upper = np.fmin(np.maximum(centre + _Z * error, value), high)
-    return np.clip([lower, upper], low, high)
 
 
 def _ranges(limits: Floats) -> list[Range]:

@@ -59,7 +59,7 @@ class Memory:
         self._refuse_changes(known, theirs)
         new = np.flatnonzero(~known[loaded:]) + loaded
         if len(new) and not trusted:
-            self._refuse_other_ids(new, named)
+            self._refuse_renamed(new, named)
             self._refuse_forgotten(new, np.flatnonzero(~np.isnan(theirs)))
         answers = known & np.isnan(theirs) & ~np.isnan(self._our_outcomes)
         return Overlap(new, np.flatnonzero(answers))
@@ -68,7 +68,7 @@ class Memory:
         ours = self._our_outcomes
         for event in np.flatnonzero(~_close(ours, theirs) & ~np.isnan(ours + theirs))[:1]:
             raise self._changed(event, "another outcome")
-        for event in _spread(np.flatnonzero(known)):
+        for event in _sample(np.flatnonzero(known)):
             if self._with_advice_of(self._places[event], np.array([event])) == []:
                 raise self._changed(event, "other advice")
 
@@ -79,12 +79,14 @@ class Memory:
             "events, name the columns that tell them apart with --id; or else use a new pool",
         )
 
-    def _refuse_other_ids(self, new: Ints, named: bool) -> None:
+    def _refuse_renamed(self, new: Ints, named: bool) -> None:
         """Look for the new rows among the events that the pool knows by another kind of id."""
         other = np.ones(len(self._theirs), bool)
         other[self._places[self._places >= 0]] = False
         if named and other.any():
-            other &= ~_forms(self._theirs).is_in(_forms(self._ours).unique().implode()).to_numpy()
+            other &= (
+                ~_patterns(self._theirs).is_in(_patterns(self._ours).unique().implode()).to_numpy()
+            )
         ours, theirs = self._our_outcomes[new], self._their_outcomes
         theirs = _rounded(theirs, _decimals(ours))
         possibly_same = np.isin(coarse(theirs), coarse(ours)) | np.isnan(theirs)
@@ -96,7 +98,7 @@ class Memory:
                 f"{quoted(self._theirs[suspects[0]])}, that these rows might repeat. {_IF_SAME}",
             )
         # An open row may be any event, whatever its outcome.
-        for place in (*suspects, *(_spread(np.flatnonzero(other)) if np.isnan(ours).any() else ())):
+        for place in (*suspects, *(_sample(np.flatnonzero(other)) if np.isnan(ours).any() else ())):
             possible = _close(ours, theirs[place]) | np.isnan(ours + theirs[place])
             if events := self._with_advice_of(place, new[possible]):
                 raise self._refusal(
@@ -164,13 +166,13 @@ def _rounded(numbers: Floats, decimals: int | None) -> Floats:
         return numbers if decimals is None else numbers.round(decimals)
 
 
-def _spread(items: Ints) -> list[int]:
+def _sample(items: Ints) -> list[int]:
     """Some from every part, with the first and the last."""
     places = np.linspace(0, len(items) - 1, min(len(items), _SAMPLE)).astype(int)
     return list(items[places].tolist())
 
 
-def _forms(ids: list[str]) -> pl.Series:
-    """Ids that one scheme made have one form: "order-17" and "order-204" are both "a-0"."""
+def _patterns(ids: list[str]) -> pl.Series:
+    """Ids that one scheme made have one pattern: "order-17" and "order-204" are both "a-0"."""
     forms = pl.Series(ids, dtype=pl.String).str.replace_all(r"[^\W_]{20,}", "*")
     return forms.str.replace_all(r"\d+", "0").str.replace_all(r"[0\p{L}]*\p{L}[0\p{L}]*", "a")

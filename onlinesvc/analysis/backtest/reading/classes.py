@@ -69,42 +69,21 @@ def is_vote(table: Table, name: str, outcomes: Labels) -> bool:
 
 
 def read(table: Table, names: Sequence[str], source: Table, outcome: str) -> Advice:
-    """Read the columns `names` as advice on the classes in a column of `source`."""
+    """The columns `names` as advice on the classes in a column of `source`."""
     outcomes = labels_of(source, outcome)
     pair = next((p for p in _PAIRS if {n.lower() for n in outcomes.names} <= set(p)), None)
     named = {name: split(name) for name in names if split(name)[1] and table.kind(name) != "text"}
     plain = [name for name in names if name not in named and table.kind(name) != "empty"]
-    lone = [n for n in plain if pair and pair[0] != "-1" and table.kind(n) != "text"]
-    votes = {name: labels_of(table, name) for name in plain if name not in lone}
-    for name in list(votes):
-        if table.kind(name) == "text" or (is_vote(table, name, outcomes) and _whole(votes[name])):
-            continue
-        if not pair:
-            example = f"{name}:{outcomes.names[0]}" if outcomes.names else f"{name}:class"
-            raise InvalidInput(
-                f'{table.source}, column "{name}": it is unclear of which class these are the '
-                f'probabilities; give it a name such as "{example}"'
-            )
-        lone.append(name)
-        del votes[name]
-
-    classes = list(dict.fromkeys(label for _, label in named.values()))
-    closed = len(classes) > 1  # then any other label is a slip
-    for labels in [
-        outcomes.names,
-        pair if lone and pair else (),
-        *(v.names for v in votes.values()),
-    ]:
-        if not closed and len(classes) <= MOST_CLASSES:
-            known = {folded(label) for label in classes}
-            classes += sorted({label for label in labels if folded(label) not in known})
+    votes, lone = _votes_and_lone(table, plain, outcomes, pair)
+    seen = [outcomes.names, pair if lone and pair else (), *(one.names for one in votes.values())]
+    classes = _classes([label for _, label in named.values()], seen)
     expert_of = {name: named[name][0] if name in named else name for name in names}
     experts = {expert: i for i, expert in enumerate(dict.fromkeys(expert_of.values()))}
     check_size(source, outcome, len(experts), len(classes))
 
     advice = np.full((len(table), len(experts), len(classes)), np.nan)
-    for name, labels_cast in votes.items():
-        chosen = indices(table, name, labels_cast, classes)[:, None]
+    for name, cast in votes.items():
+        chosen = indices(table, name, cast, classes)[:, None]
         advice[:, experts[name]] = np.where(chosen >= 0, chosen == np.arange(len(classes)), np.nan)
     given: dict[str, list[int]] = {}
     for name in [*named, *lone]:
@@ -124,6 +103,36 @@ def read(table: Table, names: Sequence[str], source: Table, outcome: str) -> Adv
             total = advice[:, experts[expert], present].sum(1)
             advice[:, experts[expert], absent[0]] = np.maximum(1 - total, 0)
     return Advice(list(experts), classes, advice, indices(source, outcome, outcomes, classes))
+
+
+def _votes_and_lone(
+    table: Table, names: list[str], outcomes: Labels, pair: tuple[str, str] | None
+) -> tuple[dict[str, Labels], list[str]]:
+    """The columns that name a class, and those with the probability of the second of a pair."""
+    lone = [name for name in names if pair and pair[0] != "-1" and table.kind(name) != "text"]
+    votes = {name: labels_of(table, name) for name in names if name not in lone}
+    for name in list(votes):
+        if table.kind(name) == "text" or (is_vote(table, name, outcomes) and _whole(votes[name])):
+            continue
+        if not pair:
+            example = f"{name}:{outcomes.names[0]}" if outcomes.names else f"{name}:class"
+            raise InvalidInput(
+                f'{table.source}, column "{name}": it is unclear of which class these are the '
+                f'probabilities; give it a name such as "{example}"'
+            )
+        lone.append(name)
+        del votes[name]
+    return votes, lone
+
+
+def _classes(in_names: list[str], in_cells: Sequence[Sequence[str]]) -> list[str]:
+    """If the columns' names give two or more, any other label is a slip, and is refused later."""
+    classes = list(dict.fromkeys(in_names))
+    for labels in in_cells if len(classes) < 2 else ():
+        if len(classes) <= MOST_CLASSES:
+            known = {folded(label) for label in classes}
+            classes += sorted({label for label in labels if folded(label) not in known})
+    return classes
 
 
 def _probabilities(table: Table, name: str) -> Floats:

@@ -42,12 +42,14 @@ def only_date(rows: Rows, outcomes: Floats, needed: bool, notes: list[str]) -> C
     same = np.diff(codes[by_series]) == 0
     readings = [t.instants[rows.rows] for t in times.read_times(*date).values()]
     steps = [np.diff(one[by_series].view(np.int64))[same] for one in readings]
-    in_step = any((step > 0).all() or (step < 0).all() for step in steps)
-    shared = table.count(dates) < len(table)
+    monotonic = any((step > 0).all() or (step < 0).all() for step in steps)
+    repeated = table.count(dates) < len(table)
     if any((np.diff(one[~np.isnat(one)].view(np.int64)) >= 0).all() for one in readings):
-        if needed or (shared and (date.name == table.match("round") or (in_step and rows.series))):
+        if needed or (
+            repeated and (date.name == table.match("round") or (monotonic and rows.series))
+        ):
             return date
-        if shared:
+        if repeated:
             notes.append(
                 f'Rows of one date learn from the rows above. Give "{date.name}" as the round if '
                 "they must not."
@@ -55,7 +57,7 @@ def only_date(rows: Rows, outcomes: Floats, needed: bool, notes: list[str]) -> C
         return None
     newest_first = any((np.diff(one.view(np.int64)) <= 0).all() for one in readings)
     once_each = table.count([*rows.series, date.name]) == len(table)
-    if in_step or newest_first or (once_each and any(map(_is_regular, readings))):
+    if monotonic or newest_first or (once_each and any(map(_is_regular, readings))):
         return date
     raise rows.ask(
         f'the rows are not in the order of "{date.name}"',

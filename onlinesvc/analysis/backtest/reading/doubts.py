@@ -17,7 +17,7 @@ def refuse_repeats(rows: Rows, date: Column, outcomes: Floats) -> None:
     """Rows that share a series, a time and always the outcome are forecasts made at other times."""
     if date.table is not rows.table:
         return
-    if _is_alike(rows.codes([*rows.series, date.name]), outcomes):
+    if _share_outcomes(rows.codes([*rows.series, date.name]), outcomes):
         raise rows.ask(
             f'several rows forecast one outcome for the same "{date.name}"',
             f"{NAME_BOTH}; or, if they were made together, give --round {date.name}",
@@ -32,7 +32,7 @@ def refuse_models_as_series(
     for name in series:
         others = rows.table.groups([one for one in series if one != name]).codes[ordered]
         events = np.unique(lexical([others, targets]), return_inverse=True)[1]
-        if name not in keys and _is_alike(events, outcomes[ordered]):
+        if name not in keys and _share_outcomes(events, outcomes[ordered]):
             raise rows.ask(
                 f'rows that differ in "{name}" have the same outcomes',
                 'If it names the model, call it "model", and the column of forecasts "value"; '
@@ -81,7 +81,7 @@ def refuse_overlap(rows: Rows, rounds: Ints) -> None:
             )
 
 
-def _is_alike(codes: Ints, outcomes: Floats) -> bool:
+def _share_outcomes(codes: Ints, outcomes: Floats) -> bool:
     """Whether many rows share a code, and those that do always share their outcome."""
     known, of_code = ~np.isnan(outcomes), np.full(codes.max() + 1, np.nan)
     codes, outcomes = codes[known], outcomes[known]

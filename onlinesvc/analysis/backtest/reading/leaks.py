@@ -31,7 +31,8 @@ def computed_from(
     named = [bool(_ERROR_NAME.search(name)) for name in names]
     found: dict[str, str] = {}
     with np.errstate(all="ignore"):
-        # A residual and its forecast are each the outcome less the other, so the likelier is first.
+        # A residual and its forecast each follow from the other and the outcome. So the likelier
+        # residual is tried first: one that is named so, or else the farther from the outcome.
         distance = np.nansum(abs(columns - y), axis=1) / np.isfinite(columns).sum(1)
         kept = np.ones(len(names), bool)
         for i in np.lexsort((-distance, np.logical_not(named))).tolist():

@@ -19,6 +19,7 @@ _VALUE = ["value", "forecast", "prediction", "predicted", "pred", "yhat", "y_pre
 _LEVEL = ["output_type_id", "quantile", "quantile_level"]
 _TYPE = ["output_type", "type"]
 _POINTS = ["median", "point", "mean"]  # of those that a model gives, the first counts
+_TYPES = {*_POINTS, "quantile", "sample", "pmf", "cdf"}
 
 
 class Long(NamedTuple):
@@ -42,38 +43,49 @@ class Long(NamedTuple):
 
 def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long | None:
     """None if the table has a column for each model. `taken` are the columns that have a role."""
+    parts = _parts(table, taken)
+    shared = _event_columns(table, parts, taken, outcome) if parts else []
+    return _pivoted(table, parts, shared) if shared else None
+
+
+def _parts(table: Table, taken: Collection[str]) -> dict[str, str]:
+    """As in `Long.parts`. Empty unless there are a model and a value."""
     model, value, level, kind = (
         next((name for name in table.matches(usual) if name not in taken), None)
         for usual in (_MODEL, _VALUE, _LEVEL, _TYPE)
     )
     if not model or not value or table.kind(value) == "text":
-        return None
-    if kind and not {*_POINTS, "quantile", "sample", "pmf", "cdf"} & {
-        one.lower() for one in table.codes(kind)[1]
-    }:
+        return {}
+    if kind and _TYPES.isdisjoint(one.lower() for one in table.codes(kind)[1]):
         kind = None
     named = {"model": model, "value": value, "level": level, "type": kind}
-    parts = {part: name for part, name in named.items() if name}
-    used = list(parts.values())
-    model_of_row, models = table.codes(model, keep_na=True)
-    others = [name for name in table.names if name not in (*used, outcome)]
+    return {part: name for part, name in named.items() if name}
+
+
+def _event_columns(
+    table: Table, parts: dict[str, str], taken: Collection[str], outcome: str | None
+) -> list[str]:
+    """Those in which the models' rows for one event agree. Empty if events do not repeat so."""
+    model, of_a_level = parts["model"], [parts[one] for one in ("level", "type") if one in parts]
+    others = [name for name in table.names if name not in (*parts.values(), outcome)]
     labels = columns.label_columns(table, others)
     shared = [n for n in others if n in taken or (n in labels and _is_shared(table, n, model))]
-    if not shared or not _one_row_a_model(table, [*shared, *used[2:]], model):
+    if not shared or not _one_row_a_model(table, [*shared, *of_a_level], model):
         # Only then may a column of numbers be a label: it could also be each forecast's score.
         whole = (n for n in others if n not in shared and columns.is_whole(table, n))
         shared += [name for name in whole if _is_shared(table, name, model)]
-    events = table.groups(shared)
-    if (
-        len(events.firsts) == len(table)
-        or not shared
-        or not (level or _one_row_a_model(table, shared, model))
-    ):
-        return None
+    if table.count(shared) == len(table):
+        return []
+    return shared if "level" in parts or _one_row_a_model(table, shared, model) else []
+
+
+def _pivoted(table: Table, parts: dict[str, str], shared: list[str]) -> Long:
+    model, events = parts["model"], table.groups(shared)
+    model_of_row, models = table.codes(model, keep_na=True)
     for row in np.flatnonzero(model_of_row < 0)[:1]:
         raise InvalidInput(f"{table.where(row, model)}: the model is missing")
 
-    level_of_row, levels = _levels(table, level, kind)
+    level_of_row, levels = _levels(table, parts.get("level"), parts.get("type"))
     rows = np.flatnonzero(level_of_row >= 0)
     if not len(rows):
         raise InvalidInput(f"{table.source} has neither quantiles nor point forecasts")
@@ -82,7 +94,11 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
     rows = _dated(table, rows)
     present, firsts, event = np.unique(events.codes[rows], return_index=True, return_inverse=True)
     by_name = np.argsort(np.argsort(models))  # so that the order of the rows does not matter
-    shape = len(present), len(models), len(levels) + int(level_of_row.max() >= len(levels)) * 3
+    shape = (
+        len(present),
+        len(models),
+        len(levels) + len(_POINTS) * int(level_of_row.max() >= len(levels)),
+    )
     if np.prod(shape, dtype=float) > MOST_CELLS:
         raise InvalidInput(f"{table.source}: events x models x levels is over {MOST_CELLS:,}")
     cells = np.ravel_multi_index((event, by_name[model_of_row[rows]], level_of_row[rows]), shape)
@@ -94,7 +110,7 @@ def read_long(table: Table, taken: Collection[str], outcome: str | None) -> Long
             f"for the same {', '.join(shared)}, at {table.where(owners[cells[row]])}; "
             "keep one, or name the column that tells them apart with --key"
         )
-    values = np.append(table.numbers(value), np.nan)[owners].reshape(shape)
+    values = np.append(table.numbers(parts["value"]), np.nan)[owners].reshape(shape)
     points = np.full(shape[:2], np.nan)
     for slot in range(len(levels), shape[2]):
         points = np.where(np.isnan(points), values[..., slot], points)

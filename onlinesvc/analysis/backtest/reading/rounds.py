@@ -45,7 +45,7 @@ def number_rounds(table: Table, name: str, rows: Ints, series: Ints, unit: str =
             return wrapped
         if not adjacent or (np.diff(values) <= 0).all():
             return np.unique(values, return_inverse=True)[1]
-    # Words are in order if each new one follows the last.
+    # Words are taken in the order in which they first appear, if each then follows the one before.
     for first in np.sort(firsts)[1:] if not adjacent else ():
         if codes[first] != codes[first - 1] + 1:
             raise _unclear(table, name, rows[first])
@@ -62,7 +62,7 @@ def _around_a_new_year(table: Table, name: str, values: Floats, series: Ints) ->
     steps = within if len(within) else steps
 
     def against(cut: int) -> int:
-        """The steps from row to row that go against most others."""
+        """With the year starting at this rank, how many steps go against the usual direction."""
         rises = np.count_nonzero(np.diff((ranks - cut) % len(distinct))[steps] > 0)
         return int(min(rises, len(steps) - rises))
 
@@ -71,8 +71,8 @@ def _around_a_new_year(table: Table, name: str, values: Floats, series: Ints) ->
     # Without a gap, only series that each go one way show where the year was cut.
     cuts = [int(gaps.argmax()) + 1] if has_gap else [ranks[0], ranks[-1]]
     cut = min(cuts, key=against)
-    is_told = against(cut) <= (len(steps) / 3 if has_gap else 0)
-    if is_told and against(cut) < against(0) + (has_gap and len(distinct) == 2):
+    is_clear = against(cut) <= (len(steps) / 3 if has_gap else 0)
+    if is_clear and against(cut) < against(0) + (has_gap and len(distinct) == 2):
         return (ranks - cut) % len(distinct)
     if has_gap and against(0) > len(steps) / 3:
         raise InvalidInput(

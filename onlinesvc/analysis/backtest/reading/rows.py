@@ -26,7 +26,7 @@ class Rows:
         of_time = {*self.dates, *self.horizons, *self.periods}
         of_time |= {name for name, why in labels.items() if why == columns.DATE}
         self.series = [name for name in keys if not columns.HORIZON_NAME.fullmatch(name)]
-        # The likeliest first, and then only those that tell more.
+        # Other labels count as the series if they split it further, those named like one first.
         for name in sorted(labels, key=lambda name: not columns.SERIES_NAME.fullmatch(name)):
             repeats = name not in of_time and table.count([name]) < len(table)
             if repeats and table.count([*self.series, name]) > table.count(self.series):
