@@ -97,7 +97,7 @@ def test_a_bad_cell_leaves_the_server_as_it_was(address):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--param eta", "as in eta=0.5"),
+        ("--param eta", "NAME=NUMBER"),
         ("--round a --round y", "--round takes one value"),
         ("--out in.csv", "already an input"),
         ("--report no/r.html", "no folder"),

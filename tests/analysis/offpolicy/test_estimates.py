@@ -54,7 +54,8 @@ def test_intervals_cover_the_truth_in_logs_of_an_adaptive_pool(means):
         estimates = each_arm(*map(np.concatenate, zip(*batches, strict=True)))
         for one, mean in zip(estimates, means, strict=True):
             guaranteed.append(holds(one.guaranteed_interval, mean))
-            approximate.append((holds(one.snips_interval, mean), holds(one.ips_interval, mean)))
+            intervals = one.snips_interval, one.ips_interval, one.dr_interval
+            approximate.append([holds(interval, mean) for interval in intervals])
     assert np.mean(guaranteed) >= 0.98
     assert (np.mean(approximate, axis=0) >= 0.9).all()
 
@@ -91,5 +92,10 @@ def test_any_log_gives_ordered_intervals_inside_the_range(rows, limits):
     for one in each_arm(arm, probability, reward, reward_range=limits):
         assert np.isfinite([one.ips, one.snips]).all()
         assert 0 < one.effective_sample_size <= one.matches * (1 + 1e-9)
-        for interval in (one.ips_interval, one.snips_interval, one.guaranteed_interval):
+        for interval in (
+            one.ips_interval,
+            one.snips_interval,
+            one.dr_interval,
+            one.guaranteed_interval,
+        ):
             assert low <= interval.low <= interval.high <= high
