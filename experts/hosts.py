@@ -77,7 +77,7 @@ class Hosts:
         return self.headers[max(entries, key=lambda entry: len(entry.path))]
 
     def for_kind(self, kind: str) -> "Hosts":
-        """No other kind's worker is given the credentials."""
+        """Other kinds have no use for the credentials."""
         return self if kind == "remote" else NO_HOSTS
 
 

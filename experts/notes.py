@@ -6,6 +6,7 @@
 | `categories` | By feature; or, for LightGBM, only the names of those features |
 | `missing` | The number that XGBoost reads as a gap |
 | `classes`, `classifier` | A LightGBM classifier's labels; whether an XGBoost object was one |
+| `trained_on` | For a model of the reward from `train`: its settings, and digests of decisions |
 | `fitted` | It was saved from an object whose labels are known |
 """
 

@@ -35,6 +35,7 @@ def stream(pool: Any, labels: np.ndarray, late: int, step: int, **tables: pd.Dat
         pool.predict_many(served, **{argument: table.iloc[served]})
         told = rows[(rows >= late) & (rows < len(labels) + late)] - late
         pool.feedback_many(told, labels[told])
+        pool.settle()
     return pool.stats()
 
 

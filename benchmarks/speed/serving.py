@@ -4,16 +4,10 @@ MLServer needs older versions of our own dependencies, so it gets an environment
 """
 
 import asyncio
-import json
-import os
-import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import grpc
@@ -24,11 +18,10 @@ import onlinesvc
 from benchmarks.measure import Line
 from benchmarks.stage import random_ids, served
 from onlinesvc.v1 import service_pb2 as pb
-from tests.redis_servers import free_port
+from tests.mlservers import ENVIRONMENT, MLServer
 
 FEATURES, SECONDS = 20, 4
 CASES = {"single rows from 64 callers": (1, 64), "batches of 100 from 4 callers": (100, 4)}
-PEER = Path(sys.prefix) / "mlserver"
 # Runs in MLServer's environment, and prints a request as bytes.
 ENCODE = """
 import sys, numpy as np
@@ -69,55 +62,16 @@ async def by_client(address: str, name: str, rows: np.ndarray, callers: int) -> 
         return await flood(lambda: pool.predict(features=row), callers)
 
 
-@contextmanager
-def mlserver(model: lightgbm.Booster, batching: bool) -> Iterator[str]:
-    """With inference in the server's own process, its quickest on few cores."""
-    if not (PEER / "bin/mlserver").exists():
-        subprocess.run([sys.executable, "-m", "venv", PEER], check=True)
-        packages = [
-            "mlserver==1.7.1",
-            "mlserver-lightgbm==1.7.1",
-            f"lightgbm=={lightgbm.__version__}",
-        ]
-        install = ["pip", "install", "--quiet", "--python", PEER / "bin/python", *packages]
-        subprocess.run([sys.executable, "-m", "uv", *install], check=True)
-    with tempfile.TemporaryDirectory() as name:
-        folder, port = Path(name), free_port()
-        model.save_model(folder / "model.bst")
-        settings = {"host": "127.0.0.1", "grpc_port": port, "http_port": free_port()}
-        settings |= {"parallel_workers": 0, "debug": False, "metrics_endpoint": None}
-        about = {"name": "gbm", "implementation": "mlserver_lightgbm.LightGBMModel"}
-        about |= {"parameters": {"uri": "model.bst"}}
-        about |= {"max_batch_size": 32, "max_batch_time": 0.002} if batching else {}
-        (folder / "settings.json").write_text(json.dumps(settings))
-        (folder / "model-settings.json").write_text(json.dumps(about))
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        env = os.environ | {"OMP_NUM_THREADS": "1"}
-        command = [PEER / "bin/mlserver", "start", "."]
-        with subprocess.Popen(command, cwd=folder, env=env, **quiet) as process:
-            try:
-                _wait_for_model(f"127.0.0.1:{port}")
-                yield f"127.0.0.1:{port}"
-            finally:
-                process.send_signal(signal.SIGKILL)
-
-
-def _wait_for_model(address: str) -> None:
-    with grpc.insecure_channel(address) as channel:
-        ready = channel.unary_unary("/inference.GRPCInferenceService/ServerReady")
-        ready(b"", timeout=60, wait_for_ready=True)
-        time.sleep(3)  # it listens before it has loaded the model
-
-
 def peer_rate(model: lightgbm.Booster, rows: np.ndarray, callers: int) -> float:
     """The better of with and without its adaptive batching."""
     rates = []
     for batching in (False, True):
-        with mlserver(model, batching) as address:
-            encode = [PEER / "bin/python", "-c", ENCODE, str(FEATURES)]
+        about = {"max_batch_size": 32, "max_batch_time": 0.002} if batching else {}
+        with tempfile.TemporaryDirectory() as folder, MLServer(folder, model, **about) as peer:
+            encode = [ENVIRONMENT / "bin/python", "-c", ENCODE, str(FEATURES)]
             request = subprocess.check_output(encode, input=rows.tobytes())
             method = "/inference.GRPCInferenceService/ModelInfer"
-            rates.append(asyncio.run(raw(address, method, request.__bytes__, callers)))
+            rates.append(asyncio.run(raw(peer.address, method, request.__bytes__, callers)))
     return max(rates) * len(rows)
 
 

@@ -62,6 +62,9 @@ class Remote:
             ) from None
         return self._shaped(found, len(columns[self.features[0]]))
 
+    def close(self) -> None:
+        self._connection.close()
+
     def _shaped(self, found: Floats, rows: int) -> Floats:
         width = len(self.classes) or 1
         if width == 2 and found.shape in ((rows,), (rows, 1)):

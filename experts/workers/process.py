@@ -88,6 +88,8 @@ class Worker(asyncio.Protocol):
     def stop(self) -> None:
         self.alive = False
         self._transport.abort()
+        with suppress(OSError):  # closing is not enough while a forked child has a copy
+            self._leash.shutdown(socket.SHUT_WR)
         self._leash.close()
         self._answer(None)
 

@@ -36,6 +36,8 @@ class Calls:
         if self._own_process and sys.platform == "linux":
             import resource
 
+            # Or a worker that wakes would take the core of the server that has just woken it.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             with suppress(ValueError):  # a lower limit is already in force
                 resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
@@ -58,10 +60,11 @@ class Calls:
         else:
             self._expert = load(*self._model)
 
-    def advise(self, features: Packed) -> tuple[Floats, bool]:
-        """With whether it is a learner that has learned nothing."""
+    def advise(self, *features: Any) -> tuple[bytes, tuple[int, ...], bool]:
+        """Doubles, their shape, and whether it is a learner that has learned nothing."""
         ask = getattr(self._expert, "see", self._expert.advise)
-        return np.asarray(ask(features.unpack()), np.float64), self._untaught()
+        advice = np.asarray(ask(Packed(*features).unpack()), np.float64)
+        return advice.tobytes(), advice.shape, self._untaught()
 
     def learn(self, lessons: Sequence[Lesson], cpu_seconds: float) -> bytes:
         """Returns the new snapshot."""
@@ -72,7 +75,7 @@ class Calls:
         return self._finish()
 
     def rehearse(self, lesson: Lesson, cpu_seconds: float) -> tuple[tuple[Floats, bool], bytes]:
-        """Returns what `advise` gave on the way, and the new snapshot."""
+        """Returns its advice on the way, whether it began untaught, and the new snapshot."""
         self._limit_cpu(cpu_seconds)
         untaught = self._untaught()
         return (np.concatenate(self._go_through(lesson, advising=True)), untaught), self._finish()

@@ -98,7 +98,7 @@ class LocalLink:
         if seen and not runner.is_settled(*seen):
             runner.wait(runner.settle(*seen))
         while runner.unsaved:
-            name, save = runner.unsaved.pop(0)
+            (name, _), save = runner.unsaved.popitem()
             if name in self._pools:
                 self._pools[name].run(partial(save_state, save))
 

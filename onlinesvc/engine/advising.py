@@ -11,7 +11,6 @@ from onlinesvc.core.types import Bools, Floats
 from onlinesvc.engine import amendments, detectors
 from onlinesvc.engine.batch import Batch, naming
 from onlinesvc.engine.pool import Pool
-from onlinesvc.engine.runner import capped
 from onlinesvc.engine.seats import Answer, Question
 from onlinesvc.engine.trainers import Save
 from onlinesvc.errors import InvalidEvent, Refused
@@ -51,8 +50,11 @@ def add_late(question: Question, answers: dict[int, Answer], pool: Pool) -> None
     for at, answer in answers.items():
         if (number := asked.columns[at]) in plan.columns:
             pool.hosted.note(plan.columns.index(number), answer)
-            if answer.advice is not None and len(rows):
-                amendments.add_advice(pool.records, places[rows], number, answer.advice[rows])
+            given = np.full(len(places), np.nan) if answer.advice is None else answer.advice
+            if len(awake := rows[~np.isnan(given.reshape(len(places), -1)[rows, 0])]):
+                events = batch.take(awake).events._replace(advice=given[awake, None])
+                advice = plan.task.learner.clean(events).advice[:, 0]
+                amendments.add_advice(pool.records, places[awake], number, advice)
                 pool.head.past.founders = pool.head.past.founders or 1  # so that it is looked for
 
 
@@ -62,13 +64,14 @@ def _stand_in(pool: Pool, batch: Batch) -> Bools | None:
     Detectors that are warming up give their base rate. Other abstainers give even chances. A
     learner of numbers gives 0 until its first outcome, since it would otherwise never get one.
     """
-    plan, advice, mute = pool.plan, batch.events.advice, capped(pool.plan)
-    voices = np.delete(advice, mute, axis=1) if mute else advice
-    nobody = np.asarray(np.isnan(voices.reshape(len(advice), -1)).all(axis=1))
+    plan, advice = pool.plan, batch.events.advice
+    if not (asleep := np.isnan(advice)).any():
+        return None
+    nobody = np.asarray(asleep[:, plan.uncapped].reshape(len(advice), -1).all(axis=1))
     if not nobody.any():
         return None
-    failed = {at: error for at, error in pool.hosted.failed.items() if at not in mute}
-    sound = [at for at in plan.hosted if at not in failed and at not in mute]
+    failed = {at: error for at, error in pool.hosted.failed.items() if plan.uncapped[at]}
+    sound = [at for at in plan.hosted if at not in failed and plan.uncapped[at]]
     rows, even = np.flatnonzero(nobody), plan.task.uninformed()
     for at, error in failed.items():
         if isinstance(error, FeatureError):

@@ -4,7 +4,6 @@ It never waits for a model. If advice is lacking it raises `Unadvised`, and is r
 """
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 from msgspec import structs
@@ -16,7 +15,6 @@ from onlinesvc.engine.batch import Batch
 from onlinesvc.engine.features import Features
 from onlinesvc.engine.head import Failures, Head
 from onlinesvc.engine.journal import Entry, Journal
-from onlinesvc.engine.journal import snapshot_name as snapshot_name
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
 from onlinesvc.engine.runner import Fetched, Runner
@@ -45,6 +43,8 @@ class Hosted:
     def journals(self) -> dict[int, Journal]:
         """By column."""
         plan = self._plan
+        if not plan.learners:
+            return {}
         stored = self._records.get([journal.journal_name(plan.columns[at]) for at in plan.learners])
         return dict(zip(plan.learners, map(journal.parse, stored), strict=True))
 
@@ -52,7 +52,8 @@ class Hosted:
         """Write their advice into the batch. With `lessons`, they learn after each round."""
         plan, advice, journals = self._plan, batch.events.advice, self.journals()
         first = advice[:, plan.hosted] if advice.ndim == 2 else advice[:, plan.hosted, 0]
-        for row, column in np.argwhere(first == first)[:1]:
+        if not np.isnan(first).all():
+            row, column = np.argwhere(first == first)[0]
             raise InvalidEvent(row, "it is hosted; send features, not advice", plan.hosted[column])
         outcomes = np.concatenate([told for _, told in lessons]) if lessons else None
         rounds = [rows.stop for rows, _ in lessons] or [len(advice)]
@@ -112,14 +113,9 @@ class Hosted:
     ) -> list[tuple[Fetched, Rows, Rows]]:
         """What covers the batch, each with the batch's rows and its own; or nothing."""
         usable = [one for one in self.fetched if self._holds(one, journals)]
-        asked = [one.question.batch for one in usable]
-        if batch.ids == list(chain.from_iterable(one.ids for one in asked)) and np.array_equal(
-            batch.fingerprints, np.concatenate([one.fingerprints for one in asked])
-        ):
-            ends = np.cumsum([len(one.ids) for one in asked]).tolist()
-            spans = map(slice, [0, *ends], ends)
-            if len(usable) == 1 or not whole:
-                return [(one, rows, slice(None)) for one, rows in zip(usable, spans, strict=True)]
+        for one in usable:
+            if _are_same(one.question.batch, batch):
+                return [(one, slice(None), slice(None))]
         if whole:
             return []
         wanted = dict(zip(_identities(batch), range(len(batch.ids)), strict=True))
@@ -172,6 +168,11 @@ class Hosted:
         failures = self._head.failures.setdefault(number, Failures())
         failures.count += 1
         failures.last, failures.time, failures.failing = cause[:300], self._records.now(), True
+
+
+def _are_same(one: Batch, other: Batch) -> bool:
+    prints = one.fingerprints, other.fingerprints
+    return prints[0] is prints[1] or (one.ids == other.ids and np.array_equal(*prints))
 
 
 def _identities(batch: Batch) -> "zip[tuple[str, int]]":

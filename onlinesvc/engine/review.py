@@ -1,4 +1,4 @@
-"""Asking for labels where the experts disagree.
+"""Asking for labels where the pool is unsure, and then where the experts disagree.
 
 Seung, Opper and Sompolinsky (1992), "Query by committee"; Cesa-Bianchi, Lugosi and Stoltz (2005),
 "Minimizing regret with label efficient prediction".
@@ -14,6 +14,7 @@ from onlinesvc.engine.tickets import Tickets
 
 _STEP = 64  # events between adjustments of the rate
 _HORIZON = 256  # events over which a surplus or a debt of labels is made up
+_PRECEDENCE = 32  # unsure events are all asked about, until the others' rate has fallen this far
 
 
 def importance_of(plan: Plan, tickets: Tickets) -> Floats | None:
@@ -27,7 +28,8 @@ def importance_of(plan: Plan, tickets: Tickets) -> Floats | None:
 def ask(plan: Plan, head: Head, tickets: Tickets, pending: Bools) -> None:
     """Draw pending events to ask about, and keep in their tickets the probability of that."""
     budget, steering = plan.settings.label_budget, head.steering
-    spread = _disagreement(plan, tickets)[pending]
+    unsure = tickets.rows["unsure"][pending]
+    spread = np.where(unsure, 0, _disagreement(plan, tickets)[pending])
     chances = np.empty(len(spread))
     for start in range(0, len(spread), _STEP):
         part = spread[start : start + _STEP]
@@ -37,6 +39,7 @@ def ask(plan: Plan, head: Head, tickets: Tickets, pending: Bools) -> None:
         # Credit builds up while chances are cut off at 1, and then raises the others.
         rate = budget * 2 ** (steering.credit / (budget * _HORIZON / 2))
         wanted = part * (rate * steering.events / steering.spread) if steering.spread else part
+        wanted = np.where(unsure[start : start + _STEP], _PRECEDENCE * rate / budget, wanted)
         chances[start : start + _STEP] = chosen = wanted.clip(budget / 10, 1)
         credit = steering.credit + budget * len(part) - chosen.sum()
         steering.credit = float(np.clip(credit, -8 * budget * _HORIZON, 2 * budget * _HORIZON))

@@ -44,7 +44,7 @@ class Runner:
         self._fetch, self._read, self._hosting = fetch, read, hosting
         self._loop: asyncio.AbstractEventLoop | None = None
         self._save: Callable[[str, Save], Awaitable[Any]] = self._put_by
-        self.unsaved: list[tuple[str, Save]] = []  # for the owner to commit, if it has no loop
+        self.unsaved: dict[tuple[str, int], Save] = {}  # by pool and number, if it is not serving
         self._serving = False
         self._crews: dict[tuple[str, tuple[str, ...], bool], Crew] = {}
         self._pools: dict[str, tuple[Plan, dict[int, Seat]]] = {}  # seats by number
@@ -67,7 +67,7 @@ class Runner:
     async def advise(self, question: Question, shadows_may_lag: bool = False) -> Fetched:
         """Ask a pool's hosted experts, all at once."""
         plan, columns = question.plan, question.batch.features.columns()
-        seats, shadows = self._seats(plan), np.flatnonzero(_caps(plan) == 0).tolist()
+        seats, shadows = self._seats(plan), np.flatnonzero(plan.caps == 0).tolist()
         live = self._serving and question.outcomes is None
         patient = not (live and plan.name in self._answering)
 
@@ -82,9 +82,7 @@ class Runner:
             if shadows_may_lag and at in seats and at not in plan.detectors
         }
         answers = await ask([at for at in plan.hosted if at not in late], patient)
-        away = [
-            at for at in answers if isinstance(answers[at].error, Away) and _caps(plan)[at] == 1
-        ]
+        away = [at for at in answers if isinstance(answers[at].error, Away) and plan.uncapped[at]]
         if away and _leaves_nobody(question, answers):
             answers |= await ask(away, patient=True)
         self._answering.add(plan.name)
@@ -162,7 +160,8 @@ class Runner:
             crew.close()
 
     async def _put_by(self, pool: str, save: Save) -> None:
-        self.unsaved.append((pool, save))
+        earlier = self.unsaved.get((pool, save.number), save._replace(missed=[]))
+        self.unsaved[pool, save.number] = save._replace(missed=[*earlier.missed, *save.missed])
 
     def _behind(self, seats: dict[int, Seat], journals: dict[int, Journal]) -> list[Trainer]:
         return [
@@ -202,24 +201,18 @@ class Runner:
         model, classes = plan.members[at].model, tuple(plan.settings.classes)
         if at not in plan.learners:
             return Seat(model, self._crew(model, classes))
-        seat = Seat(model, Crew(partial(self._fetch, model), classes, self._hosting))
+        seat = Seat(
+            model, Crew(partial(self._fetch, model), classes, self._hosting), not self._serving
+        )
         read, save = partial(self._read, plan.name), partial(self._save, plan.name)
         crew = self._crew(model, classes, training=True)
         seat.trainer = Trainer(plan, plan.columns[at], crew, read, seat.publish, save)
         return seat
 
 
-def _caps(plan: Plan) -> Any:
-    return getattr(plan, "caps", np.ones(plan.shape.experts))
-
-
-def capped(plan: Plan) -> list[int]:
-    return list(np.flatnonzero(_caps(plan) < 1))
-
-
 def _leaves_nobody(question: Question, answers: dict[int, Answer]) -> bool:
     advice = question.batch.events.advice.copy()
     for at, answer in answers.items():
         advice[:, at] = np.nan if answer.advice is None else answer.advice
-    advice[:, capped(question.plan)] = np.nan
+    advice = advice[:, question.plan.uncapped]
     return bool(np.isnan(advice.reshape(len(advice), -1)).all(axis=1).any())

@@ -17,7 +17,7 @@ from onlinesvc.engine.crews import KILLS, Crew, Hand, State
 from onlinesvc.engine.features import Columns
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.trainers import Rehearsal, Trainer, allowance, lesson
+from onlinesvc.engine.trainers import PATIENCE, Rehearsal, Trainer, allowance, lesson
 
 _SMALL = 32 << 10  # bytes of a snapshot that a worker restores between two predictions
 _WARMING = 5.0  # seconds that a first call waits for a learner's backlog
@@ -45,8 +45,10 @@ class Away(ModelError):
     """It was not asked, or not waited for."""
 
 
-def is_current(state: State, journal: Journal) -> bool:
+def is_current(state: State, journal: Journal, exact: bool = False) -> bool:
     """Whether it is of this journal, and has all that `settle` has promised."""
+    if exact:
+        return state.mark == journal.end
     if not state.mark.lessons:
         return not journal.settled and not journal.saved.lessons
     within = journal.settled <= state.mark.lessons <= journal.end.lessons
@@ -54,11 +56,13 @@ def is_current(state: State, journal: Journal) -> bool:
 
 
 class Seat:
-    def __init__(self, model: str, crew: Crew) -> None:
-        self.model, self.crew = model, crew
+    def __init__(self, model: str, crew: Crew, exact: bool = False) -> None:
+        """An `exact` learner advises only once it has learned every lesson."""
+        self.model, self.crew, self._exact = model, crew, exact
         self.trainer: Trainer | None = None
         self.seconds = 0.0  # that its last answer took
-        self._sees = self._absent = self._warm = False
+        self._sees = self._absent = False
+        self._warm_by = 0.0
         self._stops: list[ModelError] = []  # the last two in a row
         self._probe: asyncio.Task[None] | None = None
 
@@ -90,8 +94,8 @@ class Seat:
     async def publish(self, state: State, afresh: bool) -> None:
         """A large state is loaded by another worker, while this one goes on serving."""
         old = self.crew
-        needed = len(state.snapshot) > _SMALL and _is_behind(old.state, state) and not self._sees
-        if afresh or needed or (self._sees and any(_lags(hand, state) for hand in old.idle)):
+        behind = any(_lags(hand, state) for hand in old.idle) or not (old.idle or self._sees)
+        if afresh or (behind and len(state.snapshot) > _SMALL):
             crew = replace(old, state=state)
             try:
                 with suppress(ModelError):  # the next call meets it again, and it is counted
@@ -120,33 +124,53 @@ class Seat:
     async def _prepare(self, journal: Journal | None) -> None:
         if not (trainer := self.trainer):
             return
-        if not self._warm:
+        self._warm_by = self._warm_by or time.monotonic() + _WARMING
+        if (seconds := self._warm_by - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(trainer.catch_up(), _WARMING)
-            self._warm = trainer.state is not None
-        if not trainer.state or (journal and not is_current(trainer.state, journal)):
+                await asyncio.wait_for(trainer.catch_up(), seconds)
+            self._warm_by = -1.0
+        state = trainer.state
+        if not state or (journal and not is_current(state, journal, self._exact)):
             await trainer.catch_up()
+
+    async def _take(self, journal: Journal | None, seconds: float | None) -> tuple[Crew, Hand]:
+        """A worker, within so many seconds. After one such wait in vain, nobody waits again."""
+        try:
+            if self._absent and seconds and not self.crew.idle:
+                self.crew.start()
+                raise TimeoutError
+            at_hand = self.crew.idle and not self.trainer  # a timer costs more than the rest
+            async with asyncio.timeout(None if at_hand else seconds):
+                await self._prepare(journal)
+                hand = await (crew := self.crew).take()
+        except TimeoutError:
+            self._absent = True
+            raise Away("its workers are starting, or busy") from None
+        except ModelError as error:
+            raise Stopped(f"it cannot be loaded: {error}") from None
+        self._absent, self._sees = False, hand.about.sees
+        return crew, hand
 
     async def _ask(self, question: Question, at: int, columns: Columns, patient: bool) -> Answer:
         plan, events, kills = question.plan, len(question.batch.ids), 0
-        seconds = allowance(plan, events)
+        seconds = allowance(plan, events) * (1 if question.outcomes is None else PATIENCE)
+        journal = (question.journals or {}).get(at)
         while True:
-            try:
-                if self._absent and not (patient or self.crew.idle):
-                    self.crew.start()
-                    raise TimeoutError
-                async with asyncio.timeout(None if patient else seconds):
-                    await self._prepare((question.journals or {}).get(at))
-                    hand = await (crew := self.crew).take()
-            except TimeoutError:
-                self._absent = True
-                raise Away("its workers are starting, or busy") from None
-            self._absent, self._sees, state = False, hand.about.sees, crew.state
+            crew, hand = await self._take(journal, None if patient else seconds)
+            state = crew.state
+            if (
+                journal
+                and journal.end == state.mark
+                and hand.state
+                and hand.state.seen > state.seen
+            ):
+                hand.state = None  # it has seen the rows of a request that was then refused
             try:
                 if _lags(hand, state):
                     await hand.restore(state)
                 rows = Packed.of(plan.task.hosted_rows(hand.about, columns))
-                given, untaught = await hand.worker.call(seconds, "advise", rows)
+                doubles, shape, untaught = await hand.worker.call(seconds, "advise", *rows)
+                given = np.frombuffer(bytearray(doubles)).reshape(shape)
                 if self._sees and hand.state:
                     hand.state = hand.state._replace(seen=hand.state.seen + events)
                 advice = _in_pools_form(plan, hand.about, given, events)

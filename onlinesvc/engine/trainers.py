@@ -26,7 +26,7 @@ from onlinesvc.store.contract import Snapshot
 log = logging.getLogger(__name__)
 
 DEADLINE_EVENTS = 1_000  # a larger batch gets more time, in proportion
-_PATIENCE = 30  # deadlines of processor time: a lesson that is missed is lost for good
+PATIENCE = 30  # deadlines of processor time: a lesson that is missed is lost for good
 _STEP_LESSONS, _STEP_BYTES = 512, 4 << 20
 _SAVE_SECONDS = 3.0  # of learning, which a restart would have to do again
 _SAVE_LESSONS = 256
@@ -204,7 +204,7 @@ class Trainer:
 
     async def _work(self, state: State, events: int, call: str, given: Any) -> tuple[About, Any]:
         """From this state. A worker that is killed from outside is replaced."""
-        seconds, kills = _PATIENCE * allowance(self.plan, events), 0
+        seconds, kills = PATIENCE * allowance(self.plan, events), 0
         while True:
             hand = await self.crew.take()
             try:

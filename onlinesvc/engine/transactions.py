@@ -93,7 +93,7 @@ class Transactions:
             pool = Pool(self._name, records, self._runner)
             pool.hosted.fetched = fetched
             result = work(pool)
-            journals = pool.hosted.journals() if pool.plan.learners else {}
+            journals = pool.hosted.journals()
             changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))
             if changes:
                 cache.apply(changes, self._store.commit(self._space, cache.version, changes))

@@ -34,12 +34,12 @@ class Adviser:
             alike[job.layout if len(jobs) > 1 else None].append(job)
         for some in alike.values():
             try:
-                batch = read_batch(plan, request(wire.join([job.task for job in some])))  # type: ignore[type-var,arg-type]
+                batch = read_batch(plan, request(wire.join([job.request for job in some])))
                 fetched = await self.ask(Question(plan, batch), some)
             except Error:
                 continue
             for job in some:
-                job.fetched = [fetched]
+                job.fetched, job.ahead = [fetched], fetched
 
     async def ask(self, question: Question, jobs: Sequence[Job]) -> Fetched:
         fetched = await self._runner.advise(question, shadows_may_lag=question.outcomes is None)

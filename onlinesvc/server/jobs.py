@@ -23,10 +23,15 @@ class Job:
     future: "asyncio.Future[Any]"
     writes: bool = True
     fetched: Sequence[Fetched] = ()  # hosted experts' advice
+    ahead: Fetched | None = None  # that which was fetched for its group, before any transaction
     _layout: Hashable = None
 
     @property
+    def request(self) -> Any:
+        """The task, where it is known to be a batch."""
+        return self.task
+
+    @property
     def layout(self) -> Hashable:
-        """Of a batch."""
-        self._layout = self._layout or wire.layout(self.task)  # type: ignore[type-var]
+        self._layout = self._layout or wire.layout(self.request)
         return self._layout

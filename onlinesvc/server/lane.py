@@ -14,10 +14,14 @@ from experts import FeatureError
 from experts.workers import Raised
 from onlinesvc import wire
 from onlinesvc.api.calls import give_feedback, predict
+from onlinesvc.api.messages import write
+from onlinesvc.engine.batch import Batch
 from onlinesvc.engine.hosted import Unadvised
+from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import NoPool, Pool
 from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.engine.seats import Question
+from onlinesvc.engine.serving import serve
 from onlinesvc.engine.transactions import QUESTIONS, Transactions
 from onlinesvc.errors import Error, Overloaded, Unavailable
 from onlinesvc.server.advisers import Adviser, can_be_asked_ahead
@@ -29,6 +33,8 @@ Waiting = OrderedDict["asyncio.Future[Any]", Job]
 SERVER_BYTES = 128 << 20  # held for all pools' calls
 POOL_BYTES = 32 << 20  # for one pool's
 _GROUP_EVENTS = 20_000  # joined into one commit
+_CROWD, _GATHERED = 3, 64  # calls in a group that show load, and that are enough
+_TURNS = 12  # of the event loop, in which a call that gRPC has read reaches its lane
 
 
 @dataclass
@@ -64,6 +70,8 @@ class Lane:
         self.held = 0  # bytes
         self.tasks: set[asyncio.Task[None]] = set()  # none if it is idle
         self._advising = self._draining = False
+        self._answered = 0  # predictions, by the last commit
+        self._stirred = asyncio.Event()
 
     def submit(self, job: Job, first: bool = False) -> None:
         self._hold(job.size)
@@ -72,6 +80,8 @@ class Lane:
             self._advising or can_be_asked_ahead(self.transactions.plan)
         ):
             self._unadvised[job.future] = job
+            if len(self._unadvised) >= self._answered:
+                self._stirred.set()
             if not self._advising:
                 self._advising = True
                 self._start(self._advise())
@@ -107,7 +117,10 @@ class Lane:
             self._hold(-job.size)
 
     async def _advise(self) -> None:
-        while jobs := _take(self._unadvised, self._unadvised.values()):
+        while self._unadvised:
+            await self._gather()
+            if not (jobs := _take(self._unadvised, self._unadvised.values())):
+                break
             if (plan := self.transactions.plan) and can_be_asked_ahead(plan):
                 with suppress(Exception):  # the transaction meets it again, and reports it
                     await self.adviser.ask_ahead(plan, jobs)
@@ -116,11 +129,26 @@ class Lane:
         self._advising = False
         self._finish()
 
+    async def _gather(self) -> None:
+        """Each group has a fixed cost, so let calls join that are all but here. No timer is set."""
+        # The callers that were answered last come back while the next commit is under way.
+        while self._draining and len(self._unadvised) < self._answered:
+            self._stirred.clear()
+            await self._stirred.wait()
+        # Under load, gRPC holds more that the loop has yet to read.
+        before = 0
+        while self._answered > _CROWD and before < (before := len(self._unadvised)) < _GATHERED:
+            for _ in range(_TURNS):
+                await asyncio.sleep(0)
+
     async def _drain(self) -> None:
         while jobs := _take(self._queue, self._ready()):
             self._answer(jobs, await self._run(jobs))
+            self._answered = sum(bool(job.fetched) for job in jobs)
+            self._stirred.set()
             self._stepped()
         self._draining = False
+        self._stirred.set()
         self._finish()
 
     def _ready(self) -> Iterator[Job]:
@@ -148,11 +176,14 @@ class Lane:
 
     async def _advise_aside(self, job: Job, question: Question) -> None:
         """A history may take its learners minutes, and the lane goes on meanwhile."""
-        try:
-            job.fetched = [*job.fetched, await self.adviser.ask(question, [job])]
+        asking = asyncio.create_task(self.adviser.ask(question, [job]))
+        job.future.add_done_callback(lambda _: asking.cancel())
+        await asyncio.wait([asking])
+        if asking.cancelled() or asking.exception():
+            self._answer([job], [None if asking.cancelled() else asking.exception()])
+        else:
+            job.fetched = [*job.fetched, asking.result()]
             self._enqueue(job)
-        except Exception as error:
-            self._answer([job], [error])
         self._finish()
 
     async def _run(self, jobs: Sequence[Job], halved: bool = False) -> list[Any]:
@@ -218,12 +249,25 @@ def _serve(jobs: Sequence[Job], pool: Pool) -> list[Any]:
     for kind, step in ((pb.PredictRequest, predict), (pb.FeedbackRequest, give_feedback)):
         rows = [row for row, job in enumerate(jobs) if isinstance(job.task, kind)]
         for run in _joinable(jobs, rows):
-            batch: list[Any] = [jobs[row].task for row in run]
-            reply = step(pool, wire.join(batch))
+            batch = [jobs[row].request for row in run]
+            if read := _already_read([jobs[row] for row in run], pool.plan):
+                reply: Any = write(pb.PredictResponse(), serve(pool, read))
+            else:
+                reply = step(pool, wire.join(batch))
             pieces = wire.split(reply, list(map(wire.events, batch)))
             for row, piece in zip(run, pieces, strict=True):
                 replies[row] = piece
     return replies
+
+
+def _already_read(jobs: Sequence[Job], plan: Plan) -> Batch | None:
+    """If these very predictions were advised together."""
+    if not (ahead := jobs[0].ahead) or ahead.question.plan is not plan:
+        return None
+    batch, events = ahead.question.batch, sum(wire.events(job.request) for job in jobs)
+    if len(batch.ids) != events or any(job.ahead is not ahead for job in jobs):
+        return None
+    return batch._replace(events=batch.events._replace(advice=batch.events.advice.copy()))
 
 
 def _joinable(jobs: Sequence[Job], rows: list[int]) -> list[list[int]]:

@@ -170,8 +170,10 @@ class Pools:
         self._closing = True
         await self.relearner.close()
         lanes = list(self._lanes.values())
-        while tasks := [task for lane in lanes for task in (*lane.tasks, *lane.adviser.lagging)]:
+        while tasks := [task for lane in lanes for task in lane.tasks]:
             await asyncio.wait(tasks)
+        for late in [late for lane in lanes for late in lane.adviser.lagging]:
+            late.cancel()
         self._runner.close()
         await asyncio.sleep(0)  # for the workers' sockets to close
         self._workers.shutdown()

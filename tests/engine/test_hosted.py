@@ -128,6 +128,7 @@ def test_a_backup_from_sqlite_goes_on_the_same_in_redis(tmp_path):
     def go_on(svc):
         pool = svc.pool("p")
         receipts = pool.feedback_many(range(90, 150), Y[90:150]).statuses
+        pool.settle()
         served = pool.predict_many(
             range(150, 200), {"v": Y[150:]}, features=X[150:], keys=["k"] * 50
         )

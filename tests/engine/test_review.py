@@ -95,3 +95,16 @@ def test_large_features_are_kept_only_for_the_events_asked_about(svc, name):
     asked = pool.predict_many(range(40), advice, features={"image": images}).review
     assert [bool(pool.event(id_).features) for id_ in range(40)] == asked.tolist()
     assert len(pool.review()) == asked.sum() > 7
+
+
+@pytest.mark.parametrize(("share", "reached"), [(0.04, 1), (0.4, 0.25)])
+def test_unsure_events_come_first_within_the_budget(svc, name, share, reached):
+    pool = svc.create_pool(name, confidence=0.7, label_budget=0.1, **TWO)
+    random = np.random.default_rng(0)
+    doubtful = random.random(20_000) < share  # and on those the experts agree
+    advice = {"a": np.where(doubtful, 0.5, 0.99), "b": np.where(doubtful, 0.5, 0.7)}
+    served = pool.predict_many(None, advice)
+    assert (served.unsure == doubtful).all()
+    assert served.review[doubtful].mean() == pytest.approx(reached, abs=0.03)
+    assert served.review.mean() == pytest.approx(0.1, abs=0.01)
+    assert served.review[~doubtful].any()

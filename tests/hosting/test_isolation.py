@@ -1,0 +1,207 @@
+"""What a hosted expert can and cannot do to its pool."""
+
+import os
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from lightgbm import LGBMRegressor
+
+import onlinesvc
+from experts.workers import launching
+from tests import troubled
+from tests.hosting.waiting import killer, meanwhile, reached
+from tests.redis_servers import wait_until
+from tests.servers import ProcessServer, ThreadServer
+from tests.troubled import CRASH, GATED, GROW, HANG, HUGE, INFINITE, RAISE
+
+LINEAR = {"kind": "river", "model": "linear_model.LinearRegression"}
+
+
+@pytest.mark.parametrize(
+    ("mood", "cause"),
+    [
+        (RAISE, "RuntimeError: out of luck"),
+        (INFINITE, "infinite"),
+        (HUGE, "unfit"),
+        (HANG, "no answer in 1 s"),
+        (CRASH, "crashed (Segmentation fault"),
+        (GROW, "over 2,048 MB"),
+    ],
+)
+def test_an_expert_that_misbehaves_sleeps_is_counted_and_comes_back(svc, mood, cause):
+    members = {"a": None, "b": svc.push_model({"kind": "troubled"}), "c": None}
+    pool = svc.create_pool("p", experts=members, rule="hedge", prior=[0.5, 0.3, 0.2])
+
+    def ask(mood):
+        return pool.predict(None, {"a": 10, "c": 20}, features={"mood": mood})
+
+    answer, b = ask(mood), pool.stats().experts["b"]
+    assert (answer.value, answer.asleep, answer.failed) == (pytest.approx(90 / 7), ("b",), ("b",))
+    assert (b.failures, b.failing, cause in b.last_failure) == (1, True, True)
+    wait_until(lambda: ask(0).value == pytest.approx(13.5), "the expert to come back")
+    assert not pool.stats().experts["b"].failing
+
+
+def test_a_failure_that_leaves_nobody_awake_refuses_only_the_request_at_fault(svc):
+    pool = svc.create_pool("p", experts={"b": svc.push_model({"kind": "troubled"})})
+
+    def ask(mood):
+        try:
+            return pool.predict_many(None, features={"mood": [mood]}).values[0]
+        except onlinesvc.Refused as error:
+            return str(error).partition(": ")[2]
+
+    moods = [RAISE, 0, 0, 0] * 8
+    with ThreadPoolExecutor(8) as threads:
+        answers = list(threads.map(ask, moods))
+    refusal = 'no expert is awake. "b" failed: RuntimeError: out of luck'
+    assert answers == [refusal if mood else 15 for mood in moods]
+
+
+def test_an_expert_that_keeps_hanging_is_no_longer_waited_for(svc, gate):
+    model = svc.push_model({"kind": "troubled", "gate": str(gate)})
+    pool = svc.create_pool("p", experts={"a": None, "b": model}, deadline=0.2)
+
+    def ask():
+        return pool.predict(None, {"a": 10}, features={"mood": GATED})
+
+    for _ in range(4):
+        ask()
+    pool.update(deadline=600)
+    assert [ask().failed for _ in range(3)] == [("b",)] * 3
+    gate.touch()
+    wait_until(lambda: not ask().failed, "the expert to come back")
+
+
+def test_a_pool_takes_outcomes_and_shows_statistics_while_an_expert_thinks(svc, gate):
+    model = svc.push_model({"kind": "troubled", "gate": str(gate)})
+    pool = svc.create_pool("p", experts={"b": model}, deadline=600)
+    pool.predict("first", features={"mood": 0})
+    with ThreadPoolExecutor() as threads:
+        slow = threads.submit(pool.predict, "slow", features={"mood": GATED})
+        reached(gate)
+        pool.feedback("first", 15)
+        assert (pool.stats().resolved, slow.done()) == (1, False)
+        gate.touch()
+        assert slow.result().value == 15
+
+
+def test_a_model_that_needs_a_new_feature_sleeps_and_the_rest_answer(svc):
+    pool = svc.create_pool("p", experts=["a"])
+    pool.add("new", svc.push_model({"kind": "troubled"}))
+    for features in (None, {"other": 1.0}):
+        answer = pool.predict(None, {"a": 10}, features=features)
+        assert (answer.value, answer.failed) == (10, ("new",))
+    new = pool.stats().experts["new"]
+    assert (new.failures, new.failing, '"mood"' in new.last_failure) == (2, True, True)
+    assert pool.predict(None, {"a": 10}, features={"mood": 0}).failed == ()
+
+
+def test_a_slow_shadow_holds_up_no_reply_and_is_still_scored(svc, gate):
+    pool = svc.create_pool("p", experts=["a"], deadline=600)
+    pool.add("shadow", svc.push_model({"kind": "troubled", "gate": str(gate)}), cap=0)
+    assert pool.predict("e", {"a": 10}, features={"mood": GATED}).value == 10
+    with ThreadPoolExecutor() as threads:
+        outcome = threads.submit(pool.feedback, "e", 12)
+        assert pool.predict("f", {"a": 10}, features={"mood": RAISE}).value == 10
+        gate.touch()
+        outcome.result()
+    shadow = pool.stats().experts["shadow"]
+    assert (shadow.count, shadow.loss) == (1, 9)
+    wait_until(lambda: pool.stats().experts["shadow"].failures == 1, "its failure to be counted")
+
+
+def test_a_capped_expert_cannot_answer_alone(svc):
+    model = svc.push_model({"kind": "troubled"})
+    pool = svc.create_pool(
+        "p", experts={"old": svc.push_model({"kind": "troubled", "mood": RAISE})}
+    )
+    pool.add("new", model, cap=0.05)
+    with pytest.raises(onlinesvc.Refused, match=r'no expert is awake. "old" failed'):
+        pool.predict("e", features={"mood": 1})
+
+
+def test_under_load_a_model_is_shadowed_tried_promoted_and_rolled_back_while_workers_die(svc):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(500, 2))
+    old, new = (
+        svc.push_model(LGBMRegressor(n_estimators=trees, verbose=-1).fit(x, 3 * x[:, 0]))
+        for trees in (5, 50)
+    )
+    pool, calls, kills = svc.create_pool("p", experts={"old": old}, deadline=60), [], []
+
+    def call():
+        served = pool.predict_many(None, features=x[:10])
+        assert "old" not in served[0].failed
+        pool.feedback_many(served.ids, 3 * x[:10, 0])
+        calls.append(served.ids[0])
+
+    def weight_after(step):
+        step()
+        seen = len(calls)
+        wait_until(lambda: len(calls) > seen + 40, "calls", 60)
+        return pool.stats().weights["new"]
+
+    with meanwhile(call, call, call, killer("lightgbm", calls, kills)):
+        assert weight_after(lambda: pool.add("new", new, cap=0)) == 0
+        assert weight_after(lambda: pool.cap("new", 0.05)) == pytest.approx(0.05)
+        assert weight_after(lambda: pool.cap("new", 1)) > 0.5
+        assert weight_after(lambda: pool.cap("new", 0)) == 0
+    stats = pool.stats()
+    assert len(kills) > 3
+    assert stats.predicted == stats.resolved == stats.experts["old"].count == 10 * len(calls)
+    assert (stats.experts["old"].failures, stats.experts["new"].failures) == (0, 0)
+    assert stats.experts["new"].count >= 10 * 160
+    assert stats.experts["new"].loss < stats.experts["old"].loss
+
+
+def test_a_fork_server_that_is_killed_is_started_again(svc):
+    pool = svc.create_pool("p", experts={"b": svc.push_model({"kind": "troubled"})})
+    os.killpg(os.getpgid(troubled.workers("troubled")[0]), signal.SIGKILL)
+    assert pool.predict("e", features={"mood": 0}).value == 15
+
+
+def test_pools_share_a_models_worker_and_none_is_left_over(tmp_path):
+    before = set(troubled.workers("troubled"))
+
+    def started():
+        return len(set(troubled.workers("troubled")) - before)
+
+    with (
+        ThreadServer(f"sqlite:///{tmp_path}/p.db", expert_workers=2) as server,
+        onlinesvc.connect(server.address) as svc,
+    ):
+        for models, expected in (([0] * 4, 1), (range(4), 2)):
+            for number in models:
+                model = svc.push_model({"kind": "troubled", "number": number})
+                pool = svc.create_pool(f"p{len(svc.list_pools())}", experts={"b": model})
+                assert pool.predict("e", features={"mood": 0}).value == 15
+            wait_until(lambda expected=expected: started() == expected, "spare workers to stop")
+        assert svc.pool("p0").predict("f", features={"mood": 0}).value == 15
+    wait_until(lambda: not started(), "all workers to stop")
+
+
+def test_a_server_is_ready_with_its_models_loaded_and_no_worker_outlives_it(tmp_path):
+    store = f"sqlite:///{tmp_path}/p.db"
+    with onlinesvc.local(store) as svc:
+        svc.create_pool("p", experts={"linear": svc.push_model(LINEAR)})
+    with ProcessServer(tmp_path, store) as server:
+        (worker,) = troubled.workers("river", server.process.pid)
+
+    def gone():
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(worker)], capture_output=True)
+        return state.stdout.strip()[:1] in (b"", b"Z")
+
+    wait_until(gone, "the worker to end")
+
+
+def test_where_processes_cannot_be_forked_local_pools_host_on_threads(monkeypatch):
+    monkeypatch.setattr(launching, "FORKS", False)
+    with onlinesvc.local() as svc:
+        pool = svc.create_pool("p", experts={"sum": svc.push_model({"kind": "summing"})})
+        pool.observe(None, None, [1, 2], features={"mood": [0, 0]})
+        pool.predict("e", features={"mood": 0})
+        assert pool.event("e").advice == {"sum": 3}
