@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import ssl
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +19,7 @@ import onlinesvc
 from experts.hosts import Hosts, Url
 from onlinesvc.store import archive
 from onlinesvc.store.urls import open_store
+from tests.certificates import certificate
 from tests.hosting.waiting import meanwhile
 from tests.mlservers import MLServer
 from tests.redis_servers import wait_until
@@ -28,7 +30,7 @@ FEATURES = {"b": np.array([1.0, np.nan]), "a": np.array([3, 4], np.int8), "spare
 
 
 @contextmanager
-def mock(answer):
+def mock(answer, tls=None):
     """`answer` takes a body and headers, and gives a reply, or a status, reply and headers."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -52,6 +54,11 @@ def mock(answer):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.calls, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            context.load_cert_chain(*tls)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
@@ -133,6 +140,15 @@ def test_a_reply_that_does_not_fit_is_a_failure(reply, cause):
         pytest.raises(experts.ModelError, match=cause),
     ):
         expert.advise(FEATURES)
+
+
+def test_a_certificate_must_be_trusted(tmp_path, monkeypatch):
+    with mock(lambda *_: [1, 2], tls := certificate(tmp_path)) as server:
+        with pytest.raises(experts.ModelError, match="CERTIFICATE_VERIFY_FAILED"):
+            loaded(server, protocol="json").advise(FEATURES)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls[0]))
+        with closing(loaded(server, protocol="json")) as expert:
+            assert [expert.advise(FEATURES).tolist() for _ in range(2)] == [[1, 2]] * 2
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
@@ -271,6 +287,10 @@ def test_mlserver_is_blended_with_a_hosted_and_a_callers_expert_and_may_come_and
         ThreadServer(f"sqlite:///{tmp_path}/p.db", remote_hosts=peer.origin) as ours,
         onlinesvc.connect(ours.address) as svc,
     ):
+        frame = spec(peer.url, features=["x0", "x1"], by_name=True)
+        with closing(experts.load(experts.dump(frame), hosts=Hosts.parse(peer.origin))) as named:
+            given = named.advise({"x1": rows[:, 1], "x0": rows[:, 0]})
+        assert given == pytest.approx(far.predict(rows))
         remote = svc.push_model(spec(peer.url, features=["x0", "x1"]))
         members = {"far": remote, "near": svc.push_model(near), "mine": None}
         pool, failed = svc.create_pool("p", experts=members, deadline=30), []
