@@ -67,9 +67,10 @@ class Ours:
 
     def learn(self, arms, paid):
         order, none = schedule.learning(BLOCK), np.empty((BLOCK, 0))
+        unknown = np.full(self.events.eligible.shape, np.nan)
         for at, state in enumerate(self.states):
             # `auto` does not read the probabilities.
-            served = Served(np.column_stack((arms[at], np.ones(BLOCK))), none, none)
+            served = Served(np.column_stack((arms[at], np.ones(BLOCK))), none, unknown)
             run = Run(self.learner, state, self.events, order, served=served, outcomes=paid[at])
             self.states[at] = run.advance().state
 

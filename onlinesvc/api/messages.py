@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from onlinesvc import wire
-from onlinesvc.engine.features import KINDS, Features
+from onlinesvc.engine.features import KINDS, Featured, Features
 from onlinesvc.engine.requests import Outcomes, Request
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -35,6 +35,9 @@ def outcomes(message: pb.FeedbackRequest | pb.ObserveRequest) -> Outcomes:
 
 def write(message: wire.M, value: Any) -> wire.M:
     """Fill a message from a named tuple or a struct. None leaves a field unset."""
+    if isinstance(value, Featured):
+        wire.fill(message, "ids", np.array(value.ids, object))
+        value = value.features
     if isinstance(value, Features):
         for kind, names, values in value.blocks:
             getattr(message, KINDS[kind][0]).extend(names)

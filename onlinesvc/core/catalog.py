@@ -55,7 +55,7 @@ def rule_names(task: Task) -> list[str]:
 
 
 def make_learner(settings: Settings, options: int = 0) -> Learner:
-    """`options` counts the classes or levels. Raises `InvalidInput` for what cannot work."""
+    """`options` counts the classes, levels or arms. Raises `InvalidInput` for what cannot work."""
     settings = settings._replace(
         rule=settings.rule or "auto",
         quantiles=rising_shares("quantiles", settings.quantiles, MOST_LEVELS, "0.05, 0.5, 0.95"),
@@ -68,7 +68,7 @@ def make_learner(settings: Settings, options: int = 0) -> Learner:
     if settings.intervals and settings.task != "regression":
         raise InvalidInput(f"intervals are for pools of numbers, not for a {settings.task} pool")
     if settings.task == "bandit":
-        return _bandit(settings)
+        return _bandit(settings, options)
     caps, settings = settings.caps, settings._replace(caps=())
     learner = _forecaster(settings, options if settings.task == "classification" else 0)
     learner = intervals.WithIntervals(learner) if settings.intervals else learner
@@ -82,6 +82,7 @@ def compiled_parts() -> Iterator[Compiled]:
     yield from dict.fromkeys(learner.loop for learner in every)
     yield make_learner(Settings("quantiles", quantiles=(0.5,))).loop
     yield make_learner(Settings("regression", caps=(1.0, 0.0))).loop
+    yield make_learner(Settings("bandit", slots=0)).loop
     yield intervals.LOOP
     yield SCORING
 
@@ -119,7 +120,7 @@ def _forecaster(settings: Settings, classes: int) -> Forecaster:
     return learner
 
 
-def _bandit(settings: Settings) -> Bandit:
+def _bandit(settings: Settings, arms: int) -> Bandit:
     name = settings.rule
     if name not in BANDIT_RULES:
         raise InvalidInput(
@@ -129,4 +130,9 @@ def _bandit(settings: Settings) -> Bandit:
     if settings.loss:
         raise InvalidInput("a bandit pool learns from rewards; leave the loss out")
     rule = BANDIT_RULES[name]
-    return Bandit(settings._replace(params=checked(name, settings.params, rule.parameters)), rule)
+    if settings.follow == 1 and not rule.takes_context:
+        raise InvalidInput(
+            f'follow: rule "{name}" learns only if every arm has a chance; use "auto"'
+        )
+    params = checked(name, settings.params, rule.parameters)
+    return Bandit(settings._replace(params=params), rule, arms)

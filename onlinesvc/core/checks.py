@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onlinesvc.core.losses import FLOOR, PERCENTAGE, Loss
-from onlinesvc.core.types import Floats
+from onlinesvc.core.types import Bools, Floats
 from onlinesvc.errors import InvalidEvent, InvalidInput
 
 LARGEST = 1e50  # rules sum fourth powers of errors, and a float ends near 1e308
@@ -56,6 +56,20 @@ def clean_quantiles(advice: Floats) -> Floats:
         }
         _refuse_first(faults, asleep)
     return np.sort(advice, axis=-1) if (advice[..., 1:] < advice[..., :-1]).any() else advice
+
+
+def clean_estimates(advice: Floats, eligible: Bools) -> Floats:
+    """(events, experts, arms): estimates of rewards, with 0 for the arms that are not eligible."""
+    if not advice.shape[1]:
+        return advice
+    missing = np.isnan(advice) & eligible[:, None]
+    asleep = (missing == eligible[:, None]).all(axis=2)
+    faults = {
+        "estimates of rewards must be finite": np.isinf(advice).any(axis=2),
+        "estimate the reward of every eligible arm, or of none": missing.any(axis=2) & ~asleep,
+    }
+    _refuse_first(faults, np.zeros((len(advice), 1), bool))  # the pool has models of its own
+    return np.where(asleep[..., None], np.nan, np.where(eligible[:, None], advice, 0.0))
 
 
 def refuse_capped_alone(uncapped: Floats) -> None:

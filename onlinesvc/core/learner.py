@@ -57,7 +57,7 @@ class Learner(ABC):
     settings: Settings  # with the defaults filled in
     setup: Setup
     prediction_width: int
-    parts_width: int  # the same for every shape, so that old tickets stay readable
+    parts_width: int
     trial_width = 0
     addition: Addition | None = None
 
@@ -166,7 +166,7 @@ class Run:
         `served` is for events that were served earlier, and are only to be learned.
         """
         count, (experts, options) = len(events.advice), state.shape
-        forms, horizon = learner.forms(state.shape), events.horizon
+        forms, horizon, slots = learner.forms(state.shape), events.horizon, events.slots
         self.served = served or learner.unserved(count, state.shape)
         self.state, self.delays = State(state.vector.copy(), state.shape), delays
         rows = forms.key.blank[None]
@@ -178,6 +178,9 @@ class Run:
             _plain(np.zeros((count, 0)) if events.eligible is None else events.eligible, bool),
             np.full(count, -1) if keys is None else _plain(keys.of_event, np.int64),
             np.zeros(count, np.int64) if horizon is None else _plain(horizon, np.int64),
+            np.empty((count, 0), np.int64) if slots is None else _plain(slots, np.int64),
+            np.empty((count, 0)) if slots is None else _plain(events.values),
+            np.empty(0, np.int64) if events.current is None else _plain(events.current, np.int64),
             np.zeros(count) if draws is None else _plain(draws),
             np.zeros(0) if outcomes is None else _plain(outcomes),
             np.ones(count) if importance is None else _plain(importance),

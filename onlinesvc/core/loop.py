@@ -18,6 +18,9 @@ class Table(NamedTuple):
     eligible: Bools  # (events, arms)
     key: Ints  # the row of its key's state; -1, a blank one, if it has none
     horizon: Ints  # steps ahead, from 1; 0 is unknown
+    slots: Ints  # (events, features), as is `values`
+    values: Floats
+    current: Ints
     draw: Floats  # uniform: the only randomness
     outcome: Floats
     importance: Floats  # 1 over the probability that its outcome was asked for
@@ -42,6 +45,7 @@ class Setup(NamedTuple):
     caps: Floats = np.zeros(0)
     costs: Floats = np.zeros(0)
     confidence: float = 0.0
+    follow: float = 0.0
 
 
 class Steps(NamedTuple):
@@ -79,8 +83,7 @@ def compile_loop(name: str, steps: Steps) -> Compiled:
         return keep_alive(space, (total, longest, outstanding))
 
     vector, whole, matrix = np.zeros(1), np.zeros(1, np.int64), np.zeros((1, 1))
-    table = Table(
-        matrix[None], matrix > 0, whole, whole, vector, vector, vector, matrix, matrix, matrix
-    )
+    given_with = matrix[None], matrix > 0, whole, whole, whole[None], matrix, whole
+    table = Table(*given_with, vector, vector, vector, matrix, matrix, matrix)
     given = States(vector, whole, matrix, whole), table, serving(0)
     return Compiled(name, loop, (given, Setup(Loss(0)), Delays(), 0, 0))

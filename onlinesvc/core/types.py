@@ -27,6 +27,9 @@ class Settings(NamedTuple):
     watched: bool = False  # it keeps the figures of `watch.py`
     costs: tuple[float, ...] = ()  # of missing each class, for a key's accuracy
     confidence: float = 0.0  # likewise
+    slots: int | None = None  # a bandit's, for numbers and categories, if it has context
+    rewards: tuple[float, ...] = (0.0, 1.0)  # their range, which experts' estimates are in
+    follow: float = 0.0  # the share of a bandit's decisions that go to `Events.current`
 
 
 class Shape(NamedTuple):
@@ -60,6 +63,10 @@ class Events(NamedTuple):
     advice: Floats  # (events, experts) or (events, experts, options); NaN is asleep
     eligible: Bools | None = None  # (events, options); bandits only
     horizon: Ints | None = None  # (events,): steps ahead, from 1; 0 is unknown
+    # A bandit's features, each (events, features): see `bandits/context/inputs.py`.
+    slots: Ints | None = None
+    values: Floats | None = None
+    current: Ints | None = None  # (events,): the arm of the caller's own policy
 
 
 class Served(NamedTuple):
@@ -90,6 +97,8 @@ class Summary(NamedTuple):
     correction: float = 0.0  # added to the weighted advice
     notes: tuple[str, ...] = ()  # for users: why there is no bound, why the prior is held
     arms: Floats | None = None  # bandits: (options, 5): share, count, value, low, high
+    advantages: Floats | None = None  # bandits: (options, 3), over the leader: mean, low, high
+    by_context: bool = False  # a bandit has found that the best arm depends on the event
     # For each level, the share of outcomes at or below what was served; for each interval, the
     # share within it, of those that got one. NaN while there are none.
     coverage: Floats | None = None

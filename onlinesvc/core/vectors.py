@@ -77,6 +77,17 @@ def normalise(weights: Floats) -> Floats:
 
 
 @jitable
+def cap(weights: Floats, caps: Floats) -> None:
+    """In place: those with a cap of 1 share what the others have beyond theirs."""
+    free = held = 0.0
+    for i in range(len(weights)):
+        weights[i] = min(weights[i], caps[i])
+        free, held = free + weights[i] * (caps[i] == 1), held + weights[i] * (caps[i] < 1)
+    for i in range(len(weights)):
+        weights[i] = weights[i] / free * (1 - held) if caps[i] == 1 else weights[i]
+
+
+@jitable
 def proportional(scores: Floats, prior: Floats) -> Floats:
     """In place: the prior times the positive scores, normalised; or the prior, if none counts."""
     for i in range(len(scores)):

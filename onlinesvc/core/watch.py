@@ -113,8 +113,14 @@ def compare(state: Experts, overall: Losses, event: Event, answer: Answer, ours:
 
 
 @jitable
+def span(events: float) -> float:
+    """How many of so many events are recent."""
+    return min(max(events / 100, SPAN), LONGEST)
+
+
+@jitable
 def _keep(state: Losses) -> float:
-    return float(1 - 1 / min(max(state.events[0] / 100, SPAN), LONGEST))
+    return 1 - 1 / span(state.events[0])
 
 
 @jitable

@@ -74,6 +74,7 @@ def read_batch(plan: Plan, request: Request) -> Batch:
     with naming(ids, request.experts):
         keys, times = _texts(reader, "keys", "key"), _texts(reader, "at", "time")
         events = Events(_advice(plan, reader), plan.task.eligible(reader), _horizons(request))
+        events = events._replace(current=plan.task.current(reader, events.eligible))
         return Batch(ids, indexed, keys, times, events, _features(reader), reader.fingerprints)
 
 

@@ -22,6 +22,7 @@ from onlinesvc.engine.records import Records
 
 SHORTEST, _LONGEST = 256, 16_384  # events in a segment, unless keys call for more
 _KEYS_IN_RECORD = 1024
+_PER_PIECE = 128  # events for each piece of the state, so that checkpoints take less room than they
 
 
 class Checkpoint(Struct):
@@ -67,6 +68,7 @@ def is_due(head: Head, plan: Plan) -> bool:
     """Closer checkpoints copy more keys, and wider ones hold more forgotten events back."""
     progress = head.counts.predicted + head.counts.resolved - head.past.progress
     events = max(SHORTEST, min(plan.memory // 32, _LONGEST))
+    events = max(events, min(head.pieces * _PER_PIECE, plan.memory // 2))
     if progress >= 2 * events and (keys := head.counts.keys):
         key_bytes = 8 * sum(size for _, size in plan.key_state.sizes)
         cheapest = math.sqrt(2 * keys * key_bytes * plan.memory / plan.tickets.dtype.itemsize)

@@ -130,6 +130,10 @@ def amend(plan: Plan, update: Update) -> Config:
     pool.intervals = pool.intervals or update.intervals
     _check(pool)
     config = structs.replace(plan.config, settings=pool, resting=resting[-RESTING:])
+    if update.add_arms and (config.slots or 0) > Plan(config).most_slots:
+        raise InvalidInput(
+            f"add_arms: {len(pool.arms):,} arms are too many for the pool's features"
+        )
     if update.rule or update.params or update.loss:
         config.wanted = rule_after(plan, update)
         if config.wanted == Rule(pool.rule, pool.params, pool.loss):
@@ -148,14 +152,16 @@ def rule_after(plan: Plan, update: Update) -> Rule:
 
 
 def _check_rule(config: Config, rule: Rule) -> Plan:
+    if config.settings.arms and config.settings.experts and rule.rule != config.settings.rule:
+        raise InvalidInput(f'rule: the advice of its experts is for "{config.settings.rule}"')
     plan = Plan(config.under(rule))
     plan.learner.start(plan.shape)
     return plan
 
 
 def _add_experts(pool: Settings, added: list[Expert]) -> None:
-    if added and not pool.experts:
-        raise InvalidInput("add_experts: only a bandit with the rule exp4 has experts")
+    if added and not pool.experts and pool.rule != "auto":
+        raise InvalidInput('add_experts: a bandit has experts only under "auto" or "exp4"')
     present = {expert.name: expert for expert in pool.experts if not expert.retired}
     for expert in added:
         if expert.prior is not None or expert.retired:

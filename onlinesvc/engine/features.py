@@ -16,6 +16,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "blobs": ("blob_names", object),
 }
 _EMPTY_TEXT = "\0"  # as a request has it, since no characters are a gap
+_FLOATS = {"numbers": "<f8", "singles": "<f4"}  # as stored; embeddings lose nothing as singles
 Columns = dict[str, NDArray[Any]]
 
 
@@ -49,13 +50,19 @@ class Features(NamedTuple):
         )
 
     def dump(self) -> bytes:
-        return encode([(kind, names, _flat(values)) for kind, names, values in self.blocks])
+        return encode(list(map(_flat, self.blocks)))
 
     @classmethod
     def load(cls, stored: bytes) -> "Features":
         blocks = []
         for kind, names, flat in decode(stored, list[tuple[str, list[str], Any]]):
-            values = np.frombuffer(flat, "<f8") if kind == "numbers" else np.array(flat, object)
+            if kind in _FLOATS:
+                kind, values = (
+                    "numbers",
+                    np.frombuffer(flat, _FLOATS[kind]).astype(float, copy=False),
+                )
+            else:
+                values = np.array(flat, object)
             blocks.append(Block(kind, names, values.reshape(-1, len(names))))
         return cls(blocks)
 
@@ -69,5 +76,16 @@ class Features(NamedTuple):
         return [(block.kind, block.names) for block in self.blocks]
 
 
-def _flat(values: NDArray[Any]) -> Any:
-    return values.ravel().tolist() if values.dtype == object else values.astype("<f8").tobytes()
+class Featured(NamedTuple):
+    ids: list[str]
+    features: Features
+
+
+def _flat(block: Block) -> tuple[str, list[str], Any]:
+    kind, names, values = block
+    if values.dtype == object:
+        return kind, names, values.ravel().tolist()
+    with np.errstate(over="ignore"):
+        exact = values.size > 2048 and np.array_equal(values.astype("<f4"), values, equal_nan=True)
+    kind = "singles" if exact else kind
+    return kind, names, values.astype(_FLOATS[kind]).tobytes()

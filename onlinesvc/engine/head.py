@@ -144,6 +144,7 @@ class Head(Struct):
     feature_bytes: int = 0  # the most that a batch has kept for each of its events
     timed: bool = False  # some event has said what time it is for
     observed: int = 0  # rows of history
+    pieces: int = 1  # records that hold the pool's state
     layouts: dict[str, int] = {}  # for each kind of record, the one that was stored last
     past: Past = field(default_factory=Past)
     feeds: Feeds = field(default_factory=Feeds)

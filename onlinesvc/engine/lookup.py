@@ -7,7 +7,8 @@ import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.core.types import Floats, Ints
-from onlinesvc.engine.features import Features
+from onlinesvc.engine.batch import pick
+from onlinesvc.engine.features import Featured, Features
 from onlinesvc.engine.pages import IDS, KEYS, SLOTS, TIMES, Stage
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Texts
@@ -37,6 +38,8 @@ class Event(NamedTuple):
     at: str
     revised_values: Sequence[float] | Floats
     revised_labels: Texts
+    arms: Texts
+    distribution: Floats
 
 
 class ReviewPage(NamedTuple):
@@ -46,7 +49,7 @@ class ReviewPage(NamedTuple):
 
 class EventPage(NamedTuple):
     next: int
-    ids: Texts = ()
+    ids: Sequence[str] = ()
     times: Floats | None = None
     keys: Texts = ()
     predictions: Answers | None = None
@@ -60,6 +63,8 @@ class EventPage(NamedTuple):
     advice: Floats | None = None
     weights: Floats | None = None
     horizons: Ints | None = None
+    distribution: Floats | None = None
+    features: Sequence[Featured] = ()
 
 
 def event(pool: Pool, id_: str) -> Event:
@@ -82,6 +87,7 @@ def events(pool: Pool, places: Ints) -> list[Event]:
         for rows, run in (pages.features(places) if pool.head.feature_bytes else ())
         for at, row in enumerate(rows.tolist())
     }
+    shares = _distribution(pool, tickets)
     notes = Notes(pool, places) if pool.head.past.revised else None
     return [
         Event(
@@ -97,9 +103,19 @@ def events(pool: Pool, places: Ints) -> list[Event]:
             features.get(row),
             times[row],
             *plan.task.shown(np.array(notes.of(int(places[row])).earlier if notes else [])),
+            plan.task.option_names[: shares.shape[1]][shares[row] > 0],
+            shares[row, shares[row] > 0],
         )
         for row, (stage, time, outcome, *_) in enumerate(ledger.tolist())
     ]
+
+
+def _distribution(pool: Pool, tickets: Tickets) -> Floats:
+    """A bandit's parts. An arm that joined later had no share."""
+    parts = tickets.rows["parts"].astype(np.float64)
+    if pool.plan.task.serves_again:
+        return parts[:, :0]
+    return np.where(np.isnan(parts[:, :1]), np.nan, np.nan_to_num(parts))
 
 
 def review(pool: Pool, cursor: int, limit: int) -> ReviewPage:
@@ -139,7 +155,7 @@ def list_events(pool: Pool, cursor: int, advice: bool = False) -> EventPage:
     first = pages.first_kept(
         range(min(max(cursor, pool.head.oldest_page), last), last)[:_SKIPPED], remembered=True
     )
-    count = min(_PAGES, max(1, limits.events_per_request(*plan.shape) // SLOTS))
+    count = min(_PAGES, max(1, pool.at_once(limits.MESSAGE // 4) // SLOTS))
     end = min(first + count, last)
     places, ledger = pages.scan(range(first, end))
     kept = ledger["stage"] != Stage.FORGOTTEN
@@ -167,6 +183,10 @@ def list_events(pool: Pool, cursor: int, advice: bool = False) -> EventPage:
         return page
     experts = [plan.settings.experts[number] for number in tickets.layout.experts]
     given, weights = tickets.rows["advice"], tickets.rows["weights"]
+    if plan.task.learns_features:
+        runs = pages.features(places) if pool.head.feature_bytes else []
+        featured = [Featured(pick(page.ids, rows), run) for rows, run in runs]
+        page = page._replace(distribution=_distribution(pool, tickets), features=featured)
     return page._replace(
         experts=experts, advice=given, weights=weights, horizons=tickets.rows["horizon"]
     )

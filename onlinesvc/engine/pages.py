@@ -24,7 +24,7 @@ from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Rows, Tickets, merge
 
 SLOTS = 64
-_PAGE_BYTES = 14_000
+_PAGE_BYTES, _FEATURE_BYTES = 14_000, 200_000
 LEDGER, TICKETS, IDS, KEYS, TIMES, FEATURES = "L", "t", "i", "k", "a", "features:"
 AMENDED, BACKFILLED, REVISIONS = "p", "b", "v"
 OPENS_BATCH, EARLY = 1, 2  # flags: the first of those learned together; its outcome came before it
@@ -121,6 +121,9 @@ class Pages:
             features.row_bytes() if features else 0
         )
         size = max(1, min(SLOTS, _PAGE_BYTES // row))
+        for_all = self._plan.learners or self._plan.task.learns_features
+        if features and for_all:  # each page repeats their names
+            size = max(size, min(SLOTS // 4, _FEATURE_BYTES // row))
         step = 1 if first > 0 else -1
         if tickets is not None:
             header = HEADER.pack(2**SLOTS - 1, self._layouts.declare("ticket", self._plan.tickets))
@@ -134,9 +137,7 @@ class Pages:
             for column, cells in texts.items():
                 if cells:
                     written[f"{column}{page}"] = _pack(cells[rows])
-            if features and (
-                self._plan.learners or tickets is None or tickets["asked"][rows].any()
-            ):
+            if features and (for_all or tickets is None or tickets["asked"][rows].any()):
                 written[f"{FEATURES}{page}"] = features.take(rows).dump()
         offsets, slots = np.divmod(np.arange(len(entries)), size)
         places = (first + step * offsets) * SLOTS + slots
@@ -217,10 +218,10 @@ class Pages:
     def release(self, ledger: Ledger, features: bool) -> None:
         """Let go of its pages that have nothing left to learn, and drop their `features`."""
         done = ledger.pages_without(lambda stage: stage <= Stage.HELD)
-        self._records.done_with(
-            [f"{column}{page}" for page in done for column in (TICKETS, *self._texts)]
-        )
-        if features:
+        kept = features and self._plan.task.learns_features  # for exports, and to learn again
+        columns = TICKETS, *self._texts, *[FEATURES] * kept
+        self._records.done_with([f"{column}{page}" for page in done for column in columns])
+        if features and not kept:
             self._records.put({f"{FEATURES}{page}": b"" for page in done})
 
     def pending(self, places: Ints) -> Bools:
@@ -267,7 +268,7 @@ class Pages:
         )
         columns = [LEDGER, TICKETS, *self._texts]
         columns += [AMENDED] * bool(past.amended) + [REVISIONS] * past.revised
-        columns += [BACKFILLED] * bool(past.founders)
+        columns += [BACKFILLED] * bool(past.founders) + [FEATURES] * self._plan.task.learns_features
         empty = set(pages) - used
         self._records.put({f"{column}{page}": b"" for page in empty for column in columns})
         pinned = sorted(used - ended)

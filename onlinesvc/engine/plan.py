@@ -6,7 +6,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from experts.calibration import INPUTS
-from onlinesvc import identity
+from onlinesvc import identity, limits
+from onlinesvc.core.bandits.context.inputs import most_slots
 from onlinesvc.core.forms import Form
 from onlinesvc.core.types import Bools, Events, Floats, Shape
 from onlinesvc.engine.codec import decode
@@ -15,6 +16,8 @@ from onlinesvc.engine.requests import Outcomes
 from onlinesvc.engine.settings import Config
 from onlinesvc.engine.tasks import task_of
 from onlinesvc.errors import InvalidInput
+
+_FEW_ARMS = 32  # with more, a ticket keeps their shares to 7 digits
 
 
 class Plan:
@@ -39,8 +42,10 @@ class Plan:
         self.caps = np.array([1.0 if one.cap is None else one.cap for one in self.members])
         self.uncapped = self.caps == 1
         self.learner = self.task.learner
-        if not self.uncapped.all():
-            self.learner = self.task.capped_learner(tuple(self.caps.tolist()))
+        if config.slots or not self.uncapped.all():
+            caps = () if self.uncapped.all() else tuple(self.caps.tolist())
+            self.learner = self.task.learner_with(caps, config.slots)
+        self.reads_features = bool(config.slots) and settings.rule == "auto"
         self.silence = self._silence()
         # Columns.
         self.hosted = [at for at, e in enumerate(self.members) if e.model and not e.retired]
@@ -68,7 +73,7 @@ class Plan:
             ("fingerprint", "<u8", ()),  # of the input, to recognise a retry
             ("learned_before", "<f8", ()),  # how many events the pool had learned
             ("prediction", "<f8", (self.learner.prediction_width,)),
-            ("parts", "<f8", (self.learner.parts_width,)),
+            ("parts", "<f4" if arms > _FEW_ARMS else "<f8", (self.learner.parts_width,)),
             ("trial", "<f8", (self.learner.trial_width,)),
             ("advice", "<f8", self.advice_shape(len(experts))),
             ("inputs", "<f8", (len(detectors), INPUTS)),
@@ -92,6 +97,10 @@ class Plan:
     def _state_layout(self, form: Form) -> StateLayout:
         capped = np.flatnonzero(~self.uncapped).tolist() if self.learner.trial_width else []
         return StateLayout(self.columns, self.shape.options, list(form.sizes.items()), capped)
+
+    @cached_property
+    def most_slots(self) -> int:
+        return min(most_slots(self.shape.options, limits.REWARD_MODELS), limits.SLOTS)
 
     def prior(self) -> Floats | None:
         prior = np.array([expert.prior or 0 for expert in self.members])

@@ -10,7 +10,16 @@ from onlinesvc import limits, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Delays, Events, Floats, Ints, State, Summary
-from onlinesvc.engine import amendments, checkpoints, detectors, dropped, pauses, review, states
+from onlinesvc.engine import (
+    amendments,
+    checkpoints,
+    contexts,
+    detectors,
+    dropped,
+    pauses,
+    review,
+    states,
+)
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.head import Head, Past
 from onlinesvc.engine.hosted import Hosted
@@ -100,7 +109,7 @@ class Pool:
 
     @cached_property
     def state(self) -> State:
-        plan, (numbers, rows) = self.plan, states.unpack([self.records.one("learner")])
+        plan, (numbers, rows) = self.plan, states.unpack([states.read(self.records, self.head)])
         return states.of_pool(rows, self.layouts.find(int(numbers[0]), plan.state), plan)
 
     def checkpoint(self) -> None:
@@ -117,7 +126,7 @@ class Pool:
     def keep(self, state: State) -> None:
         self.state, before = state, self.head.layouts["pool"]
         number = self.layouts.declare("pool", self.plan.state)
-        self.records.put({"learner": states.pack(number, state.vector[None])[0]})
+        states.write(self.records, self.head, states.pack(number, state.vector[None])[0])
         if before != number:
             self.records.put({record_name(before): b""})
 
@@ -193,12 +202,14 @@ class Pool:
         if self.head.past.founders:
             amendments.fill_advice(self.records, places, tickets)
         events, served = tickets.for_learner(plan.recleaned)
+        if plan.reads_features:
+            events = contexts.recalled(self.records, self.pages, places, tickets, events)
         importance = review.importance_of(plan, tickets)
         if self.head.past.amended and places.min() < self.head.past.amended * SLOTS:
             served = served._replace(prediction=served.prediction.copy())
             amendments.apply(self.records, places, served)
         keyed = self.key_states(self.pages.texts(KEYS, places)) if self.counts.keys else None
-        if served.parts.shape[1] and (lacking := np.isnan(served.parts[:, 0])).any():
+        if plan.task.serves_again and (lacking := np.isnan(served.parts[:, 0])).any():
             # They were served under an earlier form of the rule, which kept other parts.
             awake = lacking & (tickets.awake() & plan.uncapped).any(axis=1)
             keys = keyed.keys._replace(of_event=keyed.keys.of_event[awake]) if keyed else None

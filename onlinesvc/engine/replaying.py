@@ -4,7 +4,7 @@ import numpy as np
 
 from onlinesvc.core.schedule import Schedule
 from onlinesvc.core.types import Bools, Events, Ints, Served, State
-from onlinesvc.engine import amendments, hashing, review
+from onlinesvc.engine import amendments, contexts, hashing, review
 from onlinesvc.engine.head import Head, Moment, Span
 from onlinesvc.engine.keys import KeyStates
 from onlinesvc.engine.pages import KEYS, OPENS_BATCH, SLOTS, Entries, Pages, Stage
@@ -25,6 +25,8 @@ def replay(
     if head.past.founders:
         amendments.fill_advice(records, places, tickets)
     events, served = tickets.for_learner(plan.recleaned)
+    if plan.reads_features:
+        events = contexts.recalled(records, pages, places, tickets, events)
     served = Served._make(map(np.array, served))
     learned = np.flatnonzero((ranks > start.learned) & (ranks <= end.learned))
     learned = learned[np.argsort(ranks[learned])]

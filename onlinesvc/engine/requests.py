@@ -26,6 +26,7 @@ class Request(NamedTuple):
     scores: Sequence[float] = ()
     eligible: Sequence[str] = ()
     eligible_mask: Sequence[bool] = ()
+    current: Sequence[str] = ()
     number_names: Sequence[str] = ()
     numbers: Sequence[float] = ()
     text_names: Sequence[str] = ()

@@ -6,12 +6,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from onlinesvc import identity, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
-from onlinesvc.core.types import Floats, Ints, Served
-from onlinesvc.engine import hashing, pauses, review, revising
+from onlinesvc.core.types import Events, Floats, Ints, Served
+from onlinesvc.engine import changing, contexts, hashing, pauses, review, revising, vocabulary
 from onlinesvc.engine.advising import Advised, advise
 from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
@@ -21,7 +22,7 @@ from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Request
 from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Tickets, merge
-from onlinesvc.errors import AlreadyExists, Exhausted
+from onlinesvc.errors import AlreadyExists, Exhausted, InvalidInput
 from onlinesvc.store.contract import Taken
 
 _RETRACTED = -np.inf  # in place of an early outcome
@@ -116,11 +117,16 @@ def admit(
         keyed.count_new(pool.counts)
     advised = advise(pool, batch, lessons)
     pauses.note(pool.records, pool.head, plan, advised.batch.events.advice, pool.now, bool(history))
+    events, slots = advised.batch.events, 0
+    if plan.task.learns_features and batch.features.blocks:
+        events, slots = _in_context(pool, advised.batch)
     draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
     outcomes = history.outcomes if history else None
     begin = partial(history.trace, order) if history and history.trace else None
-    run = pool.run(advised.batch.events, order, keyed, begin, draws=draws, outcomes=outcomes)
+    run = pool.run(events, order, keyed, begin, draws=draws, outcomes=outcomes)
     tickets = _issue(pool, advised, run.served)
+    if slots:
+        tickets.rows["slots"] = slots
     tickets.rows["learned_before"] = resolved + order.learned[:-1].repeat(np.diff(order.served))
     if not recorded:
         pool.counts.predicted += count
@@ -147,6 +153,25 @@ def admit(
         if answered.any():
             resolve(pool, places[answered], early[answered], pool.now)
     return tickets
+
+
+def _in_context(pool: Pool, batch: Batch) -> tuple[Events, int]:
+    """A bandit's events with their features, and how many slots it has for those."""
+    plan, features, late = pool.plan, batch.features, pool.counts.predicted > 0
+    known, unplaced = vocabulary.extend(pool.records, features, batch.keys, plan.most_slots, late)
+    if unplaced and plan.settings.rule == "auto":
+        raise InvalidInput(
+            f"features: no room for {names.quoted(unplaced[0])}. With {plan.shape.options:,} arms, "
+            f"the limit is {plan.most_slots:,} numbers and categories"
+        )
+    if known.size > (plan.config.slots or 0):
+        room, hosted = contexts.room_for(known.size, plan.most_slots), pool.hosted
+        changing.reconfigure(pool, structs.replace(plan.config, slots=room))
+        pool.hosted = hosted  # its experts are the same, and it has their advice
+    if not pool.plan.reads_features:
+        return batch.events, known.size
+    slots, values = vocabulary.slots_of(known, features, batch.keys)
+    return batch.events._replace(slots=slots, values=values), known.size
 
 
 def _enter(pool: Pool, batch: Batch, places: Ints, early: Floats | None) -> Floats:
@@ -200,7 +225,8 @@ def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
 def _file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
     """Store new events, and return their places. Features are kept only if they will be used."""
     span, features = pool.head.tickets, None
-    if batch.features.blocks and (pool.plan.learners or tickets.rows["asked"].any()):
+    wanted = pool.plan.learners or pool.plan.task.learns_features or tickets.rows["asked"].any()
+    if batch.features.blocks and wanted:
         features = batch.features
         pool.head.feature_bytes = max(pool.head.feature_bytes, features.row_bytes(), 1)
     if span.first == span.next:

@@ -86,6 +86,7 @@ class Config(Struct, omit_defaults=True):
     verbatim_ids: frozenset[str] = frozenset()
     verbatim_keys: frozenset[str] = frozenset()
     wanted: Rule | None = None  # takes over once it has learned the past
+    slots: int | None = None  # room for a bandit's features, once it has had any
     other_loss: bool = False  # some stored events were checked for another loss
 
     def shown(self) -> Settings:

@@ -1,14 +1,38 @@
 """States in records: the number of their layout, then doubles."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
 from onlinesvc.core.learner import Stored
 from onlinesvc.core.types import Floats, Shape, State
 from onlinesvc.engine.hashing import Words
+from onlinesvc.engine.head import Head
 from onlinesvc.engine.layouts import StateLayout
 from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.records import Records
+
+_WHOLE, _PIECE = 64 << 10, 16 << 10  # bytes
+
+
+def read(records: Records, head: Head) -> bytes:
+    """The pool's own state."""
+    return b"".join(records.get(_names(head.pieces)))
+
+
+def write(records: Records, head: Head, packed: bytes) -> None:
+    """A large state is cut up, since one reward changes little of a bandit's models."""
+    size = _WHOLE if len(packed) <= _WHOLE else _PIECE
+    pieces = [packed[at : at + size] for at in range(0, len(packed), size)]
+    names = _names(max(head.pieces, len(pieces)))
+    before, head.pieces = records.get(names[: head.pieces]), len(pieces)
+    each = zip(names, zip_longest(pieces, before, fillvalue=b""), strict=True)
+    records.put({name: new for name, (new, old) in each if new != old})
+
+
+def _names(pieces: int) -> list[str]:
+    return ["learner", *(f"learner:{number}" for number in range(1, pieces))]
 
 
 def pack(layout: int, rows: Floats, *after: float) -> list[bytes]:

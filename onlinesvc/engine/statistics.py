@@ -10,6 +10,7 @@ from onlinesvc.engine import dropped, pauses
 from onlinesvc.engine.head import Counts, Failures
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.tasks.task import ClassStats
+from onlinesvc.engine.verdicts import verdict
 from onlinesvc.errors import NotFound
 
 _STANDINGS = {1.0: "better", -1.0: "worse", 0.0: "undecided"}
@@ -43,6 +44,9 @@ class ArmStats(NamedTuple):
     low: float
     high: float
     retired: bool
+    advantage: float
+    advantage_low: float
+    advantage_high: float
 
 
 class Covered(NamedTuple):
@@ -70,6 +74,8 @@ class Stats(NamedTuple):
     recent_mean_loss: float
     leader: str
     classes: list[ClassStats]
+    winner: str
+    verdict: str
 
 
 def stats(pool: Pool, key: str = "") -> Stats:
@@ -89,6 +95,8 @@ def stats(pool: Pool, key: str = "") -> Stats:
             f"max_pending is {plan.max_pending:,}. Raise it, shorten the wait, or set "
             "score_when_full."
         )
+    if plan.config.slots and not (plan.reads_features or plan.hosted):
+        notes.append('Features are kept for exports. Only the rule "auto" learns from them.')
     if head.past.stale:
         notes.append("Corrections are being learned. These figures do not show them yet.")
     shares = [] if summary.coverage is None else summary.coverage.tolist()
@@ -114,6 +122,7 @@ def stats(pool: Pool, key: str = "") -> Stats:
         summary.recent_mean_loss,
         _leader(pool, summary),
         [] if key else plan.task.class_stats(head),
+        *verdict(plan, summary),
     )
 
 
@@ -183,11 +192,15 @@ def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
 def _arms(pool: Pool, summary: Summary) -> list[ArmStats]:
     if summary.arms is None:
         return []
+    ahead = (
+        np.full((len(summary.arms), 3), np.nan)
+        if summary.advantages is None
+        else summary.advantages
+    )
+    rows = zip(pool.plan.settings.arms, summary.arms.tolist(), ahead.tolist(), strict=True)
     # A name that was retired and added again means the newer one.
     arms = {
-        arm.name: ArmStats(arm.name, share, round(count), value, low, high, arm.retired)
-        for arm, (share, count, value, low, high) in zip(
-            pool.plan.settings.arms, summary.arms.tolist(), strict=True
-        )
+        arm.name: ArmStats(arm.name, share, round(count), value, low, high, arm.retired, *advantage)
+        for arm, (share, count, value, low, high), advantage in rows
     }
     return list(arms.values())

@@ -123,6 +123,4 @@ def bound(state: State, history: History) -> str:
     return '"auto" is tuned by experiment; "exp3" and its kin have proven ones'
 
 
-RULE = BanditRule(
-    start, weights, gains, update, lambda states, first: None, lambda s: s.pulls.sum(), bound
-)
+RULE = BanditRule(start, weights, gains, update, lambda *_: None, bound, takes_context=True)

@@ -23,7 +23,6 @@ from onlinesvc.core.bandits.exponential import (
     advanced,
     advantage,
     beyond_classic,
-    memory,
     shares,
 )
 from onlinesvc.core.bandits.rule import BanditRule, Batch, Clock, History, Reward
@@ -88,4 +87,4 @@ def bound(state: State, history: History) -> Guarantee | str:
     )
 
 
-RULE = BanditRule(start, weights, gains, update, admit, memory, bound, {"gamma": Range(1e-9, 1)})
+RULE = BanditRule(start, weights, gains, update, admit, bound, {"gamma": Range(1e-9, 1)})

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc.core.bandits import exponential
-from onlinesvc.core.bandits.exponential import HORIZON, HORIZONS, admit, memory
+from onlinesvc.core.bandits.exponential import HORIZON, HORIZONS, admit
 from onlinesvc.core.bandits.rule import BanditRule, Batch, Clock, History, Reward
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import scalar
@@ -88,4 +88,4 @@ def bound(state: State, history: History) -> Guarantee | str:
 
 
 _PARAMETERS = {"horizon": HORIZONS, "delta": Range(1e-12, 0.5)}
-RULE = BanditRule(start, weights, gains, update, admit, memory, bound, _PARAMETERS)
+RULE = BanditRule(start, weights, gains, update, admit, bound, _PARAMETERS)

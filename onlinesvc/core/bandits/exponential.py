@@ -69,10 +69,6 @@ def admit(states: Any, first: int) -> None:
     states.score[:, first:] = np.nan
 
 
-def memory(state: Any) -> float:
-    return float(state.learned[0])
-
-
 def beyond_classic(history: History) -> str:
     """Why a theorem for prompt rewards and fixed arms does not apply, or nothing."""
     if history.delay:

@@ -54,7 +54,7 @@ class BanditRule(NamedTuple):
     update: Callable[[Any, Batch], None]
     # (states, first): settle in the choices from `first` on. Each part has a row for each state.
     admit: Callable[[Any, int], None]
-    memory: Callable[[Any], float]  # how many of the latest events the weights rest on
     bound: Callable[[Any, History], Guarantee | str]  # proven in advance, or why there is none
     parameters: Mapping[str, Range] = {}
     takes_advice: bool = False
+    takes_context: bool = False  # features, and experts that estimate rewards

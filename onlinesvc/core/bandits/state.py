@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlinesvc.core.bandits import auto
+from onlinesvc.core.bandits.comparing import Pairs
 from onlinesvc.core.bandits.rule import Reward
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.types import Floats, Shape
@@ -49,3 +51,8 @@ class Pool(NamedTuple):
     restricted: Floats  # some choice was not open in some decision
     grown: Floats
     keyed: Floats
+    steered: Floats  # by caps, or by following the caller
+    recent: Floats  # a fading mean of the rewards
+    lately: auto.State  # under any rule, the rewards since they last changed
+    pairs: Pairs
+    context: Any  # an empty vector if the pool has none

@@ -1,18 +1,20 @@
 """The statistics of a bandit pool, or of one key."""
 
+from typing import Any
+
 import numpy as np
 
 from onlinesvc.core.bandits.intervals import interval
 from onlinesvc.core.bandits.rule import BanditRule, History
 from onlinesvc.core.bandits.state import Key, Pool, Tally
-from onlinesvc.core.types import Delays, Floats, Guarantee, Summary
+from onlinesvc.core.types import Bools, Delays, Floats, Guarantee, Summary
 
 _ESTIMATE = "Regret is an estimate, since only the chosen arm's reward is seen: "
 _OF_ARMS = "what the best-proven arm's value would have earned in every decision, less the rewards."
 _OF_EXPERTS = "it weights each reward by the experts' advice, over the probability of its decision."
 _CONTEXT = (
     "An arm's value is its mean where it was chosen, and arms were chosen in different "
-    'circumstances. "onlinesvc evaluate" compares them on equal terms.'
+    "circumstances. Its advantage compares it on equal terms."
 )
 
 
@@ -27,31 +29,39 @@ def guarantee(rule: BanditRule, pool: Pool, delays: Delays) -> Guarantee | str:
         return "the theorem does not cover arms or experts added on the way"
     if pool.keyed[0]:
         return "the theorem does not cover keys, which borrow from the pool"
+    if pool.steered[0]:
+        return "the theorem does not cover caps, or following the caller's policy"
     return bound._replace(value=min(bound.value, decisions))
 
 
-def cautions(rule: BanditRule, pool: Pool, key: Key | None) -> list[str]:
-    """Why the arms' values may not explain their shares."""
-    notes, bandit = [], pool if key is None else key
-    memory, learned = rule.memory(bandit.rule), bandit.tally.pulls.sum()
-    if memory < learned:
+def cautions(rule: BanditRule, pool: Pool, key: Key | None, lately: Any) -> list[str]:
+    """What the arms' values cover."""
+    notes, recent, learned = [], lately.pulls.sum(), (key or pool).tally.pulls.sum()
+    if recent < learned:
         notes.append(
-            f"Rewards changed, so shares rest on the last {memory:,.0f} decisions. "
-            f"Counts and values cover all {learned:,.0f}."
+            f"Rewards changed, so values and comparisons cover the last {recent:,.0f} decisions. "
+            f"Counts cover all {learned:,.0f}."
         )
-    if rule.takes_advice or pool.restricted[0] or (pool.keyed[0] and key is None):
+    uneven = rule.takes_advice or pool.restricted[0] or pool.steered[0] or len(pool.context)
+    if uneven or (pool.keyed[0] and key is None):
         notes.append(_CONTEXT)
     return notes
 
 
 def summarise(
-    tally: Tally, weights: Floats, shares: Floats, bound: Guarantee | str, remarks: list[str]
+    tally: Tally,
+    lately: Any,
+    offered: Bools,
+    weights: Floats,
+    shares: Floats,
+    bound: Guarantee | str,
+    remarks: list[str],
 ) -> Summary:
     """`weights` run over the rule's choices, and `shares` over the arms."""
     pulls, rewards, awake, awake_rewards, backing, backed_rewards = tally
     values = _ratio(rewards, pulls)
-    low, high = interval(rewards, pulls)
-    arms = np.column_stack([shares, pulls, values, low, high])
+    shown = np.where(offered, lately.rewards, rewards), np.where(offered, lately.pulls, pulls)
+    arms = np.column_stack([shares, pulls, _ratio(*shown), *interval(*shown)])
     if len(awake):
         counts, values = awake, _ratio(backed_rewards, backing)
         regrets = np.nan_to_num(awake * values - awake_rewards)
@@ -59,7 +69,7 @@ def summarise(
     else:
         counts, regrets = pulls, np.nan_to_num(pulls.sum() * values - rewards.sum())
         # The highest value often belongs to an arm that was lucky in a few pulls.
-        regret = max(regrets[np.lexsort((pulls, low))[-1]], 0)
+        regret = max(regrets[np.lexsort((pulls, interval(rewards, pulls)[0]))[-1]], 0)
     notes = [_ESTIMATE + (_OF_EXPERTS if len(awake) else _OF_ARMS)]
     if isinstance(bound, str):
         notes.append(f"There is no bound: {bound}.")

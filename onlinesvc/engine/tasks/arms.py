@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from onlinesvc import names
-from onlinesvc.core.types import Bools, Floats, Summary
+from onlinesvc.core.types import Bools, Events, Floats, Ints, Summary
+from onlinesvc.engine.features import Columns
+from onlinesvc.engine.layouts import Field
 from onlinesvc.engine.reader import Reader
 from onlinesvc.engine.requests import Answers, Outcomes
 from onlinesvc.engine.settings import Settings
 from onlinesvc.engine.tasks.options import Options
 from onlinesvc.engine.tasks.task import Faults, numbers_of
 from onlinesvc.engine.tickets import Rows
-from onlinesvc.errors import InvalidInput, Refused
+from onlinesvc.errors import InvalidEvent, InvalidInput, Refused
 
 _SILENCE = (
     "a bandit pool must say what silence means. If only successes are reported (clicks, sales), "
@@ -25,11 +28,13 @@ _SILENCE = (
 class Arms(Options):
     name, kind = "bandit", "arm"
     serves_again = False  # the rewards are those of the arms that were drawn
-    retractions_wait = True
+    retractions_wait = learns_features = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, [arm.name for arm in settings.arms])
         self.offered = np.array([not arm.retired for arm in settings.arms])
+        self.needs_advice = settings.rule == "exp4"  # or any experts estimate rewards
+        self.unnamed = 0.0 if self.needs_advice else np.nan
 
     def complete(self) -> None:
         settings = self.settings
@@ -41,8 +46,13 @@ class Arms(Options):
             raise InvalidInput(f"unanswered: {_SILENCE}")
 
     def check(self) -> None:
-        if self.settings.experts:
+        if self.needs_advice and self.settings.experts:
             super().check()
+        for name in (expert.name for expert in self.settings.experts if expert.learns):
+            raise InvalidInput(
+                f"expert {names.quoted(name)} is an online learner, which a bandit cannot host: "
+                '"auto" learns from the features itself'
+            )
         names.check("arms", self.option_names[self.offered].tolist())
         if not self.offered.any():
             raise InvalidInput("arms: a pool needs at least one that is not retired")
@@ -52,7 +62,72 @@ class Arms(Options):
             )
 
     def refuses_model(self, output: str, classes: Sequence[str]) -> str:
-        return "cannot be hosted in a bandit pool; send its advice"
+        of_arms = (
+            output == "probabilities" and classes and not np.isnan(self.numbered(classes)).any()
+        )
+        if self.needs_advice:
+            wanted = "is no policy: it needs the arms as its classes, as in --classes"
+            return "" if of_arms else f"{wanted} {','.join(self.option_names[:20])}"
+        if of_arms:
+            return 'chooses among the arms, which needs the rule "exp4"'
+        if output == "number" or (output == "probabilities" and len(classes) <= 2):
+            return ""
+        return (
+            'must estimate the reward from the features and "arm": a number, or one of two classes'
+        )
+
+    def advice(self, reader: Reader) -> Floats:
+        if reader.request.votes and not self.needs_advice:
+            reason = 'votes: experts estimate each arm\'s reward here; they vote under "exp4"'
+            raise InvalidEvent(0, reason)
+        return super().advice(reader)
+
+    def hosted_rows(self, expert: Any, columns: Columns) -> Columns:
+        """A model of the reward is asked about every arm."""
+        if self.needs_advice or not columns:
+            return columns
+        arms, events = self.option_names[self.offered], len(next(iter(columns.values())))
+        repeated = {name: column.repeat(len(arms)) for name, column in columns.items()}
+        return repeated | {"arm": np.tile(arms, events)}
+
+    def hosted(self, expert: Any, given: Floats) -> Floats:
+        if self.needs_advice:
+            return self._by_option(expert.classes, given)
+        if expert.output == "probabilities":  # of the highest reward
+            low, high = self.settings.reward_range
+            given = low + (high - low) * given[:, 1]
+        given = given.reshape(-1, int(self.offered.sum()))
+        estimates = np.zeros((len(given), len(self.offered)))
+        estimates[:, self.offered] = given
+        estimates[np.isnan(given).any(axis=1)] = np.nan
+        return estimates
+
+    def check_hosted(self, advice: Floats) -> None:
+        self.learner.clean(Events(advice, np.ones((len(advice), len(self.offered)), bool)))
+
+    def uninformed(self) -> float:
+        return 1 / len(self.offered)
+
+    def current(self, reader: Reader, eligible: Bools | None) -> Ints | None:
+        given = reader.request.current
+        if not self.settings.follow:
+            return None
+        if not given or "" in given:
+            reason = "current: the pool follows your policy, so say which arm that would choose"
+            raise InvalidEvent(given.index("") if given else 0, reason)
+        if len(given) != reader.count:
+            raise InvalidEvent(0, f"current has {len(given)} entries, not one an event")
+        arms = self.numbered(given)
+        for row in np.flatnonzero(np.isnan(arms))[:1]:
+            cause = names.unknown("arm", given[row], self.options, self.settings.name)
+            raise InvalidEvent(row, f"current: {cause}")
+        assert eligible is not None
+        for row in np.flatnonzero(~eligible[np.arange(len(arms)), arms.astype(int)])[:1]:
+            raise InvalidEvent(row, f"current: {names.quoted(given[row])} is not eligible")
+        return arms.astype(np.int64)
+
+    def ticket_fields(self) -> list[Field]:
+        return [("slots", "<u2", ())]  # how many the vocabulary had
 
     def eligible(self, reader: Reader) -> Bools:
         arms, masked = reader.request.eligible, reader.request.eligible_mask
@@ -91,11 +166,14 @@ class Arms(Options):
         assert summary.arms is not None
         low, high = self.settings.reward_range
         span, arms, bound = high - low, summary.arms.copy(), summary.bound
+        estimated = self.settings.experts and not self.needs_advice  # their losses are squares
         arms[:, 2:] = low + span * arms[:, 2:]
         return summary._replace(
             arms=arms,
             loss=span * summary.loss,
-            losses=span * summary.losses,
+            losses=span * summary.losses * (span if estimated else 1),
+            recent_loss=span * summary.recent_loss,
+            advantages=None if summary.advantages is None else span * summary.advantages,
             regret=span * summary.regret,
             regrets=span * summary.regrets,
             bound=bound and bound._replace(value=span * bound.value),

@@ -72,10 +72,7 @@ class Classes(Options):
     def hosted(self, expert: Any, given: Floats) -> Floats:
         if expert.output == "score":
             return _of_second(given.ravel())
-        ordered = np.zeros((len(given), len(self.options)))
-        ordered[:, self.numbered(expert.classes or self.settings.classes).astype(int)] = given
-        ordered[np.isnan(given).any(axis=1)] = np.nan
-        return ordered
+        return self._by_option(expert.classes or self.settings.classes, given)
 
     def uninformed(self) -> float:
         return 1 / len(self.options)

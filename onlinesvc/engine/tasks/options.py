@@ -15,6 +15,7 @@ from onlinesvc.errors import InvalidEvent
 
 class Options(Task):
     kind: ClassVar[str]  # of an option, in messages
+    unnamed = 0.0  # the advice on an option that a request leaves out
 
     def __init__(self, settings: Settings, options: Sequence[str]) -> None:
         super().__init__(settings, options)
@@ -25,6 +26,13 @@ class Options(Task):
         """Each option's number, or NaN."""
         spelled = identity.spelled_as(self.options, list(given))
         return np.array(list(map(self.options.get, spelled)), np.float64)
+
+    def _by_option(self, classes: Sequence[str], given: Floats) -> Floats:
+        """A model's probabilities of its classes, in the order of the options."""
+        ordered = np.zeros((len(given), len(self.offered)))
+        ordered[:, self.numbered(classes).astype(int)] = given
+        ordered[np.isnan(given).any(axis=1)] = np.nan
+        return ordered
 
     def advice(self, reader: Reader) -> Floats:
         """From probabilities, votes and scores. Each expert of an event uses one of them."""
@@ -58,7 +66,7 @@ class Options(Task):
         options = reader.request.options or self.option_names[self.offered].tolist()
         order = reader.numbers("options", self.kind, options, self.options)
         given = reader.table("advice", float, reader.request.experts, options)
-        full = np.zeros((*given.shape[:2], len(self.offered)))
+        full = np.full((*given.shape[:2], len(self.offered)), self.unnamed)
         full[..., order] = given
         if len(order) < len(self.offered):
             full[np.isnan(given).all(axis=2)] = np.nan

@@ -11,7 +11,7 @@ from onlinesvc import names
 from onlinesvc.core import types
 from onlinesvc.core.catalog import make_learner
 from onlinesvc.core.learner import Learner
-from onlinesvc.core.types import Bools, Floats, Summary
+from onlinesvc.core.types import Bools, Floats, Ints, Summary
 from onlinesvc.engine.features import Columns
 from onlinesvc.engine.head import Head
 from onlinesvc.engine.layouts import Field
@@ -33,6 +33,8 @@ class ClassStats(NamedTuple):
 
 class Task(ABC):
     name: ClassVar[types.Task]
+    learns_features: ClassVar[bool] = False
+    needs_advice = True  # some expert must be awake
     serves_again: ClassVar[bool] = True  # when its past is relearned
     retractions_wait: ClassVar[bool] = False  # for an event that has yet to be served
 
@@ -43,10 +45,10 @@ class Task(ABC):
 
     @cached_property
     def learner(self) -> Learner:
-        """As if no expert had a cap."""
-        return self.capped_learner(())
+        """As if no expert had a cap, and no event had had features."""
+        return self.learner_with((), None)
 
-    def capped_learner(self, caps: tuple[float, ...]) -> Learner:
+    def learner_with(self, caps: tuple[float, ...], slots: int | None) -> Learner:
         settings = self.settings
         wanted = types.Settings(self.name, settings.rule, settings.params, settings.loss)
         wanted = wanted._replace(
@@ -56,6 +58,9 @@ class Task(ABC):
             watched=True,
             costs=self.costs(),
             confidence=settings.confidence,
+            slots=slots or (0 if settings.arms and settings.experts else None),
+            rewards=tuple(settings.reward_range or (0.0, 1.0)),
+            follow=settings.follow,
         )
         return make_learner(wanted, len(self.option_names))
 
@@ -95,6 +100,11 @@ class Task(ABC):
     def eligible(self, reader: Reader) -> Bools | None:
         if reader.request.eligible or reader.request.eligible_mask:
             raise InvalidEvent(0, "eligible: only a bandit pool has arms")
+        return None
+
+    def current(self, reader: Reader, eligible: Bools | None) -> Ints | None:
+        if reader.request.current:
+            raise InvalidEvent(0, "current: only a bandit pool has arms")
         return None
 
     def everything(self) -> Bools | None:

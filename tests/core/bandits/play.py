@@ -53,16 +53,18 @@ class Game(Driver):
         return Ticket(events, run.served, keys)
 
     def learn(self, ticket, rewards):
-        (advice, eligible, _), size = ticket.events, len(ticket.arms)
+        (advice, eligible, *_), size = ticket.events, len(ticket.arms)
+        served = ticket.served
         if eligible.shape[1] < self.shape.options:
             more = self.shape.options - eligible.shape[1]
+            served = served._replace(parts=np.pad(served.parts, ((0, 0), (0, more))))
             eligible = np.pad(eligible, ((0, 0), (0, more)))
             advice = np.pad(advice, ((0, 0), (0, 0), (0, more)))
             later = ((0, 0), (0, self.shape.experts - advice.shape[1]), (0, 0))
             advice = np.pad(advice, later, constant_values=np.nan)
             advice[np.isnan(advice[..., 0])] = np.nan
         rewards = np.broadcast_to(rewards, size).astype(float)
-        given = {"served": ticket.served, "outcomes": rewards}
+        given = {"served": served, "outcomes": rewards}
         events = Events(advice, eligible)
         self.delays = self.run(events, schedule.learning(size), ticket.keys, **given).delays
 

@@ -108,7 +108,7 @@ def test_a_new_arm_gets_a_fair_share_while_rewards_are_late(rule, seed, keyed):
     keys = np.arange(500) % 2 if keyed else None
     game.play(rates, 60, 500, late=20, keys=keys)
     game.add()
-    assert game.summary().weights[4] == pytest.approx(0 if game.advised else 0.2)
+    assert game.summary().weights[4] == pytest.approx(0.2)
     shares = (game.play(rates, 40, 500, late=20, keys=keys) == 4).mean(axis=1)
     assert 0.1 < shares[:20].min() <= shares[:20].max() < 0.35
     assert shares.max() < 0.8
@@ -204,7 +204,7 @@ def test_any_history_leaves_a_distribution_and_changes_no_argument(rule, steps):
 
 
 @arm_rules
-def test_only_exp4_takes_experts(rule):
+def test_a_rule_over_arms_takes_no_advice(rule):
     learner = Game(rule, 2).learner
     with pytest.raises(InvalidInput, match="exp4"):
         learner.start(Shape(2, 2))

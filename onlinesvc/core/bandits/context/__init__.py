@@ -1,0 +1,1 @@
+"""`auto` with features. Read `inputs`, then `models`, then `policy`."""
