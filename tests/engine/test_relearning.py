@@ -186,7 +186,7 @@ def test_a_bandit_learns_its_logged_choices_again_in_their_batches(svc, name, ru
     wrong.settle()
     for key in KEYS:
         assert wrong.stats(key).weights == pytest.approx(right.stats(key).weights, abs=1e-9)
-    assert list(wrong.export()["arm"]) == arms[0]
+    assert list(wrong.export()["arm"]) == [arms[0][id_] for id_ in ids if id_ % 7]
 
 
 @pytest.mark.parametrize("task", TASKS)

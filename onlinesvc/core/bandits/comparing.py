@@ -4,8 +4,8 @@ For arms a and b, drawn with probabilities p and q, a decision adds (reward - ba
 to a's side if a was drawn, and likewise for b. The difference between the sides has the mean
 pq / (p + q) times that between the arms at that moment, whatever the baseline. So it is a
 martingale if they are equal. A bet of a share c on each step z multiplies one's wealth by 1 + cz,
-whose log is at least cz - (cz)^2 / 2 for a gain, and cz - (-c - ln(1 - c)) z^2 for a loss (Fan, Grama
-and Liu, 2015). By Ville's inequality, such wealth seldom grows large, however often one looks.
+whose log is at least cz - (cz)^2 / 2 for a gain, and cz - (-c - ln(1 - c)) z^2 for a loss (Fan,
+Grama and Liu, 2015). By Ville's inequality, such wealth seldom grows large at any time.
 """
 
 from typing import NamedTuple

@@ -12,6 +12,7 @@ from onlinesvc.core.bandits.state import Key, Pool, Tally
 from onlinesvc.core.bandits.steps import steps
 from onlinesvc.core.bandits.summary import cautions, guarantee, summarise
 from onlinesvc.core.checks import clean_estimates, clean_probabilities, refuse_capped_alone
+from onlinesvc.core.forms import scalar
 from onlinesvc.core.learner import Learner, Run, Stored
 from onlinesvc.core.loop import Setup, Steps
 from onlinesvc.core.losses import Loss
