@@ -35,6 +35,7 @@ def main(address: str = "127.0.0.1:50051") -> None:
             batch = sites[start : start + LATE]
             pool.predict_many(batch.index, features=batch)
             pool.feedback_many(batch.index, labels[batch.index])
+            pool.settle()  # learners learn in the background; this replay would outrun them
         stats = pool.stats()
     print(f"{'blend':9} log loss {stats.loss:.3f}")
     for name, expert in stats.experts.items():
