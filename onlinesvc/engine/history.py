@@ -53,7 +53,8 @@ def trace(pool: Pool, order: Schedule, run: Run) -> None:
         pool.state = run.advance(rounds).state
         head.total_delay, head.longest_delay, _ = run.delays
         # The summary's weights would leave out whoever is silent at the end of the load.
-        weights = run.served.weights[served : (served := order.served[rounds])].mean(axis=0)
+        start, served = served, order.served[rounds]
+        weights = run.served.weights[start:served].mean(axis=0)
         point = _point(pool, before + int(order.learned[rounds]))
         _add(pool, structs.replace(point, weights=weights.astype("<f4").tobytes()))
 

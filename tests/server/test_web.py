@@ -1,6 +1,8 @@
+import lzma
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -144,6 +146,22 @@ def test_a_pool_that_cannot_be_read_hides_no_other(server):
     assert ["cannot be read" in fault for fault in faults] == [True, True, False]
     assert "format version 999" in faults[1]
     assert scrape(server.url)["store_up",] == 1
+
+
+def test_pools_that_release_0_1_0_stored_are_shown_with_their_events(tmp_path):
+    stored = Path(__file__).parents[1] / "format/v1/pools.db.xz"
+    (tmp_path / "pools.db").write_bytes(lzma.decompress(stored.read_bytes()))
+    with (
+        ThreadServer(f"sqlite:///{tmp_path}/pools.db", http="127.0.0.1:0") as server,
+        onlinesvc.connect(server.address) as client,
+    ):
+        for name in client.list_pools():
+            pool, view = client.pool(name), get(server.url, "/api/pool", pool=name).json()
+            if learned := pool.stats().resolved:
+                assert view["figures"]["loss"]["x"][-1] == learned
+            assert "nan" not in view["verdict"]
+            first = pool.export()["id"][0]
+            assert get(server.url, "/api/event", pool=name, event=first).json()["id"] == first
 
 
 def traces(view, figure):
