@@ -56,6 +56,14 @@ def test_a_few_rare_errors_are_no_fault(server, name):
     assert faults(server, pool) == []
 
 
+def test_a_bandit_is_marked_when_its_reward_halves(server, name):
+    pool = server.client.create_pool(name, arms=["x", "y"], unanswered="ignore")
+    random = np.random.default_rng(0)
+    for rate, expected in [*[(0.2, [])] * 5, (0.01, ["loss_risen"])]:
+        pool.feedback_many(pool.choose_many(1_000).ids, 1.0 * (random.random(1_000) < rate))
+        assert faults(server, pool) == expected
+
+
 def test_the_sentence_compares_with_the_mean_and_the_best_expert(server, name):
     settings = {"rule": "hedge", "params": {"eta": 1e-12}, "prior": [3, 1]}
     pool = server.client.create_pool(name, experts=["a", "b"], **settings)
@@ -75,3 +83,17 @@ def test_the_sentence_says_how_quantiles_cover(server, name):
     covered = pool.stats().covered
     inside = f"{covered[0.9] - covered[0.1]:.1%} of outcomes fall between its 10% and 90% quantiles"
     assert inside in view(server, pool)["verdict"]
+
+
+@pytest.mark.parametrize(("best", "said"), [("xx", "x"), ("xy", "chooses by the features")])
+def test_a_bandits_sentence_names_the_winner_or_the_context(server, name, best, said):
+    pool = server.client.create_pool(name, arms=["x", "y"], unanswered="ignore", seed=1)
+    groups = np.arange(50) % 2
+    for _ in range(30):
+        chosen = pool.choose_many(50, features={"group": np.array(["a", "b"])[groups]})
+        rewards = [float(one.arm == best[group]) for one, group in zip(chosen, groups, strict=True)]
+        pool.feedback_many(chosen.ids, rewards)
+    reward, comparison = view(server, pool)["verdict"].split("; ", 1)
+    assert "over 1,500 decisions" in reward
+    assert said in comparison
+    assert ("no single winner" in comparison) == (best == "xy")

@@ -28,15 +28,18 @@ def event_view(plan: Plan, found: Event) -> dict[str, Any]:
     chances = dict(zip(served.classes, served.probabilities, strict=False))
     chances |= zip(event.arms, event.distribution, strict=True)
     option = max(chances, key=chances.__getitem__) if any(served.unsure) else answer
-    probability = chances.get(str(option), max(served.probabilities, default=None))
+    probability = (
+        chances[str(option)] if served.classes else max(served.probabilities, default=None)
+    )
     advice_is, drawn, correction = "Advice", bool(plan.settings.arms), 0.0
+    estimates = drawn and plan.settings.rule != "exp4"  # which are not averaged
     if served.quantiles:
         advice = advice.reshape(len(weights), len(served.levels))
     elif plan.shape.options and len(weights):
         advice = advice.reshape(len(weights), -1)  # as many options as there were then
         # An arm that was retired and added again has two columns, and one of them is zero.
         columns = plan.task.option_names[: advice.shape[1]] == option
-        advice_is = f"{'Advice on' if drawn else 'Probability of'} {option}"
+        advice_is = f"{'Estimated reward' if estimates else 'Probability'} of {option}"
         votes = np.eye(advice.shape[1])[advice.argmax(axis=1)] if served.classes else advice
         if served.classes and _was_drawn(plan, probability, weights @ votes[:, columns]):
             advice, advice_is, drawn = votes, f"Vote for {option}", True
@@ -64,7 +67,7 @@ def event_view(plan: Plan, found: Event) -> dict[str, Any]:
         "earlier": [*event.revised_values, *event.revised_labels],
         "experts": first_rows(experts),
         "advice_is": advice_is,
-        "weighted": weights @ advice,
+        "weighted": None if estimates else weights @ advice,
         "correction": correction,
         "levels": served.levels[:],
         "quantiles": served.quantiles[:],

@@ -72,6 +72,8 @@ def _rewards(plan: Plan, stats: Stats, events: int) -> Iterator[str]:
     if events > RECENT and not math.isnan(stats.recent_loss):
         text += f", and {highest - stats.recent_loss:.4g} lately"
     yield text
+    if stats.verdict:
+        yield stats.verdict
 
 
 def _promises(plan: Plan, stats: Stats) -> Iterator[str]:

@@ -17,7 +17,7 @@ export function showEvent(event, place) {
   const shown = (value) => (typeof value === "string" ? value : number(value, digits));
   const advised = quantiles.length ? someLevels(levels, shown) : {
     [event.advice_is]: (e) => shown(e.advice),
-    "Weight × advice": (e) => number(e.weight * e.advice, 7), // a ticket keeps its weights to seven digits
+    "Weight × advice": weighted !== null && ((e) => number(e.weight * e.advice, 7)), // a ticket keeps its weights to seven digits
   };
   const others = asleep.total - asleep.rows.length, bounds = digitsFor(values, 4);
   fill(
@@ -40,7 +40,7 @@ export function showEvent(event, place) {
     }, { name: "advice", total: experts.total }),
     el("p", {},
       `Served on ${new Date(1000 * event.time).toLocaleString("en-GB", { dateStyle: "long", timeStyle: "long" })}. `,
-      experts.total && !quantiles.length && `The weighted advice is ${shown(weighted)}. `,
+      experts.total && !quantiles.length && weighted !== null && `The weighted advice is ${shown(weighted)}. `,
       event.correction && `The rule added a correction of ${number(event.correction)}. `,
       quantiles.length && "The rule may rescale the weighted advice around its median. ",
       event.unsure && "The pool was unsure. ",

@@ -127,6 +127,8 @@ function describe(task, settings) {
     `rule ${settings.rule}`,
     ...params,
     settings.loss && `${settings.loss} loss`,
+    settings.threshold && `threshold ${number(settings.threshold)}`,
+    settings.follow && `follows the caller in ${level(settings.follow)}`,
     settings.wait && `wait ${number(settings.wait)} s`,
     !settings.unanswered_ignore && `silence means ${silence}`,
   ].filter(Boolean).join(" · ");
