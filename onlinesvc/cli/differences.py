@@ -140,9 +140,8 @@ def _membership(old: Declared, new: Declared) -> dict[str, Any]:
 
 def _check_possible(old: Declared, new: Declared) -> None:
     fixed = [*_FIXED, *["intervals"] * bool(old.intervals)]
-    fixed += [
-        kind for kind in ("arms", "experts") if not (getattr(old, kind) and getattr(new, kind))
-    ]
+    fixed += ["arms"] * (bool(old.arms) != bool(new.arms))
+    fixed += ["experts"] * (not old.experts and old.rule != "auto")
     for name in fixed:
         if (before := getattr(old, name)) != (after := getattr(new, name)):
             raise Refused(

@@ -97,7 +97,7 @@ def print_stats(pool: pb.Pool, stats: Stats) -> None:
             ),
         )
     if stats.verdict:
-        click.echo(printable(stats.verdict))
+        click.echo(printable(f"Verdict: {stats.verdict}."))
     if stats.classes:
         print_table(
             ["class", "outcomes", "precision", "recall"],

@@ -71,6 +71,12 @@ def test_a_pool_is_changed_and_keeps_what_it_learned(apply, client):
     assert pool.stats().experts["v2"].cap == 1
 
 
+def test_a_bandit_gains_and_loses_its_only_expert(apply, client):
+    for text, experts in [(FILE, []), (FILE + 'experts = ["model"]', ["model"]), (FILE, [])]:
+        assert apply(text, "--yes").exit_code == 0
+        assert client.pool("title").experts == experts
+
+
 def test_costs_give_way_to_a_threshold_and_to_neither(apply, client):
     pool = '[pools.p]\nexperts = ["a"]\nclasses = ["x", "y"]\n'
     for line, found in {

@@ -126,3 +126,18 @@ def test_caps_costs_and_thresholds_are_set_and_shown(pools, client):
     assert dict(client.pool("p").settings.costs) == {"bad": 4}
     pools("update", "p", "--threshold", "0.7")
     assert json.loads(pools("show", "p", "--json").output)["settings"]["threshold"] == 0.7
+
+
+def test_a_bandit_shows_its_verdict_and_has_a_span_revised(pools, client):
+    pools("create", "p", "--arms", "x,y", "--unanswered", "ignore", "--follow", "0.5")
+    pool = client.pool("p")
+    pool.choose_many([1, 2], current=["x", "x"])
+    pool.feedback_many([1, 2], [0, 1])
+    assert (
+        pools("revise", "p", "1", "--since", "2020-01-01T00:00Z").output
+        == "1 revised, 1 duplicate\n"
+    )
+    pool.settle()
+    shown = pools("show", "p").output
+    assert pool.stats().verdict
+    assert ("follow 0.5" in shown, pool.stats().verdict in shown) == (True, True)

@@ -276,6 +276,24 @@ def test_a_bandit_draws_among_the_eligible(create):
         pool.predict("f", None)
 
 
+def test_a_bandit_learns_from_features(create):
+    pool, right = create(arms=["x", "y"], unanswered="ignore", seed=1), {"fr": "x", "de": "y"}
+    countries = ["fr", "de"] * 50
+    for turn in range(15):
+        ids = [f"{turn}-{n}" for n in range(100)]
+        made = pool.choose_many(ids, features=[{"country": one, "age": 30} for one in countries])
+        rewards = [int(one.arm == right[c]) for one, c in zip(made, countries, strict=True)]
+        pool.feedback_many(ids, rewards)
+    assert sum(rewards) > 80
+
+
+def test_a_bandit_follows_the_current_policy(create):
+    pool = create(arms=["x", "y"], unanswered="ignore", follow=0.9, seed=1)
+    made = pool.choose_many(list(range(200)), current=["y"] * 200)
+    assert {round(one.probability, 6) for one in made if one.arm == "y"} == {0.95}
+    assert sum(one.arm == "y" for one in made) > 175
+
+
 def test_experts_join_under_a_cap_and_retire(create):
     pool = create(**HEDGE)
     pool.add("c", cap=0)
