@@ -28,7 +28,7 @@ def main(address: str = "127.0.0.1:50051") -> None:
         for name, arm in stats.arms.items():
             interval = f"{arm.low:.1%} to {arm.high:.1%}"
             print(f"{name:9} {arm.count:6,} visits, clicks {arm.value:.1%} ({interval})")
-        print("The winner:", max(stats.weights, key=stats.weights.__getitem__))
+        print(stats.verdict)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -14,6 +15,14 @@ def run(example, address, pool):
 
 def test_the_headline_test_finds_the_best_headline(address):
     assert run("headline_test.py", address, "example-headline").weights["number"] > 0.6
+
+
+def test_the_router_beats_the_rule_that_it_followed_and_either_model(address, capfd):
+    assert run("routing.py", address, "example-router").resolved == 8000
+    printed = capfd.readouterr().out
+    followed, _, own = map(float, re.findall(r"reward ([\d.]+), with", printed))
+    assert own > max(followed, 0.62) + 0.07  # the costly model alone earns 0.62
+    assert "doubly robust" in printed
 
 
 def test_the_blend_of_drifting_models_beats_each_of_them(address):

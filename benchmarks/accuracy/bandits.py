@@ -19,7 +19,7 @@ from river import bandit
 from onlinesvc.core import schedule
 from onlinesvc.core.catalog import make_learner
 from onlinesvc.core.learner import Run
-from onlinesvc.core.types import Events, Served, Settings, Shape
+from onlinesvc.core.types import Events, Settings, Shape
 
 BLOCK = 20  # decisions between two deliveries of rewards
 LATE = 1_000
@@ -49,29 +49,32 @@ def upworthy(folder):
 
 
 class Ours:
-    """The service's rule, with every run a pool of its own."""
+    """The service's rule, with every run a pool of its own, and so many features of pure noise."""
 
-    def __init__(self, problem):
+    def __init__(self, problem, features=0):
         _, runs, arms = problem.means.shape
-        self.learner, self.random = make_learner(Settings("bandit")), np.random.default_rng(1)
-        self.states = [self.learner.start(Shape(0, arms))] * runs
+        self.learner = make_learner(Settings("bandit", slots=features or None), arms)
+        self.random, self.noise = np.random.default_rng(1), np.random.default_rng(2)
+        self.states, self.pending = [self.learner.start(Shape(0, arms))] * runs, deque()
         self.events = Events(np.empty((BLOCK, 0, arms)), np.ones((BLOCK, arms), bool))
+        self.slots = np.tile(np.arange(features), (BLOCK, 1))
 
     def choose(self):
         order, draws = schedule.serving(BLOCK), self.random.random((len(self.states), BLOCK))
-        runs = (
-            Run(self.learner, state, self.events, order, draws=some).advance()
-            for state, some in zip(self.states, draws, strict=True)
+        events = self.events._replace(
+            slots=self.slots, values=self.noise.normal(size=self.slots.shape)
         )
-        return np.array([run.served.prediction[:, 0] for run in runs], int)
+        served = [
+            Run(self.learner, state, events, order, draws=some).advance().served
+            for state, some in zip(self.states, draws, strict=True)
+        ]
+        self.pending.append((events, served))
+        return np.array([one.prediction[:, 0] for one in served], int)
 
     def learn(self, arms, paid):
-        order, none = schedule.learning(BLOCK), np.empty((BLOCK, 0))
-        unknown = np.full(self.events.eligible.shape, np.nan)
+        order, (events, served) = schedule.learning(BLOCK), self.pending.popleft()
         for at, state in enumerate(self.states):
-            # `auto` does not read the probabilities.
-            served = Served(np.column_stack((arms[at], np.ones(BLOCK))), none, unknown)
-            run = Run(self.learner, state, self.events, order, served=served, outcomes=paid[at])
+            run = Run(self.learner, state, events, order, served=served[at], outcomes=paid[at])
             self.states[at] = run.advance().state
 
 

@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onlinesvc import limits
-from onlinesvc.api.calls import give_feedback
+from onlinesvc.api.calls import CALLS, give_feedback
+from onlinesvc.client import corrections
 from onlinesvc.engine.pool import SPACE
 from onlinesvc.errors import Error, InvalidInput
 from onlinesvc.server.metrics import Meter
@@ -28,6 +29,13 @@ _FIELDS = {b"id": "ids", b"at": "at", b"key": "keys", b"outcome": "labels"}  # i
 _PAUSE = 0.1  # seconds between looks
 _PAUSE_AFTER_FAILURE = 1.0
 _AT_ONCE = 16  # pools
+_OF_SPAN = {b"since", b"until", b"by"}
+
+
+class Span(NamedTuple):
+    within: Callable[[pb.EventPage], list[str]]
+    outcome: list[str]  # one, or none to retract
+    time: float
 
 
 async def ingest(pools: Pools, inbox: Inbox, meter: Meter) -> None:
@@ -75,8 +83,12 @@ async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]
     """Commit the outcomes. Returns the cause for each entry that cannot be used."""
     dead: dict[str, str] = {}
     forms: dict[Form, list[tuple[Entry, list[str], float]]] = {}
+    spans: list[tuple[Entry, Span]] = []
     for entry in entries:
         try:
+            if b"since" in entry.fields and not entry.fields.keys() & {b"id", b"at"}:
+                spans.append((entry, _read_span(entry)))
+                continue
             form, texts, time = _read(entry)
         except KeyError as error:
             dead[entry.id] = f'the entry has no field "{error.args[0].decode()}"'
@@ -94,7 +106,35 @@ async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]
         request = pb.FeedbackRequest(pool=name, times=times, **columns)
         request.revise, request.retract = action == b"revise", action == b"retract"
         dead |= await _commit(pools, meter, request, usable)
+    for entry, span in spans:
+        dead |= await _correct_span(pools, meter, name, entry, span)
     return dead
+
+
+def _read_span(entry: Entry) -> Span:
+    texts = {field: entry.fields[field].decode() for field in entry.fields.keys() & _OF_SPAN}
+    within = corrections.span(texts[b"since"], texts.get(b"until"), texts.get(b"by", "learned"))
+    (action, _), (_, *outcome), time = _read(entry._replace(fields=entry.fields | {b"id": b""}))
+    if not action:
+        raise InvalidInput("since: a span of time needs revise 1 or retract 1")
+    return Span(within, outcome, time)
+
+
+async def _correct_span(
+    pools: Pools, meter: Meter, name: str, entry: Entry, span: Span
+) -> dict[str, str]:
+    """A page at a time. Each revision has the entry's time, so another try changes nothing."""
+    listing, dead = pb.ListEventsRequest(pool=name), dict[str, str]()
+    while True:
+        page = await pools.read(name, lambda pool: CALLS["ListEvents"].serve(pool, listing))
+        if ids := span.within(page):
+            request = pb.FeedbackRequest(pool=name, ids=ids, times=[span.time] * len(ids))
+            request.revise, request.retract = True, not span.outcome
+            request.labels.extend(span.outcome * len(ids))
+            dead |= await _commit(pools, meter, request, [entry] * len(ids))
+        if not page.next:
+            return dead
+        listing.cursor = page.next
 
 
 def _read(entry: Entry) -> tuple[Form, list[str], float]:

@@ -16,6 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+import onlinesvc
 from onlinesvc.api.calls import give_feedback as feedback
 from onlinesvc.api.calls import predict
 from onlinesvc.api.messages import read
@@ -27,6 +28,7 @@ from onlinesvc.engine.transactions import Transactions
 from onlinesvc.errors import AlreadyExists, Exhausted
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1 import service_pb2 as pb
+from tests.engine.twins import KEYS, TASKS, twins
 
 ETA, WAIT, DAY = 0.5, 10_000, 86_400
 NAMES = count()
@@ -297,3 +299,103 @@ def test_the_pool_agrees_with_the_model(shared_store, name, monkeypatch):
     runs = settings(max_examples=30, stateful_step_count=40, phases=["generate"])
     run_state_machine_as_test(lambda: Machine(store, name), settings=runs)
     store.close()
+
+
+class Corrections(RuleBasedStateMachine):
+    """With keys and delays, against a twin that is told the truth and has the last rule at once."""
+
+    def __init__(self, svc, task):
+        super().__init__()
+        self.svc, (self.given, self.other) = svc, TASKS[task]
+
+    @initialize(seed=st.integers(0, 99), wrong_rule=st.booleans())
+    def create(self, seed, wrong_rule):
+        wrong = self.given | self.other if wrong_rule else self.given
+        self.both = twins(self.svc, f"twins-{next(NAMES)}", seed, self.given, wrong)
+
+    @rule(move=st.sampled_from(["predict", "answer", "observe", "regroup", "correct"]))
+    def live(self, move):
+        self.both.predict()
+        getattr(self.both, move)()
+
+    @precondition(lambda self: self.other)
+    @rule()
+    def take_another_rule(self):
+        self.both.wrong.update(**self.other)
+
+    @precondition(lambda self: len(self.both.right.experts) > 1)
+    @rule(cap=st.sampled_from([0, 0.05, 1]))
+    def cap(self, cap):
+        for pool in self.both.both:
+            pool.cap(pool.experts[-1], cap)
+
+    @rule()
+    def check(self):
+        self.both.wrong.update(rule="auto", loss=self.both.right.settings.loss)
+        self.both.check()
+
+    def teardown(self):
+        self.check()
+
+
+class BanditCorrections(RuleBasedStateMachine):
+    """Both pools follow the caller, so they have made the same choices."""
+
+    def __init__(self, svc, _):
+        super().__init__()
+        given = {"arms": ["a", "b", "c"], "unanswered": "ignore", "follow": 1}
+        self.pools = [svc.create_pool(f"twins-{next(NAMES)}", **given) for _ in range(2)]
+        self.random, self.count, self.pending, self.owed = np.random.default_rng(0), 0, [], []
+
+    @rule(size=st.integers(1, 40), feature=st.sampled_from(["x", "y", "z"]))
+    def choose(self, size, feature):
+        ids, self.count = list(range(self.count, self.count + size)), self.count + size
+        features = {feature: self.random.normal(size=size), "text": self.random.choice(KEYS, size)}
+        given = {
+            "current": self.random.choice(list("abc"), size),
+            "keys": self.random.choice(KEYS, size),
+        }
+        self.pending += ids
+        for pool in self.pools:
+            pool.choose_many(ids, features=features, **given)
+
+    @precondition(lambda self: self.pending)
+    @rule()
+    def answer(self):
+        self.random.shuffle(self.pending)
+        ids, self.pending = np.array(self.pending[:25]), self.pending[25:]
+        truth, told = self.random.random((2, len(ids)))
+        kept = self.random.random(len(ids)) < 0.8
+        self.pools[0].feedback_many(ids[kept], truth[kept])
+        self.pools[1].feedback_many(ids, told)
+        self.owed.append((ids, truth, kept))
+
+    @rule()
+    def check(self):
+        for ids, truth, kept in self.owed:
+            self.pools[1].feedback_many(ids[kept], truth[kept], revise=True)
+            self.pools[1].retract(ids[~kept])
+        self.pools[1].settle()
+        self.owed, self.count, found = [], self.count + 1, []
+        for pool in self.pools:
+            pool.update(follow=0)
+            pool.choose(self.count - 1, features={"x": 0.3, "y": -1}, key="north")
+            found.append(pool.event(self.count - 1).distribution)
+            pool.update(follow=1)
+        assert found[1] == pytest.approx(found[0], abs=1e-9, rel=0)
+
+    def teardown(self):
+        self.check()
+
+
+@pytest.mark.parametrize("task", [*TASKS, "arms"])
+def test_any_mix_of_corrections_gives_the_pool_that_was_right(task, monkeypatch):
+    monkeypatch.setattr(
+        checkpoints,
+        "is_due",
+        lambda head, _: head.counts.predicted + head.counts.resolved > head.past.progress + 50,
+    )
+    machine = BanditCorrections if task == "arms" else Corrections
+    runs = settings(max_examples=8, stateful_step_count=30, phases=["generate"])
+    with onlinesvc.local() as svc:
+        run_state_machine_as_test(lambda: machine(svc, task), settings=runs)

@@ -126,3 +126,19 @@ def test_outcomes_wait_in_the_stream_while_redis_is_full(redis, client, name, mo
     finally:
         redis.call("CONFIG", "SET", "maxmemory", 0)
     assert drained(pool).resolved == 1
+
+
+def test_an_entry_may_revise_or_retract_a_span_of_time(redis, client, name):
+    pool = client.create_pool(name, experts=["a"])
+    for day in (["mon"], ["tue-1", "tue-2"], ["wed"]):
+        pool.observe(day, [[0]] * len(day), [1] * len(day))
+        time.sleep(0.01)
+    tuesday, wednesday = (pool.event(id_).time - 0.002 for id_ in ("tue-1", "wed"))
+    span = ("since", tuesday, "until", wednesday)
+    redis.call("XADD", stream_of(name), "*", *span, "revise", 1, "outcome", 7)
+    redis.call("XADD", stream_of(name), "*", "since", wednesday, "by", "predicted", "retract", 1)
+    redis.call("XADD", stream_of(name), "*", *span, "outcome", 8)
+    redis.call("XADD", stream_of(name), "*", "since", "soon", "retract", 1)
+    assert (drained(pool).revised, pool.stats().retracted) == (2, 1)
+    assert [pool.event(id_).outcome for id_ in ("mon", "tue-2", "wed")] == [1, 7, None]
+    assert redis.call("XLEN", stream_of(name).replace(":feedback", ":dead")) == 2
