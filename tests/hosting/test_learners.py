@@ -1,5 +1,7 @@
 """Hosted learners learn in the background, each outcome once."""
 
+import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -14,7 +16,7 @@ from onlinesvc.engine import journal, trainers
 from onlinesvc.store import archive
 from onlinesvc.store.urls import open_store
 from tests.hosting.waiting import killer, meanwhile, reached
-from tests.servers import ThreadServer
+from tests.servers import ProcessServer, ThreadServer
 from tests.troubled import CRASH, GATED, HANG, RAISE
 
 STEPS = ["preprocessing.StandardScaler", "linear_model.LinearRegression"]
@@ -283,3 +285,19 @@ def test_a_request_that_is_refused_leaves_no_trace_in_a_detector():
                     pool.predict(None, {"a": 7.0}, features={"x0": 1e6})
             found.append(pool.predict_many(None, features=X[100:110]).probabilities.tolist())
     assert found[0] == found[1]
+
+
+def test_a_server_that_is_killed_while_a_learner_learns_loses_and_repeats_nothing(tmp_path, gate):
+    env = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with (
+        ProcessServer(tmp_path, f"sqlite:///{tmp_path}/p.db", env=env) as server,
+        onlinesvc.connect(server.address) as svc,
+    ):
+        pool = summing(svc, gate=str(gate))
+        teach(pool, [1])
+        teach(pool, [10, 100], GATED)
+        reached(gate)
+        server.kill()
+        gate.touch()
+        server.start()
+        assert advice(pool) == 111
