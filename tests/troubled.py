@@ -33,7 +33,9 @@ class Troubled:
             np.empty(3 << 30, np.uint8)
         if mood == GATED:
             pass_gate(self._spec["gate"])
-        return np.full(rows, {INFINITE: np.inf, HUGE: 1e200}.get(mood, 15.0))
+        return np.full(
+            rows, {INFINITE: np.inf, HUGE: 1e200}.get(mood, self._spec.get("advice", 15.0))
+        )
 
 
 class Summing:

@@ -30,7 +30,7 @@ def advise(pool: Pool, batch: Batch, lessons: Sequence[tuple[slice, Floats]] = (
             pool.hosted.advise(batch, lessons)
         if plan.detectors:
             inputs = detectors.calibrate(plan, pool.records, batch.events.advice, lessons)
-        if plan.hosted:
+        if plan.hosted and plan.task.needs_advice:
             uninformed = _stand_in(pool, batch)
         events = plan.learner.clean(batch.events)._replace(horizon=batch.events.horizon)
         return Advised(batch._replace(events=events), inputs, uninformed)

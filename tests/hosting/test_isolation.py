@@ -205,3 +205,19 @@ def test_where_processes_cannot_be_forked_local_pools_host_on_threads(monkeypatc
         pool.observe(None, None, [1, 2], features={"mood": [0, 0]})
         pool.predict("e", features={"mood": 0})
         assert pool.event("e").advice == {"sum": 3}
+
+
+@pytest.mark.parametrize("cap", [0, 1])
+def test_a_bandit_goes_on_choosing_while_its_hosted_model_fails_or_lags(svc, gate, cap):
+    pool = svc.create_pool("p", arms=["x", "y"], unanswered="ignore", deadline=600)
+    pool.add(
+        "model", svc.push_model({"kind": "troubled", "gate": str(gate), "advice": 0.5}), cap=cap
+    )
+    assert pool.choose("failed", features={"mood": RAISE}).arm in ("x", "y")
+    wait_until(lambda: pool.stats().experts["model"].failing, "its failure to be counted")
+    if cap:
+        gate.touch()
+    pool.choose("e", features={"mood": GATED})
+    gate.touch()
+    pool.feedback("e", 1)
+    assert pool.stats().experts["model"].count == 1
