@@ -26,7 +26,7 @@ def ours(client: Any, arms: int, width: int, size: int) -> float:
 
 
 def vowpal_wabbit(arms: int, width: int) -> dict[str, float]:
-    """The form that the accuracy is compared with, and its simplest. Each context is already written out."""
+    """The form that accuracy is compared with, and its simplest, given contexts as ready text."""
     random, count = np.random.default_rng(0), 300_000 // (arms * width)
     rows = random.normal(size=(count, width))
     texts = ["|s " + " ".join(f"x{n}:{x:.4f}" for n, x in enumerate(row)) for row in rows]
