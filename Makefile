@@ -24,7 +24,7 @@ run: install
 
 test: check install
 	$(BIN)/python -m tests.mlservers
-	@scripts/need redis-server haproxy openssl openmp ps chromium chromedriver
+	@scripts/need curl node redis-server haproxy openssl openmp ps chromium chromedriver
 	$(BIN)/pytest -q -n auto
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto -m "not long" tests/core
 

@@ -38,7 +38,7 @@ def run_curl(run, script):
     return run('curl() { command curl -sS --fail-with-body "$@"; }\n' + script, "sh", "-e")
 
 
-@pytest.mark.parametrize("page", ["docs/http.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/http.md"])
 def test_curl(run, page):
     script = "".join(block for block in blocks(page, "sh") if "curl " in block)
     printed, promised = run_curl(run, script), re.findall(r"# (\{.*)", script)
