@@ -20,6 +20,7 @@ _STAKES = 2.0 ** -np.arange(16)
 _FEWEST_DECISIONS = 30  # effective ones
 _FEWEST_REWARDS = 10  # effective ones, and as many failures
 _UNEVEN = 4.0  # standard errors by which the mean weight may miss 1
+_MOST_UNCHECKED = 0.2  # and the share by which it then may, for a doubly robust estimate
 
 
 class Range(NamedTuple):
@@ -36,7 +37,7 @@ class Estimate(NamedTuple):
     ips_interval: Range  # approximate
     snips: float  # NaN with no matches
     snips_interval: Range  # approximate
-    dr: float  # doubly robust; NaN if the log cannot tell on which decisions the policy is covered
+    dr: float  # doubly robust; NaN if it would rest on the model of the reward alone
     dr_interval: Range  # approximate
     guaranteed_interval: Range
     thin: bool  # too little data for the approximate intervals
@@ -102,11 +103,15 @@ class _Weighted:
         indices = range(len(self.policies.names))
         sums = [_doubly_robust(self.log, self.policies, i, model, self.counts) for i in indices]
         value, covered, squares = np.transpose(sums)
-        # Where the weights fall short and the log does not say why, it would be the model's guess.
-        value[self.misses(covered) | (self.mass == 0)] = np.nan
+        # The log cannot correct the model on choices that it almost never made. A few such may
+        # have any reward, and with many the estimate would be the model's guess.
+        unchecked = self.misses(covered) * abs(1 - _ratio(self.mass, covered, 1))
+        value[(unchecked > _MOST_UNCHECKED) | (self.mass == 0)] = np.nan
         inside, size = value.clip(self.low, self.high), covered + 4
-        centre = value + 2 * self.typical * (self.low + self.high - 2 * inside) / size
-        return self._around(value, centre, np.sqrt(squares + self._padding(inside)) / size)
+        towards_middle = (self.low + self.high) / 2 - inside
+        centre = value + (4 * self.typical / size + unchecked) * towards_middle
+        error = np.sqrt(squares + self._padding(inside)) / size
+        return self._around(value, centre, error + unchecked * (self.high - self.low) / 2 / _Z)
 
     def guaranteed(self) -> list[Range]:
         won, lost = (

@@ -53,8 +53,9 @@ def _cautions(judged: list[Estimate]) -> list[str]:
         notes.append(
             f"The log does not cover {uncovered} of {len(judged)} policies: their weights do not "
             "average 1. Their arms were at times not eligible or very unlikely, or the logged "
-            "probabilities are wrong. IPS is then biased. The other estimates describe only the "
-            "decisions that are covered, and the doubly robust one needs the log to say which."
+            "probabilities are wrong. IPS is then biased, and the self-normalised estimate "
+            "describes only the decisions that are covered. The doubly robust interval allows for "
+            "the rest, unless the log shows that they were not eligible."
         )
     return notes
 

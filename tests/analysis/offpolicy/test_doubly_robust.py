@@ -154,3 +154,16 @@ def test_an_export_is_read_in_any_case_and_states_its_range():
     shouted = frame.rename(lambda name: name.capitalize())
     assert log_of(shouted).reward_range == (-3, 1)
     assert judge(shouted)[:3] == judge(frame)[:3]
+
+
+def test_a_few_choices_that_the_log_never_made_may_have_any_reward():
+    random, rare = np.random.default_rng(0), np.arange(4000) % 20 == 0
+    columns = {"arm": "a", "probability": 0.9999, "reward": random.uniform(0.4, 0.6, 4000)}
+    frame = pl.DataFrame(columns).with_columns(
+        pick=np.where(rare, "b", "a"), **{"probability:b": 1e-4}
+    )
+    log = log_of(frame)
+    [found] = evaluation.evaluate(log, [policies.from_arms(log, "pick")]).policies
+    assert found.uncovered
+    assert found.dr == pytest.approx(0.5, abs=0.01)
+    assert found.dr_interval == pytest.approx((0.95 * 0.5, 0.95 * 0.5 + 0.05), abs=0.005)
