@@ -143,10 +143,12 @@ class Runner:
         surplus, now = sum(crew.size for crew in crews) - self._hosting.workers, time.monotonic()
         for hand, crew in sorted(idle, key=lambda pair: pair[0].used):
             spare = crew.size > (crew in needed) and hand.used < now - _SPARE_SECONDS
-            if spare or surplus > 0 or not hand.worker.alive:
+            if spare or surplus > 0:
                 crew.dismiss(hand)
                 surplus -= 1
-                if not (spare or surplus >= 0 or crew.size) and crew in needed:
+            elif not hand.worker.alive:  # so that no caller waits for its successor
+                crew.dismiss(hand)
+                if crew in needed and not crew.size:
                     crew.start()
 
     def forget(self, pool: str) -> None:

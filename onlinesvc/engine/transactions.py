@@ -42,7 +42,7 @@ class Transactions:
         return self.seen and self.seen[0]
 
     def run(self, work: Callable[[Pool], T], writes: bool = True) -> T:
-        """Hosted experts' advice is waited for between attempts."""
+        """It waits for hosted experts' advice between attempts."""
         fetched: list[Fetched] = []
         for _ in range(QUESTIONS):
             try:
