@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import binding as llvm
 from numba.core import caching, cgutils, codegen
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.registry import cpu_target
@@ -131,7 +132,7 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         for folder in self._folders:
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
-                self._file(folder).save(result.codegen.magic_tuple(), result._reduce())
+                self._file(folder).save(result.codegen.magic_tuple(), _reduced(result))
                 return
         log.warning("no folder can keep compiled code; set NUMBA_CACHE_DIR to one that can")
 
@@ -140,6 +141,19 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         installation = hashlib.sha256(os.fsencode(_CORE)).hexdigest()[:8]
         name = f"{self._name}.{sys.implementation.cache_tag}.{installation}"
         return caching.IndexDataCacheFile(str(folder), name, _sources())
+
+
+def _reduced(result: Any) -> Any:
+    """Numba also keeps the bitcode, for other functions to inline. None does, and it takes 5 MB of
+    memory for each loop, so only its names are kept.
+    """
+    (name, kind, (machine_code, bitcode)), *rest = result._reduce()
+    module = llvm.parse_bitcode(bitcode)
+    defined = (
+        it.name for it in (*module.functions, *module.global_variables) if not it.is_declaration
+    )
+    names = llvm.parse_assembly("\n".join(f'@"{one}" = global i8 0' for one in defined if one))
+    return (name, kind, (machine_code, names.as_bitcode())), *rest
 
 
 @cache

@@ -98,7 +98,7 @@ class Summary(NamedTuple):
     notes: tuple[str, ...] = ()  # for users: why there is no bound, why the prior is held
     arms: Floats | None = None  # bandits: (options, 5): share, count, value, low, high
     advantages: Floats | None = None  # bandits: (options, 3), over the leader: mean, low, high
-    by_context: bool = False  # a bandit has found that the best arm depends on the event
+    by_context: bool = False  # a bandit has found that its events tell it something
     # For each level, the share of outcomes at or below what was served; for each interval, the
     # share within it, of those that got one. NaN while there are none.
     coverage: Floats | None = None

@@ -191,8 +191,10 @@ def test_caps_that_cannot_work_are_refused(local):
 
 
 def test_a_program_that_starts_again_does_not_undo_a_promotion(local):
-    for _ in range(2):
+    def start():
         pool = local.create_pool("p", experts=["a"])
         pool.add("b", cap=0)
-        pool.cap("b", 1) if _ == 0 else None
-    assert pool.stats().experts["b"].cap == 1
+        return pool
+
+    start().cap("b", 1)
+    assert start().stats().experts["b"].cap == 1

@@ -100,6 +100,16 @@ def test_it_takes_up_a_new_feature_a_new_arm_and_a_change(local):
     assert play(pool, reversed_, 30)[-10:].mean() > 0.85
 
 
+def test_the_first_features_do_not_undo_what_was_learned_without(local):
+    pool = bandit(local)
+    for _ in range(20):
+        choices = pool.choose_many(50)
+        pool.feedback_many(choices.ids, np.array(choices.arms) == "a")
+    pool.choose("e", features={"x0": 1})
+    assert pool.event("e").distribution["a"] > 0.8
+    assert play(pool, numbers, 40)[-10:].mean() > 0.9
+
+
 def test_probabilities_are_exact_and_exported_with_the_features(svc, name):
     pool = bandit(svc, name, reward_range=(-1, 1))
     play(pool, numbers, 1, size=12)

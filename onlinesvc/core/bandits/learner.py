@@ -6,6 +6,7 @@ import numpy as np
 
 from onlinesvc.core.bandits import auto, comparing
 from onlinesvc.core.bandits.comparing import Pairs
+from onlinesvc.core.bandits.context import policy
 from onlinesvc.core.bandits.context.policy import Context
 from onlinesvc.core.bandits.rule import BanditRule
 from onlinesvc.core.bandits.state import Key, Pool, Tally
@@ -86,6 +87,9 @@ class Bandit(Learner):
         state = State(self._reshaped(stored, shape, of_keys=False)[0], shape)
         if shape != stored.shape or len(stored.kept) < shape.experts:
             self.view(state).grown[0] = 1
+        pool = self.view(state)
+        if self.contextual and "context.events" not in stored.sizes:
+            policy.begin_late(pool.context, pool.lately.pulls.sum())
         return state
 
     def reshape_keys(self, stored: Stored, state: State) -> Floats:

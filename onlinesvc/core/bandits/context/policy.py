@@ -31,6 +31,7 @@ FLOOR = 0.003  # the part of the traffic that is spread evenly
 # Evidence that features predict rewards, in nats. A good policy evens out its own rewards, so the
 # evidence comes slowly, and features have the benefit of the doubt.
 AGAINST, EVEN, SURE = -14.0, -6.0, 40.0  # its least; where they get half the traffic; its most
+LATE, TRIED = -7.5, 50.0  # where it starts, in a pool with so many rewards for each arm
 SHRUNK = 0.55  # the part of the blend's departure from PLAIN that is put to the test
 LEAST = 0.02  # the part of the traffic that features always get, so that evidence can come
 
@@ -88,6 +89,12 @@ def allocate(state: Context) -> Work:
     return Work(
         inputs.allocate(slots), prior, spread, each[0], each[1], each[2], of_arms[0], of_arms[1]
     )
+
+
+def begin_late(state: Context, learned: float) -> None:
+    """A pool that has `learned` much without features tries them on a part of its traffic."""
+    if learned > TRIED * len(state.pulls):
+        state.evidence[0] = LATE
 
 
 @jitable
