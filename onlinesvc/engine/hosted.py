@@ -17,7 +17,7 @@ from onlinesvc.engine.head import Failures, Head
 from onlinesvc.engine.journal import Entry, Journal
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
-from onlinesvc.engine.runner import Fetched, Runner
+from onlinesvc.engine.runner import Fetched
 from onlinesvc.engine.seats import Answer, Question, is_current
 from onlinesvc.engine.trainers import DEADLINE_EVENTS, Rehearsal, Save
 from onlinesvc.errors import InvalidEvent
@@ -34,7 +34,7 @@ class Unadvised(Exception):
 class Hosted:
     """The hosted experts of a pool, in one transaction."""
 
-    def __init__(self, plan: Plan, records: Records, head: Head, runner: Runner | None) -> None:
+    def __init__(self, plan: Plan, records: Records, head: Head) -> None:
         self._plan, self._records, self._head = plan, records, head
         self.fetched: Sequence[Fetched] = ()
         self.failed: dict[int, ModelError] = {}  # in the latest batch, by column

@@ -29,7 +29,6 @@ from onlinesvc.engine.pages import KEYS, SLOTS, Ledger, Pages
 from onlinesvc.engine.plan import Plan, plan_of
 from onlinesvc.engine.queues import Queue
 from onlinesvc.engine.records import CLOCK_JUMP, Records
-from onlinesvc.engine.runner import Runner
 from onlinesvc.engine.settings import Config
 from onlinesvc.errors import NotFound
 from onlinesvc.store.contract import Changes
@@ -69,13 +68,13 @@ def creation(config: Config) -> Changes:
 
 
 class Pool:
-    def __init__(self, name: str, records: Records, runner: Runner | None) -> None:
+    def __init__(self, name: str, records: Records) -> None:
         version, config, self._head, _ = records.get(["config", "settings", "head", "learner"])
         if not version:
             raise NoPool(name)
         if version != VERSION or not config:
             raise OtherFormat
-        self.records, self._runner = records, runner
+        self.records = records
         self.head = decode(self._head, Head)
         self.counts, self.layouts = self.head.counts, Layouts(records, self.head)
         self.lineage = self.head.past.lineage  # as the transaction found it
@@ -93,7 +92,7 @@ class Pool:
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
         self.pages = Pages(plan, self.records, self.head)
-        self.hosted = Hosted(plan, self.records, self.head, self._runner)
+        self.hosted = Hosted(plan, self.records, self.head)
         vars(self).pop("state", None)
 
     def _turn_back(self) -> None:

@@ -73,7 +73,7 @@ class Transactions:
             except OtherFormat:
                 from onlinesvc.engine.migrations import migrate
 
-                migrate(self._store, self._name, self._runner)
+                migrate(self._store, self._name)
                 self.cache = Cache()
             except (NoPool, Unavailable):
                 self.cache, self.seen = Cache(), None
@@ -90,7 +90,7 @@ class Transactions:
         cache = self.cache
         records = Records(self._read, cache, optimistic)
         try:
-            pool = Pool(self._name, records, self._runner)
+            pool = Pool(self._name, records)
             pool.hosted.fetched = fetched
             result = work(pool)
             journals = pool.hosted.journals()

@@ -61,16 +61,16 @@ class Crashing:
 
 
 def test_a_crash_after_any_commit_leaves_a_pool_that_ends_the_same(store, pieces):
-    migrate(counting := Crashing(store, -1), POOL, None)
+    migrate(counting := Crashing(store, -1), POOL)
     expected, commits = contents(store), -1 - counting.commits
     assert commits > 3
     for last in range(1, commits + 1):
         store.load(SPACE, pieces, replace=True)
         with pytest.raises(KeyboardInterrupt):
-            migrate(Crashing(store, last), POOL, None)
+            migrate(Crashing(store, last), POOL)
         # This is how a server of format 1 reads the version, and refuses.
         assert Config.FromString(store.read(SPACE, ["config"]).records[0]).format == 2
-        migrate(store, POOL, None)
+        migrate(store, POOL)
         assert contents(store) == expected
 
 

@@ -26,7 +26,6 @@ from onlinesvc.engine.migrations import format1, states1
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import FORMAT, SPACE, VERSION, Pool
 from onlinesvc.engine.records import Cache, Records
-from onlinesvc.engine.runner import Runner
 from onlinesvc.errors import Refused
 from onlinesvc.store.contract import Conflict, Store
 from onlinesvc.v1 import stored_pb2
@@ -59,13 +58,13 @@ class Progress(Struct):
     joins: list[tuple[int, int]] = []  # a waiting outcome, and the place that has taken its id
 
 
-def migrate(store: Store, name: str, runner: Runner | None) -> None:
+def migrate(store: Store, name: str) -> None:
     """It may return early, if another server has taken over."""
     with suppress(Conflict), store.turn(SPACE + name, renew=True):
-        _migrate(store, name, runner)
+        _migrate(store, name)
 
 
-def _migrate(store: Store, name: str, runner: Runner | None) -> None:
+def _migrate(store: Store, name: str) -> None:
     space = SPACE + name
     commit = partial(_commit, store, space)
     commit(partial(_begin, name))
@@ -82,7 +81,7 @@ def _migrate(store: Store, name: str, runner: Runner | None) -> None:
             for start in range(0, len(work), _STEP):
                 if not commit(partial(_step, partial(convert, plan, work[start : start + _STEP]))):
                     return
-    commit(partial(_finish, plan, layouts, runner))
+    commit(partial(_finish, plan, layouts))
 
 
 def _commit(store: Store, space: str, work: Callable[[Records], float | None]) -> bool:
@@ -182,7 +181,7 @@ def _ids(_: Plan, old: Sequence[str], records: Records, progress: Progress) -> N
     records.place(placed, np.array([index[id_] for id_ in placed]))
 
 
-def _finish(plan: Plan, layouts: set[int], runner: Runner | None, records: Records) -> float | None:
+def _finish(plan: Plan, layouts: set[int], records: Records) -> float | None:
     if not (stored := records.one(_PROGRESS)):
         return None
     progress, (head, learner) = decode(stored, Progress), format1.head(records.one("state"))
@@ -199,7 +198,7 @@ def _finish(plan: Plan, layouts: set[int], runner: Runner | None, records: Recor
     records.put({record_name(one): encode(format1.tickets(plan, one)) for one in layouts})
     records.put({"settings": encode(config), "head": encode(head), "state": b"", _PROGRESS: b""})
     records.put({"learner": states.pack(number, rows)[0]})
-    pool = Pool(plan.name, records, runner)
+    pool = Pool(plan.name, records)
     if progress.joins:
         _join(pool, *np.array(progress.joins).T)
     changing.reconfigure(pool, format1.settled(config))
