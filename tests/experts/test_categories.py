@@ -125,7 +125,9 @@ def test_the_empty_text_is_a_gap_in_a_number_and_a_document_without_words():
     model = lightgbm().fit(frame := shops([1.5, np.nan, 4], float), Y)
     assert_allclose(pushed(model).advise(sent(blank)), model.predict(frame[Y == 11])[0])
     learner = pushed(river("linear_model.LinearRegression", features=list(blank)))
-    assert_allclose(learner.advise(sent(blank)), 0)
+    learner.learn(sent(blank), np.array([4.0]))
+    assert_allclose(learner.advise(sent(blank)), learner.advise(sent(blank | {"size": [None]})))
+    assert learner.advise(sent(blank)) > 0
     model = make_pipeline(CountVectorizer(), Ridge()).fit(["ab", "cd", ""], [1, 2, 9])
     assert_allclose(pushed(model).advise(sent({"text": [""]})), model.predict([""]))
 

@@ -104,9 +104,10 @@ def test_replay_matches(case):
 def test_the_service_matches(case, svc, name):
     settings, advice, outcomes, expected = case
     pool = svc.create_pool(name, experts=POLLSTERS, **settings)
-    pool.observe(range(400), advice[:400], outcomes[:400])
-    for day in range(400, len(outcomes)):
-        last = pool.predict(day, advice[day]).value
-        pool.feedback(day, outcomes[day])
+    for start, live, end in ((0, 470, 530), (530, 990, len(outcomes))):  # an absence ends at 500
+        pool.observe(range(start, live), advice[start:live], outcomes[start:live])
+        for day in range(live, end):
+            last = pool.predict(day, advice[day]).value
+            pool.feedback(day, outcomes[day])
     stats = pool.stats()
     assert [stats.loss, last, *stats.weights.values()] == expected
