@@ -146,9 +146,13 @@ def with_experts(summary: Summary, state: Experts) -> Summary:
         return summary
     own, ours = shares(state.losses, state.counts), shares(state.charged, state.counts)
     variance = np.maximum(state.squares, (1 - RUN * RUN) * state.run_squares)
-    standings = -np.sign(state.differences) * (state.differences**2 > DEVIATIONS**2 * variance)
-    # The evidence may be old, or against an earlier leader, so the recent losses must agree.
+    # Each was compared with whoever led at the time, and so was the one that leads now.
+    leader, compared = summary.weights.argmax(), np.maximum(state.compared, 1)
+    behind, error = state.differences / compared, np.sqrt(variance) / compared
+    ahead = behind[leader] - behind
+    standings = np.sign(ahead) * (np.abs(ahead) > DEVIATIONS * (error + error[leader]))
+    # The evidence may be old, so the recent losses must agree.
     lately = ours - own
-    standings *= standings == np.sign(lately - lately[summary.weights.argmax()])
+    standings *= standings == np.sign(lately - lately[leader])
     standings[state.counts == 0] = np.nan
     return summary._replace(standings=standings, recent=np.column_stack((own, ours)))

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import DecodeError, structs
 
+from onlinesvc.core.capped import Sides
 from onlinesvc.core.types import Summary
 from onlinesvc.engine import checkpoints, configuring, dropped, keys, states
 from onlinesvc.engine.checkpoints import Checkpoint
@@ -220,5 +221,6 @@ def preview(source: Get, plan: Plan, changes: Update) -> tuple[Plan, Summary, in
         relearning.catch_up()
     except Overtaken:
         raise Unavailable("the pool changed during the preview; try again") from None
-    events = relearning.plan.learner.view(relearning.state).tally.events
-    return relearning.plan, relearning.summary(), int(events[0])
+    view = relearning.plan.learner.view(relearning.state)
+    tally = (view.record if isinstance(view, Sides) else view).tally
+    return relearning.plan, relearning.summary(), int(tally.events[0])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc import limits, names
+from onlinesvc.core.bandits.comparing import leader_of
 from onlinesvc.core.types import Floats, Guarantee, Summary
 from onlinesvc.engine import dropped, pauses
 from onlinesvc.engine.head import Counts, Failures
@@ -145,7 +146,7 @@ def _leader(pool: Pool, summary: Summary) -> str:
     if not pool.counts.resolved:
         return ""
     if summary.arms is not None:
-        return str(pool.plan.task.option_names[summary.arms[:, 0].argmax()])
+        return str(pool.plan.task.option_names[leader_of(summary.arms, summary.advantages)])
     return str(pool.plan.column_names[summary.weights.argmax()])
 
 
@@ -192,11 +193,10 @@ def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
 def _arms(pool: Pool, summary: Summary) -> list[ArmStats]:
     if summary.arms is None:
         return []
-    ahead = (
-        np.full((len(summary.arms), 3), np.nan)
-        if summary.advantages is None
-        else summary.advantages
-    )
+    ahead = np.full((len(summary.arms), 3), np.nan)
+    if summary.advantages is not None:
+        rivals = np.arange(len(ahead)) != leader_of(summary.arms, summary.advantages)
+        ahead[rivals] = summary.advantages[rivals]
     rows = zip(pool.plan.settings.arms, summary.arms.tolist(), ahead.tolist(), strict=True)
     # A name that was retired and added again means the newer one.
     arms = {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onlinesvc import names
-from onlinesvc.core.bandits.comparing import MOST_ARMS
+from onlinesvc.core.bandits.comparing import MOST_ARMS, leader_of
 from onlinesvc.core.types import Summary
 from onlinesvc.engine.plan import Plan
 
@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
 def verdict(plan: Plan, summary: Summary) -> Verdict:
     if summary.arms is None or summary.advantages is None:
         return Verdict()
-    arms, leader = plan.task.option_names, int(summary.arms[:, 0].argmax())
+    arms, leader = plan.task.option_names, leader_of(summary.arms, summary.advantages)
     rivals = np.flatnonzero(plan.task.offered & (np.arange(len(arms)) != leader))
     name, (mean, low, high) = names.quoted(arms[leader]), summary.advantages[rivals].T
     if not len(rivals):

@@ -3,6 +3,7 @@
 Slots are only added, and a ticket says how many there were, so an event always reads the same.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import lru_cache
@@ -20,13 +21,15 @@ from onlinesvc.engine.records import Records
 
 _RECORD = "vocabulary"
 _KEY = ""  # the name under which an event's key is a text feature
+_LONG = 16  # entries from which a vector's gap is one category, so as not to drown its numbers
+_NUMBERS_ONLY = 4  # one slot in so many is kept from categories, which can share
 _LARGEST = 1e100  # so that squares stay finite
 
 
 class Vocabulary(Struct):
     size: int = 0
     numbers: dict[str, int] = {}
-    given: dict[str, int] = {}  # a category for having the number, once it has had a gap
+    given: dict[str, int] = {}  # a category for having the number, once it has had a gap; or -1
     texts: dict[str, dict[str, int]] = {}
     categories: int = 0
 
@@ -53,7 +56,8 @@ def extend(
     gaps = {names[at] for at in np.flatnonzero(np.isnan(values).any(axis=0)).tolist()}
     gaps |= known.numbers.keys() - names | set(numbers if late else ())
     gaps, texts = gaps - known.given.keys(), []
-    if known.categories < limits.CATEGORIES:
+    categories = min(limits.CATEGORIES, most - most // _NUMBERS_ONLY)
+    if known.categories < categories:
         for name, column in _texts(features, keys):
             if room := limits.CATEGORIES_OF_ONE - len(seen := known.texts.get(name, {})):
                 new = (value for value in dict.fromkeys(column) if value and value not in seen)
@@ -64,13 +68,24 @@ def extend(
     room = most - grown.size
     for name in numbers[:room]:
         grown.numbers[name], grown.size = grown.size, grown.size + 1
-    for name, value in texts[: min(limits.CATEGORIES - grown.categories, most - grown.size)]:
+    for name, value in texts[: min(categories - grown.categories, most - grown.size)]:
         grown.texts.setdefault(name, {})[value] = grown.size
         grown.size, grown.categories = grown.size + 1, grown.categories + 1
-    for name in sorted(gaps)[: most - grown.size]:
+    grown.given |= dict.fromkeys(alike := _alike(gaps, names, values), -1)
+    for name in sorted(gaps - alike)[: most - grown.size]:
         grown.given[name], grown.size = grown.size, grown.size + 1
     records.put({_RECORD: encode(grown)})
     return grown, numbers[room:]
+
+
+def _alike(gaps: set[str], names: list[str], values: Floats) -> set[str]:
+    """All but the first entry of each long vector that is missing or given as a whole."""
+    missing, vectors = dict(zip(names, np.isnan(values).T, strict=True)), defaultdict(list)
+    for name in sorted(gaps):
+        stem, _, entry = name.rpartition("_")
+        if entry.isdigit():
+            vectors[stem, missing[name].tobytes() if name in missing else b""].append(name)
+    return {name for entries in vectors.values() if len(entries) >= _LONG for name in entries[1:]}
 
 
 def slots_of(known: Vocabulary, features: Features, keys: Sequence[str]) -> tuple[Ints, Floats]:

@@ -173,6 +173,21 @@ def test_a_newcomer_that_beats_the_pool_gets_more(local):
     assert pool.stats().weights["good"] > 0.6
 
 
+def test_a_preview_is_not_changed_by_a_shadow(local):
+    shadowed = local.create_pool("s", experts=["a", "b", "good"], caps={"good": 0})
+    plain = local.create_pool("p", experts=["a", "b"])
+    World(shadowed, plain).play(5)
+    assert shadowed.preview(rule="boa").loss == pytest.approx(plain.preview(rule="boa").loss)
+
+
+def test_standings_are_against_the_new_leader_as_soon_as_it_is_promoted(local):
+    pool = local.create_pool("p", experts=["b", "a", "good"], caps={"a": 0, "good": 0})
+    World(pool).play(60)
+    assert [one.standing for one in pool.stats().experts.values()] == ["leader", "better", "better"]
+    pool.cap("good", 1)
+    assert [one.standing for one in pool.stats().experts.values()] == ["worse", "worse", "leader"]
+
+
 def test_caps_that_cannot_work_are_refused(local):
     pool = local.create_pool("p", experts=["a", "b"], caps={"b": 0.5})
     for name, cap, cause in (

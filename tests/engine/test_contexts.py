@@ -243,10 +243,66 @@ def test_too_many_numbers_are_refused_and_too_many_categories_share(local, monke
     assert len(pool.choose_many(None, features={"user": list(map(str, range(99)))}).arms) == 99
 
 
-def test_identical_arms_with_a_daily_rhythm_seldom_have_a_winner(local):
+def test_categories_leave_room_for_a_later_number(local, monkeypatch):
+    monkeypatch.setattr(limits, "SLOTS", 20)
+    pool = bandit(local, "crowded")
+    pool.choose_many(None, features={"user": list(map(str, range(99)))})
+    assert pool.choose(features={"user": "7", "age": 31, "height": 180}).arm in ARMS
+
+
+@pytest.mark.parametrize("gap", [{"v": np.full(20, np.nan)}, {"other": 1}])
+def test_a_missing_vector_is_one_gap(local, monkeypatch, gap):
+    monkeypatch.setattr(limits, "SLOTS", 30)
+    pool = bandit(local, "vector")
+    for features in ({"v": np.ones(20)}, gap, {"v": np.ones(20), "w": np.ones(7)}):
+        assert pool.choose(features=features).arm in ARMS
+
+
+def test_whether_a_vector_is_missing_is_learned_from(local):
+    def world(random, size):
+        member = random.random(size) < 0.5
+        vectors = np.where(member[:, None], random.normal(size=(size, 20)), np.nan)
+        return {"v": vectors}, ARMS[member * 1]
+
+    assert play(bandit(local), world, 30)[-10:].mean() > 0.9
+
+
+def test_a_new_arm_has_an_even_share_until_its_first_reward(local):
+    pool = bandit(local)
+    play(pool, numbers, 20)
+    for arm in "de":
+        pool.add(arm)
+    features = {"x0": 3, "x1": 0, "x2": 0}
+    for eligible, shares in (
+        (None, {"a": 0.6, "b": 0, "c": 0, "d": 0.2, "e": 0.2}),
+        (["d", "e"], {"d": 0.5, "e": 0.5}),
+    ):
+        choice = pool.choose(features=features, eligible=eligible)
+        assert pool.event(choice.id).distribution == pytest.approx(shares, abs=0.01)
+
+
+@pytest.mark.parametrize("best", ARMS)
+@pytest.mark.parametrize("rule", ["exp3", "exp4"])
+def test_an_even_split_names_the_winner_wherever_it_is_listed(local, rule, best):
+    even = {"params": {"gamma": 1}} if rule == "exp3" else {"experts": ["even"]}
+    pool, random = bandit(local, rule=rule, **even), np.random.default_rng(0)
+    advice = {"even": np.full((3000, 3), 1 / 3)} if rule == "exp4" else None
+    choices = pool.choose_many(3000, advice=advice)
+    rates = np.where(np.array(choices.arms) == best, 0.3, 0.1)
+    pool.feedback_many(choices.ids, random.random(3000) < rates)
+    stats = pool.stats()
+    assert stats.winner == stats.leader == best
+    assert np.isnan(stats.arms[best].advantage)
+    assert all(stats.arms[arm].advantage_high < 0 for arm in ARMS if arm != best)
+    pool.retire(best)
+    assert (pool.stats().winner, pool.stats().leader != best) == ("", True)
+
+
+@pytest.mark.parametrize("rule", [{}, {"rule": "exp3", "params": {"gamma": 1}}])
+def test_identical_arms_with_a_daily_rhythm_seldom_have_a_winner(local, rule):
     random, named = np.random.default_rng(0), 0
     for run in range(20):
-        pool, ever = bandit(local, str(run), "ab", seed=run), False
+        pool, ever = bandit(local, str(run), "ab", seed=run, **rule), False
         for hour in range(48):
             choices = pool.choose_many(250)
             rate = 0.08 + 0.03 * np.sin(hour / 24 * 2 * np.pi + run)

@@ -14,7 +14,7 @@ import numpy as np
 
 from onlinesvc.core.bandits.intervals import MISS
 from onlinesvc.core.compiler import jitable
-from onlinesvc.core.types import Floats
+from onlinesvc.core.types import Bools, Floats
 
 MOST_ARMS = 64  # the state grows with their square
 _SPAN = 200.0  # rewards in the baseline
@@ -58,9 +58,31 @@ def restart(pairs: Pairs) -> None:
         pairs.weights[at] = pairs.gains[at] = pairs.rises[at] = pairs.falls[at] = 0.0
 
 
-def advantages(pairs: Pairs, leader: int, arms: int) -> Floats:
-    """(arms, 3): each one's mean reward less the leader's, low and high. NaN if they never met."""
+def leader_of(arms: Floats, advantages: Floats | None = None) -> int:
+    """The arm that a summary's `advantages` are over; else the most drawn, then the best paid."""
+    if advantages is not None:
+        return int((advantages == 0).all(axis=1).argmax())
+    return int(np.lexsort((-np.nan_to_num(arms[:, 2], nan=-np.inf), -arms[:, 0]))[0])
+
+
+def advantages(pairs: Pairs, arms: Floats, offered: Bools) -> Floats:
+    """(arms, 3): each one's mean reward less the leader's, low and high. NaN if they never met.
+
+    Shares need not follow rewards, as in an even split. So an arm leads in place of one that it has
+    beaten.
+    """
+    found = _over(pairs, leader_of(np.where(offered[:, None], arms, -1)), len(arms))
+    for _ in range(len(arms)):
+        ahead = offered & (found[:, 1] > 0)
+        if not ahead.any():
+            break
+        found = _over(pairs, int(np.where(ahead, found[:, 0], 0).argmax()), len(arms))
+    return found
+
+
+def _over(pairs: Pairs, leader: int, arms: int) -> Floats:
     found = np.full((arms, 3), np.nan)
+    found[leader] = 0.0
     if len(pairs.weights):
         weights, gains, rises, falls = (part.reshape(arms, arms) for part in pairs[:4])
         # Both sides estimate the summed pq / (p + q). The arm drawn more often does so better.

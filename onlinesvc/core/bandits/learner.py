@@ -163,7 +163,8 @@ class Bandit(Learner):
             counts, errors = pool.context.experts.counts.copy(), pool.context.experts.errors
             found = found._replace(counts=counts, losses=shares(errors, counts), regrets=0 * counts)
         if key is None:
-            advantages = comparing.advantages(pool.pairs, int(of_arms.argmax()), len(of_arms))
+            assert found.arms is not None
+            advantages = comparing.advantages(pool.pairs, found.arms, eligible[0])
             recent = 1 - pool.recent[0] if tally.pulls.any() else np.nan
             found = found._replace(advantages=advantages, recent_loss=recent)
         return found._replace(by_context=bool(by_context))

@@ -129,19 +129,24 @@ def serve(state: Context, table: Table, row: int, caps: Floats, work: Work, shar
         for arm in range(arms if weight else 0):
             means[arm] += weight * _log_odds(table.advice[row, i, arm])
 
-    leader, offered = -1, 0
+    # Once the others are known, an arm with no reward yet stays out of their contest.
+    fewest, leader, offered, known = 1.0 if total(state.pulls) > TRIED * arms else 0.0, -1, 0, 0
     for arm in range(arms):
         offered += eligible[arm]
-        if eligible[arm] and (leader < 0 or means[arm] > means[leader]):
-            leader = arm
+        if eligible[arm] and state.pulls[arm] >= fewest:
+            known += 1
+            leader = arm if leader < 0 or means[arm] > means[leader] else leader
     best, doubt = means[leader], variances[leader]
     for arm in range(arms):
         evidence = (best - means[arm]) ** 2 / (2 * CAUTION * (variances[arm] + doubt) + 1e-12)
-        means[arm] = eligible[arm] * math.exp(-min(evidence, state.pulls[arm] / YOUTH, 50.0))
-    normalise(means)
+        odds = math.exp(-min(evidence, state.pulls[arm] / YOUTH, 50.0))
+        means[arm] = odds if eligible[arm] and state.pulls[arm] >= fewest else 0.0
+    if known:
+        normalise(means)
     for arm in range(arms):
-        chosen = (1 - FLOOR) * means[arm] + FLOOR * eligible[arm] / offered
-        shares[arm] += part * (chosen - shares[arm])
+        even = eligible[arm] / offered
+        chosen = means[arm] * (known / offered) if state.pulls[arm] >= fewest else even
+        shares[arm] += part * ((1 - FLOOR) * chosen + FLOOR * even - shares[arm])
 
 
 @jitable
