@@ -53,8 +53,7 @@ class LightGBM:
         if not self._needed.issubset(features.keys()):
             features = _underscored(features)
         matrix = self._matrix(features)
-        # Tables cost a call for each feature, which a few rows of many features do not repay.
-        if self._tables and len(self._tables.columns) <= 10 + 2 * matrix.shape[1]:
+        if self._tables and self._tables.repay(matrix.shape[1]):
             return self._shape(self._tables.predict(matrix))
         return self.predict(matrix.T)
 

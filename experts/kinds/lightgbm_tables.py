@@ -21,6 +21,7 @@ from experts.protocol import Floats
 MAX_BYTES = 32 << 20
 MAX_FEATURES = 64  # each costs a mask, so with more it is quicker to walk
 BLOCK_BYTES = 1 << 19  # of masks at once, to stay in the processor's cache
+FEW_CUTS = 20_000  # comparing with so many is quicker than a search for each feature
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 
 
@@ -35,16 +36,21 @@ class Split(NamedTuple):
 class Tables(NamedTuple):
     columns: NDArray[np.intp]  # the features that some split uses
     cuts: list[Floats]  # for each, the upper ends of its intervals; NaN comes after them
+    grid: Floats | None  # (columns, 1, most cuts): the same, padded, if they are few
     starts: NDArray[np.intp]  # (columns, 1): its first row of masks
+    gaps: NDArray[np.intp]  # (columns, 1): its last, which is for NaN
     masks: NDArray[Any]  # (intervals, trees)
     leaves: Floats  # (trees, bits)
     width: int
     link: Callable[[Floats], Floats]
 
+    def repay(self, rows: int) -> bool:
+        """A search costs a call for each feature, which a few rows of many features do not."""
+        return self._are_few(rows) or len(self.columns) <= 10 + 2 * rows
+
     def predict(self, matrix: Floats) -> Floats:
         """What the booster predicts, (rows, width), from (features, rows)."""
-        pairs = zip(self.cuts, matrix[self.columns], strict=True)
-        intervals = np.array([cuts.searchsorted(values) for cuts, values in pairs]) + self.starts
+        intervals = self._intervals(matrix.take(self.columns, axis=0))
         sums = np.empty((matrix.shape[1], self.width))
         before_first_leaf = np.arange(-1, self.leaves.size - 1, self.leaves.shape[1])
         block = max(BLOCK_BYTES // (len(self.cuts) * self.masks[0].nbytes), 1)
@@ -54,6 +60,17 @@ class Tables(NamedTuple):
             values = self.leaves.take(np.bitwise_count(alive ^ (alive - 1)) + before_first_leaf)
             sums[rows] = values.reshape(len(values), self.width, -1).sum(axis=2)
         return self.link(sums)
+
+    def _are_few(self, rows: int) -> bool:
+        return self.grid is not None and self.grid.size * rows <= FEW_CUTS
+
+    def _intervals(self, matrix: Floats) -> Any:
+        """Each value's row of masks."""
+        if self.grid is not None and self._are_few(matrix.shape[1]):
+            found = (matrix[:, :, None] <= self.grid).argmax(axis=2)
+            return np.where(np.isnan(matrix), self.gaps, found + self.starts)
+        pairs = zip(self.cuts, matrix, strict=True)
+        return np.array([cuts.searchsorted(values) for cuts, values in pairs]) + self.starts
 
 
 def tabulate(text: Text) -> Tables | None:
@@ -85,7 +102,14 @@ def tabulate(text: Text) -> Tables | None:
             right = np.flatnonzero(~_goes_left(split, samples))
             ruled_out[split.tree, start + right] |= dtype.type(split.left_leaves)
     masks = np.ascontiguousarray(~ruled_out.T)
-    return Tables(np.array(list(splits)), cuts, starts[:-1, None], masks, leaves, text.width, link)
+    columns, first, last = np.array(list(splits)), starts[:-1, None], starts[1:, None] - 1
+    return Tables(columns, cuts, _grid(cuts), first, last, masks, leaves, text.width, link)
+
+
+def _grid(cuts: list[Floats]) -> Floats | None:
+    if (most := max(map(len, cuts))) * len(cuts) > FEW_CUTS:
+        return None
+    return np.array([[np.pad(ends, (0, most - len(ends)), "edge")] for ends in cuts])
 
 
 def _walk(index: int, tree: Tree, node: int, values: list[float]) -> Iterator[tuple[int, Split]]:

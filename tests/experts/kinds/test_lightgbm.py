@@ -146,7 +146,10 @@ def test_tables_agree_with_lightgbm_on_both_sides_of_every_cut(awkward):
     cuts = np.concatenate(tables.cuts)
     values = np.concatenate([cuts, np.nextafter(cuts, np.inf), [np.nan]])
     rows = np.random.default_rng(0).choice(values, (20_000, 3))
-    assert_allclose(tables.predict(rows.T)[:, 0], booster.predict(rows), rtol=1e-12)
+    expected = booster.predict(rows)
+    assert_allclose(tables.predict(rows.T)[:, 0], expected, rtol=1e-12)
+    alone = [tables.predict(row[:, None])[0, 0] for row in rows[:3000]]
+    assert_allclose(alone, expected[:3000], rtol=1e-12)
 
 
 @pytest.mark.parametrize(
