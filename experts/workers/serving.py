@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class Calls:
             # Or a worker that wakes would take the core of the server that has just woken it.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            # Workers that are each within their limit may together pass a container's.
+            with suppress(OSError):  # /proc is read-only
+                Path("/proc/self/oom_score_adj").write_text("1000")  # killed before the server
             with suppress(ValueError):  # a lower limit is already in force
                 resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
         return os.getpid()

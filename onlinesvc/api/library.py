@@ -72,7 +72,7 @@ class Library:
             if stored.format != FORMAT:
                 raise Refused(f"model {names.quoted(reference)} has format version {stored.format}")
             return stored.model
-        known = [one.partition("@")[0] for one in self._references()]
+        known = [one.partition("@")[0] for one in self.references()]
         raise NotFound(
             f"model: there is no model {names.quoted(reference)}{hint(reference, known)}"
         )
@@ -80,13 +80,13 @@ class Library:
     def models(self, name: str = "") -> list[pb.Model]:
         """Oldest first."""
         found = []
-        for reference in self._references():
+        for reference in self.references():
             if name in ("", reference.partition("@")[0]):
                 with suppress(NotFound):  # deleted meanwhile
                     found.append(self.describe(reference))
         return sorted(found, key=lambda model: model.time)
 
-    def _references(self) -> list[str]:
+    def references(self) -> list[str]:
         return [s.removeprefix(MODELS) for s in self._store.spaces() if s.startswith(MODELS)]
 
     def chunks(self, reference: str) -> Iterator[bytes]:

@@ -43,16 +43,14 @@ class Registry:
         return {space.removeprefix(SPACE): due for space, due in spaces if space.startswith(SPACE)}
 
     def hosting_plans(self) -> list[Plan]:
-        """Of the pools that host models. None is migrated for this."""
-        if not self.library.models():
-            return []
-        stored = (
-            self.store.read(SPACE + name, ["config", "settings"]) for name in self.due_times()
-        )
-        settings = (
-            found for version, found in (one.records for one in stored) if version == VERSION
-        )
-        return [plan for plan in map(plan_of, filter(None, settings)) if plan.hosted]
+        """Of the pools that host models, and can be read. None is migrated for this."""
+        plans = []
+        for name in self.due_times() if self.library.references() else ():
+            version, settings = self.store.read(SPACE + name, ["config", "settings"]).records
+            if version == VERSION and settings:
+                with suppress(Exception):  # a damaged pool fails its own calls, and no others
+                    plans.append(plan_of(settings))
+        return [plan for plan in plans if plan.hosted]
 
     def create(self, request: pb.Pool, permit: Callable[[], None] = lambda: None) -> pb.Pool:
         """`permit` raises if the caller may only confirm a pool that exists."""

@@ -103,10 +103,10 @@ class Runner:
         crew.give(await crew.take())
 
     async def warm(self, plan: Plan) -> None:
-        """An expert that cannot be loaded fails when it is asked."""
+        """An expert that cannot be loaded, or whose records are damaged, fails when it is asked."""
         for seat in self._seats(plan).values():
             if sum(crew.size for crew in self._all_crews()) < self._hosting.workers:
-                with suppress(ModelError):
+                with suppress(Exception):
                     await seat.warm()
 
     def note(self, plan: Plan, journals: dict[int, Journal]) -> None:

@@ -3,7 +3,10 @@
 import os
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +14,9 @@ from lightgbm import LGBMRegressor
 
 import onlinesvc
 from experts.workers import launching
+from onlinesvc.engine.pool import SPACE
+from onlinesvc.store.contract import Changes
+from onlinesvc.store.urls import open_store
 from tests import troubled
 from tests.hosting.waiting import killer, meanwhile, reached
 from tests.redis_servers import wait_until
@@ -196,6 +202,26 @@ def test_a_server_is_ready_with_its_models_loaded_and_no_worker_outlives_it(tmp_
         return state.stdout.strip()[:1] in (b"", b"Z")
 
     wait_until(gone, "the worker to end")
+
+
+@pytest.mark.parametrize("record", ["settings", "journal:0"])
+def test_a_damaged_pool_does_not_keep_a_server_from_starting(tmp_path, record):
+    with onlinesvc.local(url := f"sqlite:///{tmp_path}/p.db") as svc:
+        for name in ("damaged", "sound"):
+            svc.create_pool(name, experts={"sum": svc.push_model({"kind": "summing"})})
+    with closing(open_store(url)) as store:
+        space = SPACE + "damaged"
+        store.commit(space, store.read(space).version, Changes({record: b"\xc1"}))
+    with ThreadServer(url) as server, onlinesvc.connect(server.address) as svc:
+        assert svc.pool("sound").predict("e", features={"mood": 0}).value == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has this order")
+def test_when_memory_runs_out_the_kernel_kills_workers_before_the_server(svc):
+    before = set(troubled.workers("troubled"))
+    svc.create_pool("p", experts={"b": svc.push_model({"kind": "troubled"})})
+    worker = max(set(troubled.workers("troubled")) - before)
+    assert Path(f"/proc/{worker}/oom_score_adj").read_text() == "1000\n"
 
 
 def test_where_processes_cannot_be_forked_local_pools_host_on_threads(monkeypatch):
