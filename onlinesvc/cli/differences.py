@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,10 +11,14 @@ from msgspec import structs, to_builtins
 
 from onlinesvc import names
 from onlinesvc.api.declared import Declared
+from onlinesvc.api.messages import read
 from onlinesvc.client.modes import run
 from onlinesvc.client.pool import Pool
+from onlinesvc.client.reports import Model
 from onlinesvc.client.service import Client
 from onlinesvc.embedded.client import local
+from onlinesvc.engine.settings import Settings
+from onlinesvc.engine.tasks import task_of
 from onlinesvc.errors import InvalidInput, Refused, hint
 
 _FIXED = ("classes", "quantiles", "unanswered", "reward_range", "seed")
@@ -35,27 +40,34 @@ def steps(client: Client, wanted: Mapping[str, Declared], prune: bool) -> list[S
     """It changes nothing, and raises if any pool cannot be made to match."""
     present, found = client.list_pools(), []
     hosts = any(declared.models for declared in wanted.values())
-    models = [model.reference for model in client.list_models()] if hosts else []
+    models = client.list_models() if hosts else []
     for name, declared in wanted.items():
         try:
-            complete = _completed(name, declared)
-            _check_models(declared, models)
-            if name not in present:
+            pool = client.pool(name) if name in present else None
+            with _stand_in(name, declared) as scratch:
+                complete = _completed(scratch, declared)
+                _check_models(scratch, declared, models, pool.experts if pool else [])
+            if pool is None:
                 found.append(_creation(client, name, declared, complete))
-            elif step := _update(client.pool(name), complete):
+            elif step := _update(pool, complete):
                 found.append(step)
         except (InvalidInput, Refused) as error:
             raise type(error)(f"pool {names.quoted(name)}: {error}. Nothing was changed") from None
     return found + [_deletion(client, name) for name in present if prune and name not in wanted]
 
 
-def _completed(name: str, declared: Declared) -> Declared:
-    """With its defaults written out, as a server would, by creating it in memory."""
+@contextmanager
+def _stand_in(name: str, declared: Declared) -> Iterator[Pool]:
+    """A pool in memory with these settings, but no models, which are on the server."""
     arguments = declared.arguments()
-    arguments["experts"] = list(arguments["experts"])  # with no models, which are on the server
-    with local() as scratch:
-        pool = scratch.create_pool(name, **arguments)
-    complete = Declared.of(pool.settings)
+    arguments["experts"] = list(arguments["experts"])
+    with local(remote_hosts="") as scratch:
+        yield scratch.create_pool(name, **arguments)
+
+
+def _completed(scratch: Pool, declared: Declared) -> Declared:
+    """With its defaults written out, as a server would."""
+    complete = Declared.of(scratch.settings)
     sending = [name for name in complete.detectors if name not in declared.models]
     return structs.replace(complete, models=declared.models, detectors=sending)
 
@@ -64,13 +76,17 @@ def _means(given: str, reference: str) -> bool:
     return given in (reference, reference.partition("@")[0])
 
 
-def _check_models(declared: Declared, references: list[str]) -> None:
-    for model in declared.models.values():
-        if not any(_means(model, reference) for reference in references):
-            guess = hint(
-                model, references if "@" in model else [r.split("@")[0] for r in references]
-            )
-            raise InvalidInput(f"models: {names.quoted(model)} has not been pushed{guess}")
+def _check_models(scratch: Pool, declared: Declared, models: list[Model], had: list[str]) -> None:
+    """An expert that the pool has `had` keeps its version, so only a newcomer's must fit."""
+    task = task_of(read(scratch.settings, Settings))
+    for expert, given in declared.models.items():
+        if not (versions := [model for model in models if _means(given, model.reference)]):
+            known = [str(model) if "@" in given else str(model).split("@")[0] for model in models]
+            guess = hint(given, known)
+            raise InvalidInput(f"models: {names.quoted(given)} has not been pushed{guess}")
+        newest = versions[-1]
+        if expert not in had and (reason := task.refuses_model(newest.output, newest.classes)):
+            raise InvalidInput(f"models: {names.quoted(newest.reference)} {reason}")
 
 
 def _shown(value: Any) -> str:
@@ -91,6 +107,7 @@ def _deletion(client: Client, name: str) -> Step:
 def _update(pool: Pool, new: Declared) -> Step | None:
     old = Declared.of(pool.settings)
     _check_possible(old, new)
+    _check_prior(pool, new)
     settings = (name for name in Declared.__struct_fields__ if name not in _MEMBERS)
     differing = [name for name in settings if getattr(old, name) != getattr(new, name)]
     lines = [f"{n}: {_shown(getattr(old, n))} -> {_shown(getattr(new, n))}" for n in differing]
@@ -109,7 +126,15 @@ def _update(pool: Pool, new: Declared) -> Step | None:
         return None
     losses = list(_losses(pool, old, new, changes))
     changes["confirm"] = bool(losses)
+    _rehearse(pool.name, old, changes)
     return Step(f"~ {pool.name}", lambda: run(pool._update(**changes)), lines, losses)
+
+
+def _rehearse(name: str, old: Declared, changes: Mapping[str, Any]) -> None:
+    """Raise if the server would refuse them, although a new pool could have such settings."""
+    joining = [expert | {"model": None} for expert in changes["add_experts"]]
+    with _stand_in(name, old) as scratch:
+        run(scratch._update(**{**changes, "add_experts": joining}))
 
 
 def _joining(expert: Mapping[str, Any]) -> str:
@@ -155,7 +180,16 @@ def _check_possible(old: Declared, new: Declared) -> None:
                 f"expert {names.quoted(name)} cannot become another model or kind. Give the new "
                 "one a new name, so that it earns its weight beside the old"
             )
-        if name in old.prior and name in new.prior and old.prior[name] != new.prior[name]:
+
+
+def _check_prior(pool: Pool, new: Declared) -> None:
+    """An expert that joined later has none, so the file's for it is passed over."""
+    experts = pool.settings.experts
+    had = {expert.name: expert.prior for expert in experts if expert.prior and not expert.retired}
+    if len(set(new.prior.values())) > 1 and not any(expert.prior for expert in experts):
+        raise Refused("a prior cannot be given once the pool exists")
+    for name, prior in had.items():
+        if new.prior.get(name, prior) != prior:
             raise Refused(f"the prior of {names.quoted(name)} cannot change once the pool exists")
 
 

@@ -123,7 +123,10 @@ def test_other_pools_go_only_when_pruned(apply, client):
 
 def test_a_fault_in_any_pool_changes_none(apply, client):
     apply(FILE)
+    client.push_model({"kind": "river", "model": "linear_model.LogisticRegression"}, "logit")
     for old, new, said in [
+        ('"gbm"]', '"gbm", "v2"]\nmodels = {v2 = "logit"}', "the pool predicts numbers"),
+        ("wait = 3600", "prior = {gam = 9, gbm = 1}", "prior cannot be given"),
         ("unanswered = 0", "unanswered = 1", "unanswered cannot change from 0 to 1"),
         ("wait = 600", "wiat = 600", 'no setting "wiat" (did you mean "wait"?)'),
         ("wait = 600", 'wait = "soon"', "`$.wait`"),
@@ -139,6 +142,26 @@ def test_a_fault_in_any_pool_changes_none(apply, client):
         assert (result.exit_code, said in result.output) == (1, True), result.output
     assert "must end in" in apply(FILE, ending="ini").output
     assert client.list_pools() == ["load", "title"]
+
+
+def test_a_change_that_only_a_live_pool_refuses_is_found_before_any_is_made(apply, client):
+    apply(hosted := FILE + 'experts = ["model"]\n')
+    result = apply('[pools.first]\nexperts = ["a"]\n' + hosted + 'rule = "exp4"')
+    assert (result.exit_code, "the advice of its experts" in result.output) == (1, True)
+    assert client.list_pools() == ["load", "title"]
+
+
+def test_a_prior_stays_fixed_after_an_expert_has_joined(apply):
+    pool = '[pools.p]\nexperts = ["a", "b", "c"]\nprior = {a = 1, b = 3, c = 1}'
+    apply(pool.replace(', "c"', "").replace(", c = 1", ""))
+    assert apply(pool).exit_code == 0
+    assert apply(pool).output == "Nothing to change.\n"
+    assert 'prior of "b" cannot change' in apply(pool.replace("3", "5")).output
+
+
+def test_the_servers_credentials_are_not_needed(apply, monkeypatch):
+    monkeypatch.setenv("ONLINESVC_REMOTE_HOSTS", "http://localhost=ONLY_ON_THE_SERVER")
+    assert apply(FILE).exit_code == 0
 
 
 def test_a_models_bare_name_means_the_version_that_the_expert_has(apply, client):
