@@ -11,6 +11,7 @@ from onlinesvc.api.declared import Declared
 from onlinesvc.client.reports import Stats
 from onlinesvc.client.rows import message, new_ids
 from onlinesvc.errors import InvalidInput
+from onlinesvc.identity import text
 from onlinesvc.server.jsonapi import rows, shapes
 from onlinesvc.server.jsonapi.link import InnerClient
 from onlinesvc.v1 import service_pb2 as pb
@@ -194,8 +195,9 @@ async def create_pool(asked: Asked) -> Any:
 async def update_pool(asked: Asked) -> Any:
     """Change a pool's settings, and add or retire experts and arms."""
     changes = msgspec.to_builtins(asked.body)
-    joining = changes["add_experts"]
-    changes["add_experts"] = [{"name": one} if isinstance(one, str) else one for one in joining]
+    joining = [one if isinstance(one, dict) else {"name": one} for one in changes["add_experts"]]
+    changes["add_experts"] = [one | {"name": text(one["name"])} for one in joining]
+    changes |= {field: list(map(text, changes[field])) for field in ("add_arms", "retire")}
     request = message(pb.UpdatePoolRequest, pool=asked.pool, **changes)
     return Declared.of(await asked.client.link.call("UpdatePool", request))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from onlinesvc import limits
-from onlinesvc.api.declared import Count
+from onlinesvc.api.declared import Count, Name
 
 
 def _about(text: str, **bounds: Any) -> Meta:
@@ -109,7 +109,7 @@ class SpanRevision(Span, kw_only=True):
 class Newcomer(Request):
     """An expert that joins."""
 
-    name: str
+    name: Name
     model: str = ""
     detector: bool = False
     cap: float | None = None
@@ -118,9 +118,9 @@ class Newcomer(Request):
 class Change(Request):
     """What is left out stays as it is. All of it takes effect, or none."""
 
-    add_experts: list[str | Newcomer] = []
-    add_arms: list[str] = []
-    retire: list[str] = []
+    add_experts: list[Name | Newcomer] = []
+    add_arms: list[Name] = []
+    retire: list[Name] = []
     caps: dict[str, float] = {}
     wait: float | None = None
     confirm: Annotated[bool, _about("Shorten the wait of pending events too.")] = False

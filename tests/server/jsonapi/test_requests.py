@@ -29,6 +29,13 @@ def test_an_answer_has_only_what_its_kind_of_pool_has(pool, post):
     assert post("feedback", {"id": made["id"], "outcome": 1}).done == {"status": "APPLIED"}
 
 
+def test_a_name_that_was_given_as_a_number_can_be_changed_as_one(server, name):
+    send(server.url, "PUT", path(name), {"arms": [1, 2], "unanswered": "ignore"})
+    change = {"add_arms": [3], "retire": [1], "add_experts": [7, {"name": 8, "cap": 0}]}
+    now = send(server.url, "PATCH", path(name), change).done
+    assert (now["arms"], now["experts"], now["caps"]) == (["2", "3"], ["7", "8"], {"8": 0})
+
+
 @pytest.mark.parametrize(
     ("route", "body", "said"),
     [
