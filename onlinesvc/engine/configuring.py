@@ -135,7 +135,7 @@ def amend(plan: Plan, update: Update) -> Config:
             f"add_arms: {len(pool.arms):,} arms are too many for the pool's features"
         )
     if update.rule or update.params or update.loss:
-        config.wanted = rule_after(plan, update)
+        config.wanted = rule_after(config, update)
         if config.wanted == Rule(pool.rule, pool.params, pool.loss):
             config.wanted = None
     if config.wanted:
@@ -143,12 +143,12 @@ def amend(plan: Plan, update: Update) -> Config:
     return config
 
 
-def rule_after(plan: Plan, update: Update) -> Rule:
+def rule_after(config: Config, update: Update) -> Rule:
     """A rule that is named starts from its default parameters."""
-    now = plan.config.shown()
+    now = config.shown()
     params = update.params if update.rule else now.params | update.params
     rule = Rule(update.rule or now.rule, params, update.loss or now.loss)
-    return structs.replace(rule, loss=_check_rule(plan.config, rule).learner.settings.loss)
+    return structs.replace(rule, loss=_check_rule(config, rule).learner.settings.loss)
 
 
 def _check_rule(config: Config, rule: Rule) -> Plan:

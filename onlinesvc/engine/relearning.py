@@ -95,6 +95,8 @@ class Relearning:
         config = decode(checkpoint.config, Config)
         joining = self._founders[len(config.settings.experts) :]
         config.settings.experts += [structs.replace(one, retired=False) for one in joining]
+        # Not every rule may follow wholly. A bandit's choices stand, so the share has no effect.
+        config.settings.follow = min(config.settings.follow, 0.5)
         return plan_of(encode(config.under(self._rule) if self._rule and under_rule else config))
 
     def _keep(self, number: int, undo_before: int) -> None:
@@ -217,7 +219,7 @@ def preview(source: Get, plan: Plan, changes: Update) -> tuple[Plan, Summary, in
     if not plan.task.serves_again:
         raise Refused("another rule would have chosen other arms; judge it with `evaluate`")
     try:
-        relearning = Relearning(source, configuring.rule_after(plan, changes))
+        relearning = Relearning(source, configuring.rule_after(plan.config, changes))
         relearning.catch_up()
     except Overtaken:
         raise Unavailable("the pool changed during the preview; try again") from None

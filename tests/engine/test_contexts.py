@@ -176,6 +176,17 @@ def test_a_pool_learns_while_it_follows_the_caller_and_then_takes_over(local):
     assert play(pool, numbers, 2, seed=1).mean() > 0.85
 
 
+def test_a_pool_that_once_followed_wholly_can_change_its_rule(local):
+    pool = bandit(local, follow=1)
+    play(pool, numbers, 2, current=["a"] * 50)
+    pool.update(follow=0, rule="exp3", params={"gamma": 1})
+    pool.settle()
+    assert pool.choose().probability == pytest.approx(1 / 3)
+    assert pool.stats().arms["a"].count == 100
+    with pytest.raises(InvalidInput, match="every arm has a chance"):
+        pool.update(follow=1)
+
+
 def checkers(random, size):
     values = random.uniform(0, 3, (size, 2))
     return {"x": values[:, 0], "y": values[:, 1]}, ARMS[values.astype(int).sum(axis=1) % 3]

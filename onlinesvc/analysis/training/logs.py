@@ -12,6 +12,7 @@ from onlinesvc.analysis.tables.times import EACH_ROW
 from onlinesvc.analysis.training.examples import Examples, Roles, read_examples
 from onlinesvc.errors import InvalidInput
 
+_ROWS_A_CODE = 10  # on average
 _REWARD = "reward"
 _OF_A_LOG = (ARM, "probability", _REWARD)
 
@@ -80,11 +81,17 @@ def reward_examples(log: Log, roles: Roles, classify: bool | None) -> Examples:
         weight=weight,
         features=roles.features and list(dict.fromkeys([*roles.features, ARM])),
         ignore=[name for name in table.matches(roles.ignore) if name not in (ARM, _REWARD)],
-        categories=roles.categories,
+        categories=[*roles.categories, *(_codes(table) if is_export(log.table) else ())],
         verbatim=[ARM],
     )
     times = None if roles.time is None else rows if roles.time == EACH_ROW else log.when
     return read_examples(table, _REWARD, bare, classify=bool(classify), times=times)
+
+
+def _codes(table: Table) -> list[str]:
+    """Features that look like ids but recur, as postcodes do. The pool was given them to use."""
+    ids = (name for name in table.names if name != ARM and table.kind(name) == "id")
+    return [name for name in ids if table.column(name).n_unique() <= len(table) / _ROWS_A_CODE]
 
 
 def _bare(roles: Roles) -> Roles:

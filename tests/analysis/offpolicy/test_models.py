@@ -176,3 +176,15 @@ def test_a_table_that_is_no_log_needs_its_outcome():
     LOG.drop("probability").write_csv("log.csv")
     with pytest.raises(InvalidInput, match="--outcome"):
         run(train, "log.csv")
+
+
+def test_codes_in_an_export_are_learned_from_unless_each_is_one_rows():
+    codes = np.random.default_rng(0).choice(["01234", "75001"], len(LOG))
+    right = (codes == "01234") == (LOG["arm"] == ARMS[0]).to_numpy()
+    more = {"feature:zip": codes, "feature:visit_id": np.arange(len(LOG)), "reward": right * 1.0}
+    LOG.with_columns(**more).write_csv("log.csv")
+    run(train, "log.csv --out reward.json")
+    [found] = run(evaluate, "log.csv --model reward.json")["policies"]
+    assert found["snips"] > 0.8
+    assert '"zip"' in (model := Path("reward.json").read_text())
+    assert "visit_id" not in model
