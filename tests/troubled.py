@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 
 from experts.columns import select
 
-RAISE, HANG, INFINITE, HUGE, CRASH, GROW, GATED = range(101, 108)
+RAISE, HANG, INFINITE, HUGE, CRASH, GROW, GATED, KILLED = range(101, 109)
 
 
 class Troubled:
@@ -60,6 +61,8 @@ class Summing:
                 raise RuntimeError("out of luck")
             if mood == CRASH:
                 ctypes.string_at(0)
+            if mood == KILLED:
+                os.kill(os.getpid(), signal.SIGKILL)
             while mood == HANG:
                 pass
 

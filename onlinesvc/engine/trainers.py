@@ -16,7 +16,7 @@ from experts.workers.messages import About, Lesson, Packed
 from onlinesvc.core.types import Floats
 from onlinesvc.engine import journal
 from onlinesvc.engine.codec import decode
-from onlinesvc.engine.crews import KILLS, Crew, State
+from onlinesvc.engine.crews import Crew, State
 from onlinesvc.engine.features import Features
 from onlinesvc.engine.journal import Entry, Journal, Mark
 from onlinesvc.engine.plan import Plan
@@ -30,6 +30,7 @@ PATIENCE = 30  # deadlines of processor time: a lesson that is missed is lost fo
 _STEP_LESSONS, _STEP_BYTES = 512, 4 << 20
 _SAVE_SECONDS = 3.0  # of learning, which a restart would have to do again
 _SAVE_LESSONS = 256
+_KILLS = 15  # in a row, which are no chance: a lesson that fills a container's memory does that
 _REST = 0.02  # seconds at least, for more lessons to come
 
 
@@ -214,14 +215,14 @@ class Trainer:
                 try:
                     result = await hand.worker.call(10 * seconds, call, given, seconds)
                 except ModelError as error:
-                    if call == "learn" and not isinstance(error, Killed):
+                    if call == "learn" and (kills + 1 == _KILLS or not isinstance(error, Killed)):
                         raise _Failed(error) from None
                     raise
                 hand.state = State(result if call == "learn" else result[1])
                 return hand.about, result
             except Killed:
                 self._step, kills = max(1, self._step // 2), kills + 1
-                if kills == KILLS:
+                if kills == _KILLS:
                     raise
             finally:
                 self.crew.give(hand)

@@ -17,7 +17,7 @@ from onlinesvc.store import archive
 from onlinesvc.store.urls import open_store
 from tests.hosting.waiting import killer, meanwhile, reached
 from tests.servers import ProcessServer, ThreadServer
-from tests.troubled import CRASH, GATED, HANG, RAISE
+from tests.troubled import CRASH, GATED, HANG, KILLED, RAISE
 
 STEPS = ["preprocessing.StandardScaler", "linear_model.LinearRegression"]
 LINEAR = {"kind": "river", "model": STEPS}
@@ -72,7 +72,7 @@ def test_no_prediction_waits_for_learners_and_settle_does(svc, gate, observed):
     ] * 16
 
 
-@pytest.mark.parametrize("mood", [RAISE, CRASH, HANG])
+@pytest.mark.parametrize("mood", [RAISE, CRASH, HANG, KILLED])
 def test_a_lesson_that_cannot_be_learned_is_missed_alone_and_counted_once(tmp_path, mood):
     for _ in range(2):
         with (
