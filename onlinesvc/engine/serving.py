@@ -6,13 +6,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from onlinesvc import identity, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
-from onlinesvc.core.types import Events, Floats, Ints, Served
-from onlinesvc.engine import changing, contexts, hashing, pauses, review, revising, vocabulary
+from onlinesvc.core.types import Floats, Ints, Served
+from onlinesvc.engine import hashing, pauses, review, revising
 from onlinesvc.engine.advising import Advised, advise
 from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
@@ -22,7 +21,8 @@ from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Request
 from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Tickets, merge
-from onlinesvc.errors import AlreadyExists, Exhausted, InvalidInput
+from onlinesvc.engine.widening import in_context
+from onlinesvc.errors import AlreadyExists, Exhausted
 from onlinesvc.store.contract import Taken
 
 _RETRACTED = -np.inf  # in place of an early outcome
@@ -119,7 +119,7 @@ def admit(
     pauses.note(pool.records, pool.head, plan, advised.batch.events.advice, pool.now, bool(history))
     events, slots = advised.batch.events, 0
     if plan.task.learns_features and batch.features.blocks:
-        events, slots = _in_context(pool, advised.batch)
+        events, slots = in_context(pool, advised.batch)
     draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
     outcomes = history.outcomes if history else None
     begin = partial(history.trace, order) if history and history.trace else None
@@ -153,25 +153,6 @@ def admit(
         if answered.any():
             resolve(pool, places[answered], early[answered], pool.now)
     return tickets
-
-
-def _in_context(pool: Pool, batch: Batch) -> tuple[Events, int]:
-    """A bandit's events with their features, and how many slots it has for those."""
-    plan, features, late = pool.plan, batch.features, pool.counts.predicted > 0
-    known, unplaced = vocabulary.extend(pool.records, features, batch.keys, plan.most_slots, late)
-    if unplaced and plan.settings.rule == "auto":
-        raise InvalidInput(
-            f"features: no room for {names.quoted(unplaced[0])}. With {plan.shape.options:,} arms, "
-            f"the limit is {plan.most_slots:,} numbers and categories"
-        )
-    if known.size > (plan.config.slots or 0):
-        room, hosted = contexts.room_for(known.size, plan.most_slots), pool.hosted
-        changing.reconfigure(pool, structs.replace(plan.config, slots=room))
-        pool.hosted = hosted  # its experts are the same, and it has their advice
-    if not pool.plan.reads_features:
-        return batch.events, known.size
-    slots, values = vocabulary.slots_of(known, features, batch.keys)
-    return batch.events._replace(slots=slots, values=values), known.size
 
 
 def _enter(pool: Pool, batch: Batch, places: Ints, early: Floats | None) -> Floats:
