@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -101,13 +102,21 @@ def _horizons(request: Request) -> Ints | None:
 
 def _advice(plan: Plan, reader: Reader) -> Floats:
     """That of retired experts is ignored."""
-    experts = reader.request.experts
+    request = reader.request
+    experts, shape = request.experts, (reader.count, *plan.advice_shape(plan.shape.experts))
+    if not any((experts, request.advice, request.votes, request.scores, request.options)):
+        return np.full(shape, np.nan)
     if experts == plan.column_names and plan.serving.all():
         return np.array(plan.task.advice(reader))
     columns = plan.column_of[reader.numbers("experts", "expert", experts, plan.experts)]
-    advice = np.full((reader.count, *plan.advice_shape(plan.shape.experts)), np.nan)
+    advice = np.full(shape, np.nan)
     advice[:, columns[columns >= 0]] = plan.task.advice(reader)[:, columns >= 0]
     return advice
+
+
+@lru_cache(maxsize=64)
+def _check_names(features: tuple[str, ...]) -> None:
+    names.check("features", features)
 
 
 def _features(reader: Reader) -> Features:
@@ -122,5 +131,5 @@ def _features(reader: Reader) -> Features:
                 raise InvalidEvent(row, f"feature {names.quoted(columns[column])} is infinite")
             blocks.append(Block(kind, columns, values))
     if named:
-        names.check("features", named)
+        _check_names(tuple(named))
     return Features(blocks, checked_dtypes(reader.request, blocks))

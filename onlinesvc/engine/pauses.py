@@ -26,8 +26,9 @@ def note(
     records: Records, head: Head, plan: Plan, advice: Floats, now: float, history: bool
 ) -> None:
     """A batch is one moment, so advice on any of its events counts. A `history` has an order."""
-    asleep = np.isnan(advice[..., 0] if advice.ndim == 3 else advice) & plan.serving
-    if head.paused or asleep[-1].any():
+    firsts = advice[..., 0] if advice.ndim == 3 else advice
+    if head.paused or np.count_nonzero(np.isnan(firsts[-1]) & plan.serving):
+        asleep = np.isnan(firsts) & plan.serving
         rows, heard = _load(records, plan), ~asleep.all(axis=0)
         present, last, usual, advised = rows.T
         ended = heard & (present > 0)

@@ -10,6 +10,7 @@ from onlinesvc import identity, limits
 from onlinesvc.core.bandits.context.inputs import most_slots
 from onlinesvc.core.forms import Form
 from onlinesvc.core.types import Bools, Events, Floats, Shape
+from onlinesvc.engine import hashing
 from onlinesvc.engine.codec import decode
 from onlinesvc.engine.layouts import Field, StateLayout, TicketLayout
 from onlinesvc.engine.requests import Outcomes
@@ -101,6 +102,12 @@ class Plan:
     @cached_property
     def most_slots(self) -> int:
         return min(most_slots(self.shape.options, limits.REWARD_MODELS), limits.SLOTS)
+
+    def draws(self, first: int, count: int) -> Floats | None:
+        """For the events from number `first` on, if the rule draws."""
+        if self.settings.arms or self.learner.setup.randomized:
+            return hashing.draws(self.config.entropy, "serve", first, count)
+        return None
 
     def prior(self) -> Floats | None:
         prior = np.array([expert.prior or 0 for expert in self.members])

@@ -4,7 +4,7 @@ import numpy as np
 
 from onlinesvc.core.schedule import Schedule
 from onlinesvc.core.types import Bools, Events, Ints, Served, State
-from onlinesvc.engine import amendments, contexts, hashing, review
+from onlinesvc.engine import amendments, contexts, review
 from onlinesvc.engine.head import Head, Moment, Span
 from onlinesvc.engine.keys import KeyStates
 from onlinesvc.engine.pages import KEYS, OPENS_BATCH, SLOTS, Entries, Pages, Stage
@@ -58,7 +58,7 @@ def replay(
     keys = pages.texts(KEYS, places[rows]) if head.counts.keys else []
     keyed = KeyStates(plan, records, head, state, keys) if any(keys) else None
     importance = review.importance_of(plan, tickets)
-    draws = hashing.draws(plan.config.entropy, "serve", start.predicted, len(rows))
+    draws = plan.draws(start.predicted, len(rows))
     run = plan.learner.begin(
         state,
         Events._make(None if part is None else part[rows] for part in events),

@@ -11,7 +11,7 @@ from onlinesvc import identity, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Floats, Ints, Served
-from onlinesvc.engine import hashing, pauses, review, revising
+from onlinesvc.engine import pauses, review, revising
 from onlinesvc.engine.advising import Advised, advise
 from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
@@ -67,7 +67,7 @@ def answers(plan: Plan, tickets: Tickets) -> Answers:
     reply, asked = plan.task.answers(tickets.rows), tickets.rows["asked"]
     if np.count_nonzero(asked):
         reply = reply._replace(review=asked > 0)
-    if (asleep := tickets.asked_for_advice & ~tickets.awake()).any():
+    if np.count_nonzero(asleep := tickets.asked_for_advice & ~tickets.awake()):
         members = tickets.asked_for_advice.any(axis=0)
         experts = plan.expert_names[tickets.layout.experts][members]
         reply = reply._replace(experts=experts, asleep=asleep[:, members])
@@ -76,7 +76,7 @@ def answers(plan: Plan, tickets: Tickets) -> Answers:
 
 def recognise(pool: Pool, batch: Batch) -> Recognised:
     places = pool.records.locate(batch.indexed, likely_new=True)
-    if not places.any():
+    if not np.count_nonzero(places):
         return Recognised(np.arange(len(places)), None, places[:0], places[:0], None)
     new, repeated = np.flatnonzero(places <= 0), np.flatnonzero(places > 0)
     tickets = early = None
@@ -110,8 +110,9 @@ def admit(
             spans = (slice(*ends) for ends in pairwise(order.served.tolist()))
             lessons = [(rows, history.outcomes[rows]) for rows in spans]
     learned, staying, resolved = order.order, count - len(order.order), pool.counts.resolved
-    ledger["learned_as"][learned] = resolved + 1 + np.arange(len(learned))
-    ledger["learned_time"][learned] = pool.now
+    if len(learned):
+        ledger["learned_as"][learned] = resolved + 1 + np.arange(len(learned))
+        ledger["learned_time"][learned] = pool.now
     recorded = _has_room(pool, staying, may_overflow=history is None)
     if (keyed := pool.key_states(batch.keys)) and recorded:
         keyed.count_new(pool.counts)
@@ -120,14 +121,16 @@ def admit(
     events, slots = advised.batch.events, 0
     if plan.task.learns_features and batch.features.blocks:
         events, slots = in_context(pool, advised.batch)
-    draws = hashing.draws(plan.config.entropy, "serve", pool.counts.predicted, count)
+    draws = plan.draws(pool.counts.predicted, count)
     outcomes = history.outcomes if history else None
     begin = partial(history.trace, order) if history and history.trace else None
     run = pool.run(events, order, keyed, begin, draws=draws, outcomes=outcomes)
     tickets = _issue(pool, advised, run.served)
     if slots:
         tickets.rows["slots"] = slots
-    tickets.rows["learned_before"] = resolved + order.learned[:-1].repeat(np.diff(order.served))
+    tickets.rows["learned_before"] = resolved
+    if len(learned):
+        tickets.rows["learned_before"] += order.learned[:-1].repeat(np.diff(order.served))
     if not recorded:
         pool.counts.predicted += count
         pool.counts.unrecorded += count
@@ -206,8 +209,8 @@ def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
 def _file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
     """Store new events, and return their places. Features are kept only if they will be used."""
     span, features = pool.head.tickets, None
-    wanted = pool.plan.learners or pool.plan.task.learns_features or tickets.rows["asked"].any()
-    if batch.features.blocks and wanted:
+    for_all = pool.plan.learners or pool.plan.task.learns_features
+    if batch.features.blocks and (for_all or np.count_nonzero(tickets.rows["asked"])):
         features = batch.features
         pool.head.feature_bytes = max(pool.head.feature_bytes, features.row_bytes(), 1)
     if span.first == span.next:

@@ -23,6 +23,9 @@ def read(records: Records, head: Head) -> bytes:
 
 def write(records: Records, head: Head, packed: bytes) -> None:
     """A large state is cut up, since one reward changes little of a bandit's models."""
+    if head.pieces == 1 and len(packed) <= _WHOLE:
+        records.put({"learner": packed})
+        return
     size = _WHOLE if len(packed) <= _WHOLE else _PIECE
     pieces = [packed[at : at + size] for at in range(0, len(packed), size)]
     names = _names(max(head.pieces, len(pieces)))
