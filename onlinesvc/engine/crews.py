@@ -77,17 +77,23 @@ class Crew:
         self.size = 0
         self._loading: asyncio.Task[Exception | None] | None = None
         self._changed = asyncio.Event()
-        self._closed = False
+        self._closed, self._waiting = False, 0
 
     async def take(self) -> Hand:
         """Whichever comes first: one that is given back, or a new one."""
-        while not self.idle:
-            loading = self.start()
-            self._changed.clear()
-            await self._changed.wait()
-            if loading and loading.done() and not self.size and (error := loading.result()):
-                raise error
-        return self.idle.pop()
+        self._waiting += 1
+        try:
+            while not self.idle:
+                loading = self.start()
+                self._changed.clear()
+                await self._changed.wait()
+                if loading and loading.done() and not self.size and (error := loading.result()):
+                    raise error
+            return self.idle.pop()
+        finally:
+            self._waiting -= 1
+            if self._closed:
+                self.close()
 
     def give(self, hand: Hand) -> None:
         hand.used = time.monotonic()
@@ -107,9 +113,9 @@ class Crew:
         hand.worker.stop()
 
     def close(self) -> None:
-        """Calls under way may finish."""
+        """Calls under way may finish, and so may those that wait for a worker."""
         self._closed = True
-        for hand in list(self.idle):
+        for hand in [] if self._waiting else list(self.idle):
             self.dismiss(hand)
 
     async def _load(self) -> Exception | None:
@@ -125,8 +131,8 @@ class Crew:
                         raise
             self.size += 1
             self.idle.append(hand)
-            if self._closed:  # whoever is waiting for it goes first
-                asyncio.get_running_loop().call_later(0.01, self.close)
+            if self._closed:
+                self.close()
         except Exception as error:
             return error
         finally:

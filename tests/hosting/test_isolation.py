@@ -1,5 +1,6 @@
 """What a hosted expert can and cannot do to its pool."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from lightgbm import LGBMRegressor
 
 import onlinesvc
 from experts.workers import launching
+from onlinesvc.engine.crews import Crew, Hosting
 from onlinesvc.engine.pool import SPACE
 from onlinesvc.store.contract import Changes
 from onlinesvc.store.urls import open_store
@@ -247,3 +249,17 @@ def test_a_bandit_goes_on_choosing_while_its_hosted_model_fails_or_lags(svc, gat
     gate.touch()
     pool.feedback("e", 1)
     assert pool.stats().experts["model"].count == 1
+
+
+def test_a_worker_that_is_ready_after_its_crew_has_closed_is_stopped_at_once():
+    model = LGBMRegressor(verbose=-1, n_estimators=1).fit([[0.0], [1.0]], [0, 1])
+
+    async def main():
+        crew = Crew(model.booster_.model_to_string().encode, (), Hosting())
+        loading = crew.start()
+        crew.close()
+        assert await loading is None
+        assert (crew.size, crew.idle) == (0, [])
+        await asyncio.sleep(0)  # for its socket to close
+
+    asyncio.run(main())
