@@ -85,9 +85,9 @@ class Bandit(Learner):
 
     def reshape(self, stored: Stored, shape: Shape) -> State:
         state = State(self._reshaped(stored, shape, of_keys=False)[0], shape)
-        if shape != stored.shape or len(stored.kept) < shape.experts:
-            self.view(state).grown[0] = 1
         pool = self.view(state)
+        if shape != stored.shape or len(stored.kept) < shape.experts:
+            pool.grown[0] = 1
         if self.contextual and "context.events" not in stored.sizes:
             policy.begin_late(pool.context, pool.lately.pulls.sum())
         return state
@@ -98,12 +98,6 @@ class Bandit(Learner):
     def _reshaped(self, stored: Stored, shape: Shape, of_keys: bool) -> Floats:
         form = self.forms(shape)[of_keys]
         parts, arms = self._kept_parts(stored, of_keys), stored.shape.options
-        if not of_keys and "lately.pulls" not in parts:  # from release 0.1.0
-            known = "rule" if "rule.pulls" in parts else "tally"
-            parts |= {f"lately.{name}": parts[f"{known}.{name}"] for name in ("pulls", "rewards")}
-            parts["recent"] = np.nan_to_num(
-                shares(*(parts[f"tally.{n}"].sum(1) for n in ("rewards", "pulls")))
-            )[None]
         for name in parts.keys() & form.sizes.keys():
             if name.startswith(_BY_ARM) and not name.endswith(("base", "baseline")):
                 parts[name] = _widened(parts[name], arms, form.sizes[name] // shape.options)

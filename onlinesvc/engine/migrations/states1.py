@@ -44,7 +44,13 @@ def _bandit(settings: Settings, shape: Shape, rows: Floats, of_keys: bool) -> Pa
     tally = dict.fromkeys(("pulls", "rewards"), arms)
     tally |= dict.fromkeys(("awake", "awake_rewards", "backing", "backed_rewards"), experts)
     flags = {} if of_keys else dict.fromkeys(("restricted", "grown", "keyed"), 1)
-    return split(rows, _under("rule", rule) | _under("tally", tally) | flags)
+    parts = split(rows, _under("rule", rule) | _under("tally", tally) | flags)
+    if not of_keys:
+        since = "rule" if settings.rule == "auto" else "tally"  # only `auto` noticed a change
+        parts |= {f"lately.{name}": parts[f"{since}.{name}"] for name in ("pulls", "rewards")}
+        rewards, pulls = (parts[f"tally.{name}"].sum(axis=1) for name in ("rewards", "pulls"))
+        parts["recent"] = (rewards / np.maximum(pulls, 1))[:, None]
+    return parts
 
 
 def _forecaster(settings: Settings, shape: Shape, rows: Floats, of_keys: bool) -> Parts:
