@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from onlinesvc.cli.options import Command
-from onlinesvc.cli.train import names_option, unanswered_option
+from onlinesvc.cli.options import Command, names_option
+from onlinesvc.cli.train import unanswered_option
 
 
 @click.command(cls=Command)

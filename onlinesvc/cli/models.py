@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from onlinesvc.cli.connection import with_client
-from onlinesvc.cli.options import Group
-from onlinesvc.cli.train import names_option
+from onlinesvc.cli.options import Group, names_option
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client

@@ -1,8 +1,12 @@
 """Reading a command line without passing over any of it."""
 
+import csv
 from collections import Counter
+from collections.abc import Callable
 
 import click
+
+Callback = Callable[..., None]
 
 
 class Command(click.Command):
@@ -36,3 +40,11 @@ def named_numbers(
         return {name.strip(): float(value) for name, _, value in (p.rpartition("=") for p in pairs)}
     except ValueError:
         raise click.BadParameter("give NAME=NUMBER") from None
+
+
+def _names(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> list[str]:
+    return [name for names in csv.reader(lists, skipinitialspace=True) for name in names if name]
+
+
+def names_option(option: str, help: str) -> Callable[[Callback], Callback]:
+    return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)

@@ -1,28 +1,16 @@
 """`onlinesvc train`: from a table to an expert."""
 
-import csv
 import json
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
-from onlinesvc.cli.options import Command
+from onlinesvc.cli.options import Command, names_option
 from onlinesvc.errors import Error, InvalidInput
 
 PRINTED_ROUNDS = 20
-
-Callback = Callable[..., None]
-
-
-def _names(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> list[str]:
-    return [name for names in csv.reader(lists, skipinitialspace=True) for name in names if name]
-
-
-def names_option(option: str, help: str) -> Callable[[Callback], Callback]:
-    return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)
 
 
 def _silence(text: str) -> float | str:
