@@ -50,3 +50,15 @@ def address(tmp_path):
     """Where a server with no pools listens."""
     with ThreadServer(f"sqlite:///{tmp_path}/served.db") as server:
         yield server.address
+
+
+@pytest.fixture
+def client(address):
+    with onlinesvc.connect(address) as client:
+        yield client
+
+
+@pytest.fixture
+def local():
+    with onlinesvc.local() as svc:
+        yield svc

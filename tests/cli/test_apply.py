@@ -6,7 +6,6 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-import onlinesvc
 from onlinesvc.api.declared import Declared
 from onlinesvc.cli.main import main
 from onlinesvc.cli.poolfile import read_pools, written
@@ -21,12 +20,6 @@ arms = ["short", "long"]
 unanswered = 0
 wait = 600
 """
-
-
-@pytest.fixture
-def client(address):
-    with onlinesvc.connect(address) as client:
-        yield client
 
 
 @pytest.fixture

@@ -12,12 +12,6 @@ from tests.redis_servers import wait_until
 
 
 @pytest.fixture
-def client(address):
-    with onlinesvc.connect(address) as client:
-        yield client
-
-
-@pytest.fixture
 def pool(client):
     pool = client.create_pool("p", experts=["a"])
     pool.predict_many(["007", "7", "NA"], [[0]] * 3)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import onlinesvc
 from onlinesvc import InvalidInput
 
 SETTINGS = {
@@ -17,12 +16,6 @@ SETTINGS = {
     "quantiles": {"quantiles": [0.1, 0.5, 0.9]},
 }
 NOISE = {"a": 2.0, "b": 3.0, "c": 3.0, "good": 0.3, "broken": 1000.0}
-
-
-@pytest.fixture
-def local():
-    with onlinesvc.local() as svc:
-        yield svc
 
 
 class World:

@@ -13,12 +13,6 @@ from onlinesvc import InvalidInput, limits
 ARMS = np.array(["a", "b", "c"])
 
 
-@pytest.fixture
-def local():
-    with onlinesvc.local() as svc:
-        yield svc
-
-
 def bandit(svc, name="p", arms=ARMS, **more):
     return svc.create_pool(name, arms=list(arms), **{"unanswered": "ignore", "seed": 1} | more)
 

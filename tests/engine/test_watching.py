@@ -3,14 +3,7 @@
 import numpy as np
 import pytest
 
-import onlinesvc
 from onlinesvc import InvalidInput
-
-
-@pytest.fixture
-def local():
-    with onlinesvc.local() as svc:
-        yield svc
 
 
 def feed(pool, random, count, **noise):
