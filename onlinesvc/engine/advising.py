@@ -43,7 +43,7 @@ def save_state(save: Save, pool: Pool) -> None:
 def add_late(question: Question, answers: dict[int, Answer], pool: Pool) -> None:
     """Shadows' advice that came after the reply. It is scored with the outcome."""
     plan, asked, batch = pool.plan, question.plan, question.batch
-    places = pool.records.locate(batch.indexed)
+    places = pool.locate(batch.indexed)
     if asked.shape.options != plan.shape.options or not len(rows := np.flatnonzero(places > 0)):
         return
     rows = rows[pool.pages.tickets(places[rows]).rows["fingerprint"] == batch.fingerprints[rows]]

@@ -23,7 +23,7 @@ def backfill(pool: Pool, request: Request) -> Backfilled:
     if not plan.task.serves_again:
         raise Refused("a bandit learns only from the advice behind its own choices")
     batch = read_batch(plan, request)
-    advice, places = batch.events.advice, pool.records.locate(batch.indexed)
+    advice, places = batch.events.advice, pool.locate(batch.indexed)
     awake: Bools = ~np.isnan(advice.reshape(*advice.shape[:2], -1)[..., 0])
     columns = np.flatnonzero(awake.any(axis=0)).tolist()
     for name in (plan.column_names[at] for at in columns if at in plan.detectors):

@@ -95,7 +95,7 @@ def feedback(pool: Pool, ids: list[str], given: Given) -> Receipts:
 
 
 def _join(pool: Pool, ids: list[str], given: Given) -> Ints:
-    places = pool.records.locate(ids)
+    places = pool.locate(ids)
     if places.all():
         return deliver(pool, places, given)
     statuses = np.full(len(ids), Status.LATE)
@@ -105,7 +105,7 @@ def _join(pool: Pool, ids: list[str], given: Given) -> Ints:
     if len(unknown := unknown[given.take(unknown).may_wait(pool)]):
         waiting = pick(ids, unknown)
         places = hold(pool, given.outcomes[unknown], waiting)
-        pool.records.place(waiting[: len(places)], places)
+        pool.index.add(waiting[: len(places)], places)
         statuses[unknown] = Status.WAITING
         statuses[unknown[len(places) :]] = Status.INVALID
     return statuses

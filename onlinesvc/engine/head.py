@@ -118,6 +118,13 @@ class Past(Struct, omit_defaults=True):
         self.stale = [*earlier, Stale(self.corrections, rank)]
 
 
+class IndexHead(Struct, array_like=True):
+    log: Span = field(default_factory=Span)  # positions in its queue
+    checksum: int = 0  # of the log
+    sealed: int = 0  # entries in runs
+    runs_hash: int = 0  # of their list
+
+
 class Head(Struct):
     counts: Counts = field(default_factory=Counts)
     total_delay: float = 0.0
@@ -127,6 +134,8 @@ class Head(Struct):
     tickets: Span = field(default_factory=lambda: Span(1, 1))
     waiting: Span = field(default_factory=lambda: Span(1, 1))
     oldest_page: int = 1  # all pages of tickets before it are gone
+    forgotten_page: int = 0  # no later one has a forgotten event
+    index: IndexHead = field(default_factory=IndexHead)
     remembered: Span = field(default_factory=Span)  # positions in the queue of ended events
     asked: Span = field(default_factory=Span)  # positions in the review queue
     history: Span = field(default_factory=Span)  # points; `time` is the newest one's

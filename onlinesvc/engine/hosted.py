@@ -21,7 +21,6 @@ from onlinesvc.engine.runner import Fetched
 from onlinesvc.engine.seats import Answer, Question, is_current
 from onlinesvc.engine.trainers import DEADLINE_EVENTS, Rehearsal, Save
 from onlinesvc.errors import InvalidEvent
-from onlinesvc.store.contract import Taken
 
 Rows = Ints | slice
 
@@ -58,8 +57,6 @@ class Hosted:
         outcomes = np.concatenate([told for _, told in lessons]) if lessons else None
         rounds = [rows.stop for rows, _ in lessons] or [len(advice)]
         if not (pieces := self._find(batch, journals, whole=bool(lessons))):
-            if self._records.assumed_new and (lessons or plan.detectors):
-                raise Taken  # a detector must not see a repeated event
             raise Unadvised(Question(plan, batch, outcomes, rounds, journals))
         self.failed, self.untaught = {}, set()
         for at in plan.hosted:

@@ -69,7 +69,7 @@ class EventPage(NamedTuple):
 
 def event(pool: Pool, id_: str) -> Event:
     names.check("id", [id_], limits.ID)
-    places = pool.records.locate(pool.plan.indexed([id_]))
+    places = pool.locate(pool.plan.indexed([id_]))
     if places[0] <= 0:
         why = "has an outcome but no prediction yet" if places[0] else "is unknown, or forgotten"
         raise NotFound(f"event {names.quoted(id_)} {why}")

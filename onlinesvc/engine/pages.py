@@ -229,6 +229,17 @@ class Pages:
         known, found = self.scan(_pages_of(places)[0])
         return np.isin(places, known[found["stage"] == Stage.PENDING])
 
+    def live(self, places: Ints) -> Bools:
+        """Which of these have not been forgotten. Their pages may be gone."""
+        head = self._head
+        live: Bools = places >= (head.forgotten_page + 1) * SLOTS
+        if len(
+            rows := (~live & ((places < 0) | (places >= head.oldest_page * SLOTS))).nonzero()[0]
+        ):
+            known, found = self.scan(_pages_of(places[rows])[0])
+            live[rows] = np.isin(places[rows], known[found["stage"] != Stage.FORGOTTEN])
+        return live
+
     def backdate(self, pages: range, time: float) -> None:
         """Make no event later than `time`. The pages come newest first."""
         for start in range(0, len(pages), SLOTS):
@@ -240,14 +251,13 @@ class Pages:
                 ledger["time"] = time
                 self._records.put({name: ledger.tobytes()})
 
-    def forget(self, places: Ints, indexed: bool = True) -> None:
+    def forget(self, places: Ints) -> None:
         """Put events out of reach. Waiting outcomes are discarded too."""
         ledger = self.ledger(places)
-        # One that was learned after it had ended comes twice, and its id may be another's by now.
+        # One that was learned after it had ended comes twice.
         known = places[ledger.entries["stage"] != Stage.FORGOTTEN]
         ledger.mark(slice(None), Stage.FORGOTTEN)
-        if indexed and len(known):
-            self._records.unplace(self._plan.indexed(list(filter(None, self.texts(IDS, known)))))
+        self._head.forgotten_page = max(self._head.forgotten_page, ledger.pages[-1])
         if self._head.timed and len(known) and any(times := self.texts(TIMES, known)):
             targets = record_names(self._plan, times, self.texts(KEYS, known))
             Targets(self._records, targets).remove(known)

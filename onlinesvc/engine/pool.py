@@ -23,6 +23,7 @@ from onlinesvc.engine import (
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.head import Head, Past
 from onlinesvc.engine.hosted import Hosted
+from onlinesvc.engine.index import Index, IndexCache
 from onlinesvc.engine.keys import KeyStates
 from onlinesvc.engine.layouts import Layouts, record_name
 from onlinesvc.engine.pages import KEYS, SLOTS, Ledger, Pages
@@ -68,7 +69,7 @@ def creation(config: Config) -> Changes:
 
 
 class Pool:
-    def __init__(self, name: str, records: Records) -> None:
+    def __init__(self, name: str, records: Records, index: IndexCache | None = None) -> None:
         version, config, self._head, _ = records.get(["config", "settings", "head", "learner"])
         if not version:
             raise NoPool(name)
@@ -81,6 +82,7 @@ class Pool:
         self.adopt(plan_of(config))
         self.remembered = Queue(records, "r", self.head.remembered)
         self.asked = Queue(records, "q", self.head.asked)
+        self.index = Index(records, self.head.index, index or IndexCache())
         self.now = records.now()
         if (
             self.now < (earliest := self.head.clock - CLOCK_JUMP)
@@ -110,6 +112,13 @@ class Pool:
     def state(self) -> State:
         plan, (numbers, rows) = self.plan, states.unpack([states.read(self.records, self.head)])
         return states.of_pool(rows, self.layouts.find(int(numbers[0]), plan.state), plan)
+
+    def locate(self, ids: Sequence[str]) -> Ints:
+        """Each id's place, or 0. They are spelled as the index has them."""
+        places = self.index.find(ids)
+        if np.count_nonzero(places) and places.min() < (self.head.forgotten_page + 1) * SLOTS:
+            places *= self.pages.live(places)
+        return places
 
     def checkpoint(self) -> None:
         checkpoints.take(self.records, self.head.past, self.head.moment(), self.plan, self.state)

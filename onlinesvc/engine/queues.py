@@ -1,4 +1,4 @@
-"""Queues of places, kept in records: the events in the order resolved, and those asked about."""
+"""Queues of integers, kept in records: ended events, those asked about, and the index's log."""
 
 import numpy as np
 
@@ -32,12 +32,15 @@ class Queue:
         return np.frombuffer(b"".join(stored), "<i8")[start % _CHUNK :][: max(end - start, 0)]
 
     def take(self, count: int) -> Ints:
+        places = self.peek(self.span.first, count)
+        self.drop(len(places))
+        return places
+
+    def drop(self, count: int) -> None:
         first = self.span.first
-        places = self.peek(first, count)
-        self.span.first += len(places)
+        self.span.first += count
         spent = self._names(first // _CHUNK, self.span.first // _CHUNK)
         self._records.put(dict.fromkeys(spent, b""))
-        return places
 
     def _names(self, first: int, end: int) -> list[str]:
         return [f"{self._prefix}{chunk}" for chunk in range(first, end)]

@@ -23,7 +23,6 @@ from onlinesvc.engine.targets import Targets, record_names
 from onlinesvc.engine.tickets import Tickets, merge
 from onlinesvc.engine.widening import in_context
 from onlinesvc.errors import AlreadyExists, Exhausted
-from onlinesvc.store.contract import Taken
 
 _RETRACTED = -np.inf  # in place of an early outcome
 
@@ -75,7 +74,7 @@ def answers(plan: Plan, tickets: Tickets) -> Answers:
 
 
 def recognise(pool: Pool, batch: Batch) -> Recognised:
-    places = pool.records.locate(batch.indexed, likely_new=True)
+    places = pool.locate(batch.indexed)
     if not np.count_nonzero(places):
         return Recognised(np.arange(len(places)), None, places[:0], places[:0], None)
     new, repeated = np.flatnonzero(places <= 0), np.flatnonzero(places > 0)
@@ -175,8 +174,6 @@ def _has_room(pool: Pool, staying: int, may_overflow: bool) -> bool:
     unlearned, limit = int(pool.delays.outstanding), pool.plan.max_pending
     if staying and unlearned + staying > limit:
         if may_overflow and pool.plan.settings.score_when_full:
-            if pool.records.assumed_new:
-                raise Taken  # no commit will check the ids, and a retry must get its first answer
             return False
         raise Exhausted(
             f"pool {names.quoted(pool.plan.name)} has {unlearned:,} events pending, and "
@@ -223,7 +220,7 @@ def _file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
     places, used = pool.pages.append(span.next, ledger, texts, rows, features)
     if batch.times:
         places[order] = places.copy()
-    pool.records.place(batch.indexed, places)
+    pool.index.add(batch.indexed, places)
     span.next += used
     pool.head.clock = pool.now
     pool.counts.predicted += len(places)

@@ -8,13 +8,14 @@ from typing import TypeVar
 
 from onlinesvc.engine import upkeep
 from onlinesvc.engine.hosted import Unadvised
+from onlinesvc.engine.index import IndexCache
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import SPACE, NoPool, OtherFormat, Pool
 from onlinesvc.engine.records import CACHE_BYTES, Cache, Records
 from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.errors import Error, Unavailable
-from onlinesvc.store.contract import Conflict, Store, Taken
+from onlinesvc.store.contract import Conflict, Store
 
 T = TypeVar("T")
 _SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
@@ -31,7 +32,7 @@ class Transactions:
         self._runner = runner
         self._read = partial(store.read, self._space)
         self._shared_until = 0.0
-        self.cache = Cache()
+        self.cache, self.index = Cache(), IndexCache()
         self.due_at: float | None = None  # on the monotonic clock
         self.stale = False  # it has corrections to learn
         # The plan as it was last seen, with its learners' journals. Other threads read it.
@@ -54,7 +55,6 @@ class Transactions:
 
     def run_advised(self, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]) -> T:
         """Raises `Unadvised`, and waits for no expert."""
-        optimistic = True
         for attempt in range(_ATTEMPTS):
             shared = time.monotonic() < self._shared_until
             if self.cache.size >= CACHE_BYTES:
@@ -65,9 +65,7 @@ class Transactions:
                 with self._store.turn(self._space, renew) if taking_turns else nullcontext():
                     if shared and self.cache.version and self._read().version != self.cache.version:
                         self._met_another_server()
-                    return self._attempt(work, writes, optimistic, fetched)
-            except Taken:
-                optimistic = False
+                    return self._attempt(work, writes, fetched)
             except Conflict:
                 self._met_another_server()
             except OtherFormat:
@@ -84,13 +82,11 @@ class Transactions:
         self.cache = Cache()
         self._shared_until = time.monotonic() + _SHARED_SECONDS
 
-    def _attempt(
-        self, work: Callable[[Pool], T], writes: bool, optimistic: bool, fetched: Sequence[Fetched]
-    ) -> T:
+    def _attempt(self, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]) -> T:
         cache = self.cache
-        records = Records(self._read, cache, optimistic)
+        records = Records(self._read, cache)
         try:
-            pool = Pool(self._name, records)
+            pool = Pool(self._name, records, self.index)
             pool.hosted.fetched = fetched
             result = work(pool)
             journals = pool.hosted.journals()
@@ -100,9 +96,7 @@ class Transactions:
         except Unavailable:
             raise
         except Error:
-            # A refusal, even by a full store, must rest on facts and not a guess or an old cache.
-            if records.assumed_new:
-                raise Taken from None
+            # A refusal, even by a full store, must rest on facts and not an old cache.
             records.confirm()
             raise
         if not changes:

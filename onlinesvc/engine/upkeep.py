@@ -57,6 +57,8 @@ def close(pool: Pool) -> tuple[Changes | None, float | None]:
     if head.past.lineage != pool.lineage or not head.past.stale:  # so no pass is reading them
         checkpoints.drop_spent(pool.records, head)
         _discard(pool)
+    live = counts.pending + counts.held + counts.waiting + len(pool.remembered)
+    pool.index.tidy(live, pool.pages.live)
     if len(pool.asked):
         _trim_asked(pool)
     if not counts.pending and not counts.held:

@@ -117,7 +117,7 @@ def test_events_and_keys_stored_under_other_spellings_of_a_time_are_still_found(
         assert pool.stats().keys == 2
         assert pool.stats("2024-01-01 00:00:00").loss != pool.stats("2024-01-01").loss
         pool.update(memory=1)
-        assert len(pool.export()["id"]) == len(contents(store)[1]) == 1
+        assert len(pool.export()["id"]) == 1
 
 
 def test_a_key_keeps_the_statistics_of_experts_that_leave_the_state(

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from onlinesvc import identity, names
 from onlinesvc.core.forms import split
@@ -21,6 +21,8 @@ from onlinesvc.engine import changing, dropped, feeds, history, keys, observe, p
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.configuring import RESTING
 from onlinesvc.engine.feedback import resolve
+from onlinesvc.engine.head import IndexHead
+from onlinesvc.engine.index import Index, IndexCache
 from onlinesvc.engine.layouts import StateLayout, record_name
 from onlinesvc.engine.migrations import format1, states1
 from onlinesvc.engine.plan import Plan
@@ -55,6 +57,7 @@ class Progress(Struct):
     verbatim_ids: set[str] = set()
     verbatim_keys: set[str] = set()
     keys: int = 0  # in the directory
+    index: IndexHead = field(default_factory=IndexHead)
     joins: list[tuple[int, int]] = []  # a waiting outcome, and the place that has taken its id
 
 
@@ -75,12 +78,19 @@ def _migrate(store: Store, name: str) -> None:
     for piece in store.dump(space):
         pages_of_tickets = (v for n, v in piece.records.items() if re.fullmatch(r"t\d+", n))
         layouts.update(pages.HEADER.unpack_from(page)[1] for page in pages_of_tickets)
-        ids = list(piece.ids)
-        moving = [a for a, b in zip(ids, identity.canonical(ids), strict=True) if a != b]
-        for convert, work in ((_records, list(filter(_OLD.match, piece.records))), (_ids, moving)):
-            for start in range(0, len(work), _STEP):
-                if not commit(partial(_step, partial(convert, plan, work[start : start + _STEP]))):
-                    return
+        work = list(filter(_OLD.match, piece.records))
+        for start in range(0, len(work), _STEP):
+            if not commit(partial(_step, partial(_records, plan, work[start : start + _STEP]))):
+                return
+    index = IndexCache()
+    for canonical in (True, False):  # an id in its canonical spelling keeps that
+        for piece in store.dump(space):
+            ids = list(piece.ids)
+            pairs = zip(ids, identity.canonical(ids), strict=True)
+            ids = [old for old, new in pairs if (old == new) == canonical]
+            places = {id_: piece.ids[id_] for id_ in ids}
+            if places and not commit(partial(_step, partial(_ids, index, places))):
+                return
     commit(partial(_finish, plan, layouts))
 
 
@@ -162,23 +172,24 @@ def _keep_dropped(
             records.put({f"{dropped.RECORD}:{name.removeprefix(keys.PREFIX)}": encode(seen)})
 
 
-def _ids(_: Plan, old: Sequence[str], records: Records, progress: Progress) -> None:
+def _ids(cache: IndexCache, old: dict[str, int], records: Records, progress: Progress) -> None:
     """An id takes its canonical spelling. An outcome that waited under the other joins it."""
-    new = identity.canonical(list(old))
-    index = dict(zip(every := [*old, *new], records.locate(every).tolist(), strict=True))
-    before = dict(index)
-    for spelling, canonical in zip(old, new, strict=True):
-        place, rival = index[spelling], index[canonical]
+    index, new = Index(records, progress.index, cache), identity.canonical(list(old))
+    known, placed = dict(zip(new, index.find(new).tolist(), strict=True)), {}
+    for (spelling, place), canonical in zip(old.items(), new, strict=True):
+        if (rival := known[canonical]) == place:
+            continue
         if place > 0 and rival > 0:
-            progress.verbatim_ids.add(spelling)
-        elif place:
-            index[spelling], index[canonical] = 0, place if place > 0 or not rival else rival
-            if rival:
-                progress.joins.append((place + rival - index[canonical], index[canonical]))
-    changed = [id_ for id_ in index if index[id_] != before[id_]]
-    records.unplace(changed)
-    placed = [id_ for id_ in changed if index[id_]]
-    records.place(placed, np.array([index[id_] for id_ in placed]))
+            if spelling not in progress.verbatim_ids:
+                progress.verbatim_ids.add(spelling)
+                placed[spelling] = place
+            continue
+        known[canonical] = placed[canonical] = kept = place if place > 0 or not rival else rival
+        if rival and (join := (place + rival - kept, kept)) not in progress.joins:
+            progress.joins.append(join)
+    if placed:
+        index.add(list(placed), np.array(list(placed.values())))
+        index.tidy(2**62, np.ones_like)
 
 
 def _finish(plan: Plan, layouts: set[int], records: Records) -> float | None:
@@ -194,6 +205,7 @@ def _finish(plan: Plan, layouts: set[int], records: Records) -> float | None:
     layout, rows = states1.converted(plan.settings, plan.shape, vector, of_keys=False)
     number = head.layouts["pool"] = _stored(records, layout)
     head.past.discarded = head.remembered.first
+    head.index, head.forgotten_page = progress.index, head.tickets.next - 1
     head.feeds = feeds.starting(head.counts, plan)
     records.put({record_name(one): encode(format1.tickets(plan, one)) for one in layouts})
     records.put({"settings": encode(config), "head": encode(head), "state": b"", _PROGRESS: b""})
@@ -207,7 +219,7 @@ def _finish(plan: Plan, layouts: set[int], records: Records) -> float | None:
 
 def _join(pool: Pool, waiting: Ints, places: Ints) -> None:
     ledger = pool.pages.ledger(waiting).entries
-    pool.pages.forget(waiting, indexed=False)
+    pool.pages.forget(waiting)
     pool.counts.waiting -= len(waiting)
     _, first = np.unique(places, return_index=True)
     if len(first := first[places[first] > 0]):

@@ -1,0 +1,178 @@
+"""The index from ids to places, kept in records so that a store only ever appends for it.
+
+An entry is an id's 128-bit hash and its place. New entries go to a *log*. A long log is sorted and
+sealed as a *run*, with a Bloom filter. A server holds the log and the filters, so it tells that an
+id is new without a read. Forgetting an event leaves its entry: the ledger says that it has gone.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise, repeat
+from zlib import crc32
+
+import numpy as np
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from onlinesvc.core.types import Bools, Ints
+from onlinesvc.engine.filters import Filters, filter_of
+from onlinesvc.engine.hashing import Words
+from onlinesvc.engine.head import IndexHead
+from onlinesvc.engine.queues import Queue
+from onlinesvc.engine.records import Records
+
+RUN = 16_384  # entries at which the log is sealed
+_BUCKETS = 128  # records in a run, by the first bits of the hash
+_BUCKET_SHIFT = np.uint64(64 - 7)
+_ENTRY = np.dtype([("hash", "V16"), ("place", "<i8")])
+_WORDS = 3  # in an entry
+_RUNS = "runs"  # the record with each run's name and size, the oldest first
+_AT_ONCE = 8  # runs that one commit may give up
+_LOGGED_BYTES = 150  # that a server spends on an entry of the log
+
+
+class IndexCache:
+    """What a server holds of one pool's index. It is checked against the head before each use."""
+
+    def __init__(self) -> None:
+        self.log: dict[bytes, int] = {}
+        self.logged = 0, 0, 0  # the log's start, end and checksum
+        self.filters = Filters()
+        self.runs: dict[int, int] = {}  # each one's age: the later, the higher
+        self.runs_hash = 0
+
+    @property
+    def size(self) -> int:
+        """In bytes, roughly."""
+        return _LOGGED_BYTES * len(self.log) + self.filters.size
+
+
+class Index:
+    """In one transaction."""
+
+    def __init__(self, records: Records, head: IndexHead, cache: IndexCache) -> None:
+        self._records, self._head, self._cache = records, head, cache
+        self._log = Queue(records, "x", head.log)
+
+    def find(self, ids: Sequence[str]) -> Ints:
+        """The last place of each id, or 0. Its event may have been forgotten since."""
+        cache, hashes = self._current(), _hashes(ids)
+        places = np.fromiter(map(cache.log.get, hashes, repeat(0)), np.int64, len(hashes))
+        if cache.runs and np.count_nonzero(places) < len(hashes):
+            rows = (places == 0).nonzero()[0]
+            words = np.frombuffer(b"".join(hashes), "<u8").reshape(-1, 2)
+            places[rows] = self._find_sealed(words[rows])
+        return places
+
+    def add(self, ids: Sequence[str], places: Ints) -> None:
+        self._add(_hashes(ids), places)
+
+    def tidy(self, live: int, is_live: Callable[[Ints], Bools]) -> None:
+        """Seal a long log. Once a fifth of the entries are spent, give up the oldest runs.
+
+        `live` is how many events have an id, and `is_live` says which places they are at.
+        """
+        head = self._head
+        for _ in range(_AT_ONCE):
+            if head.sealed + len(self._log) // _WORDS <= live * 5 // 4 + RUN or not head.sealed:
+                break
+            self._drop_oldest(is_live)
+        if len(self._log) >= RUN * _WORDS:
+            self._seal()
+
+    def _add(self, hashes: list[bytes], places: Ints) -> None:
+        cache, head = self._current(), self._head
+        entries = np.empty(len(hashes), _ENTRY)
+        entries["hash"], entries["place"] = np.frombuffer(b"".join(hashes), "V16"), places
+        self._log.append(entries.view("<i8"))
+        head.checksum = crc32(entries.data, head.checksum)
+        cache.log.update(zip(hashes, places.tolist(), strict=True))
+        cache.logged = head.log.first, head.log.next, head.checksum
+
+    def _current(self) -> IndexCache:
+        """The cache, caught up with other servers' commits and rid of those that failed."""
+        cache, head = self._cache, self._head
+        if cache.logged != (logged := (head.log.first, head.log.next, head.checksum)):
+            start, end, checksum = cache.logged
+            follows = start == head.log.first and end <= head.log.next
+            added = self._log.peek(end, len(self._log)) if follows else None
+            if added is None or crc32(added.data, checksum) != head.checksum:
+                added, cache.log = self._log.peek(head.log.first, len(self._log)), {}
+            entries = added.view(_ENTRY)
+            cache.log.update(zip(entries["hash"].tolist(), entries["place"].tolist(), strict=True))
+            cache.logged = logged
+        if cache.runs_hash != head.runs_hash:
+            runs = self._runs()[:, 0].tolist()
+            cache.runs_hash = -1  # a read may fail halfway
+            cache.filters.hold(runs, self._read_filters)
+            cache.runs, cache.runs_hash = {run: at for at, run in enumerate(runs)}, head.runs_hash
+        return cache
+
+    def _read_filters(self, runs: list[int]) -> list[bytes]:
+        stored = self._records.get(names := [f"filter:{run:x}" for run in runs])
+        self._records.done_with(names)
+        return stored
+
+    def _find_sealed(self, words: Words) -> Ints:
+        cache, places = self._cache, np.zeros(len(words), np.int64)
+        suspects = sorted(cache.filters.suspects(words), key=lambda one: cache.runs[one[0]])
+        buckets = (words[:, 0] >> _BUCKET_SHIFT).astype(np.intp) if suspects else places
+        names = [_bucket_names(run, np.unique(buckets[rows]).tolist()) for run, rows in suspects]
+        stored = iter(self._records.get([name for some in names for name in some]))
+        for (_, rows), some in zip(suspects, names, strict=True):
+            if len(entries := _entries([next(stored) for _ in some])):
+                found = entries.take(entries[:, 0].searchsorted(words[rows, 0]), 0, mode="clip")
+                same = (found[:, :2] == words[rows]).all(axis=1)
+                places[rows[same]] = found[same, 2].view(np.int64)
+        return places
+
+    def _seal(self) -> None:
+        log, head = self._current().log, self._head
+        entries = np.empty((len(log), _WORDS), "<u8")
+        entries[:, :2] = np.frombuffer(b"".join(log), "<u8").reshape(-1, 2)
+        entries[:, 2] = np.fromiter(log.values(), np.int64, len(log)).view(np.uint64)
+        parts = np.array_split(entries, -(-len(entries) // (RUN * 5 // 4)))
+        sealed = np.array([(self._write_run(part), len(part)) for part in parts], "<u8")
+        self._list(np.concatenate((self._runs(), sealed)))
+        self._log.drop(len(self._log))
+        head.checksum = 0
+
+    def _write_run(self, entries: Words) -> int:
+        """Returns its name: a hash of itself, so that a filter in a cache is never another's."""
+        entries = entries[entries[:, 0].argsort()]
+        data, size = entries.tobytes(), _ENTRY.itemsize
+        run, buckets = xxh3_64_intdigest(data), range(_BUCKETS)
+        edges = (entries[:, 0] >> _BUCKET_SHIFT).searchsorted(np.arange(_BUCKETS + 1, dtype="u8"))
+        pieces = (data[start * size : end * size] for start, end in pairwise(edges.tolist()))
+        self._records.put(dict(zip(_bucket_names(run, buckets), pieces, strict=True)))
+        self._records.put({f"filter:{run:x}": filter_of(entries[:, :2])})
+        return run
+
+    def _drop_oldest(self, is_live: Callable[[Ints], Bools]) -> None:
+        """Its entries that still matter go to the log again."""
+        run = int((runs := self._runs())[0, 0])
+        names = _bucket_names(run, range(_BUCKETS))
+        entries = _entries(self._records.get(names)).view(_ENTRY)[:, 0]
+        self._records.put(dict.fromkeys([*names, f"filter:{run:x}"], b""))
+        self._list(runs[1:])
+        if len(entries := entries[is_live(entries["place"])]):
+            self._add(entries["hash"].tolist(), entries["place"])
+
+    def _runs(self) -> Words:
+        return np.frombuffer(self._records.one(_RUNS), "<u8").reshape(-1, 2)
+
+    def _list(self, runs: Words) -> None:
+        self._records.put({_RUNS: (data := runs.tobytes())})
+        self._head.sealed = int(runs[:, 1].sum())
+        self._head.runs_hash = xxh3_64_intdigest(data) if data else 0
+
+
+def _hashes(ids: Sequence[str]) -> list[bytes]:
+    return list(map(xxh3_128_digest, map(str.encode, ids)))
+
+
+def _bucket_names(run: int, buckets: Sequence[int]) -> list[str]:
+    prefix = f"run:{run:x}:"
+    return [f"{prefix}{bucket}" for bucket in buckets]
+
+
+def _entries(buckets: Sequence[bytes]) -> Words:
+    return np.frombuffer(b"".join(buckets), "<u8").reshape(-1, _WORDS)
