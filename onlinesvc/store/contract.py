@@ -44,6 +44,12 @@ class Changes(NamedTuple):
     frees_room: bool = False  # it expires or forgets events, so a full store takes it too
 
 
+class Commit(NamedTuple):
+    space: str
+    version: str | None  # as last seen; None creates the space
+    changes: Changes
+
+
 class Fault(NamedTuple):
     """Why a store that answers takes no commits."""
 
@@ -58,12 +64,19 @@ class Store(Protocol):
     def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
         """The version, some records and some places, all as of one moment."""
 
-    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
-        """Write everything durably if the version is unchanged, or else nothing.
+    def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
+        """Commit to different spaces in one round trip. Each succeeds or fails by itself.
 
-        Version None creates the space. Returns the new version and the time. After `Unavailable`
-        the commit may or may not have happened.
+        A commit writes everything durably if the version is unchanged, or else nothing. Its result
+        is the new version and the time, or an error. After `Unavailable` it may have happened.
         """
+
+    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
+        """One commit, whose error is raised."""
+        [result] = self.commit_all([Commit(space, version, changes)])
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
         """Wait for a short, expiring turn, during which only this thread's commits succeed.

@@ -9,7 +9,7 @@ from itertools import islice
 
 from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound
 from onlinesvc.store import pieces, turns
-from onlinesvc.store.contract import Changes, Conflict, Fault, Snapshot, Taken
+from onlinesvc.store.contract import Changes, Commit, Conflict, Fault, Snapshot, Store, Taken
 from onlinesvc.store.inbox import Inbox
 
 
@@ -32,7 +32,7 @@ class _Space:
         self.version, self.due = turns.new_token(), changes.due
 
 
-class MemoryStore:
+class MemoryStore(Store):
     def __init__(self, url: str = "memory://", create: bool = True) -> None:
         if url != "memory://":
             raise InvalidInput("write memory:// with nothing after it")
@@ -48,16 +48,9 @@ class MemoryStore:
             values, places = list(map(its.records.get, records)), [its.ids.get(i, 0) for i in ids]
             return Snapshot(its.version, time.time(), values, places)
 
-    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
+    def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
         with self._lock:
-            its, now = self._spaces.get(space) or _Space(), time.time()
-            if its.version != version or not its.queue.admits(self._turns.token(space), now):
-                raise Conflict
-            if not its.ids.keys().isdisjoint(changes.new_ids):
-                raise Taken
-            its.apply(changes)
-            self._spaces[space] = its
-            return Snapshot(its.version, now)
+            return [self._commit(*commit) for commit in commits]
 
     def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
         return self._turns.take(space, renew)
@@ -100,6 +93,16 @@ class MemoryStore:
 
     def close(self) -> None:
         pass
+
+    def _commit(self, space: str, version: str | None, changes: Changes) -> Snapshot | Exception:
+        its, now = self._spaces.get(space) or _Space(), time.time()
+        if its.version != version or not its.queue.admits(self._turns.token(space), now):
+            return Conflict()
+        if not its.ids.keys().isdisjoint(changes.new_ids):
+            return Taken()
+        its.apply(changes)
+        self._spaces[space] = its
+        return Snapshot(its.version, now)
 
     def _queue(self, space: str, token: str, wanted: bool) -> bool:
         with self._lock:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from onlinesvc.errors import AlreadyExists
 from onlinesvc.store import turns
-from onlinesvc.store.contract import Changes, Conflict, Taken
+from onlinesvc.store.contract import Changes, Commit, Conflict, Taken
 from onlinesvc.store.urls import open_store
 from tests.redis_servers import wait_until
 from tests.store.spaces import durable, gather, increment, numbered, write
@@ -45,6 +45,18 @@ def test_a_stale_version_writes_nothing(store):
         with pytest.raises(Conflict):
             store.commit("p", stale, Changes({"a": b"3"}, new_ids={"x": 1}))
     assert store.read("p", ["a"], ["x"])._replace(now=0) == (second, 0, [b"2"], [0])
+
+
+def test_commits_made_together_succeed_or_fail_alone(store):
+    versions = {space: write(store, space) for space in "pqr"} | {"q": "stale", "new": None}
+    commits = [Commit(s, v, Changes({"a": s.encode()})) for s, v in versions.items()]
+    p, q, r, new = store.commit_all(commits)
+    assert isinstance(q, Conflict)
+    seen = [store.read(space, ["a"]) for space in versions]
+    assert [one.records for one in seen] == [[b"p"], [None], [b"r"], [b"new"]]
+    assert [seen[n].version for n in (0, 2, 3)] == [p.version, r.version, new.version]
+    assert set(store.spaces()) == set(versions)
+    assert store.commit_all([]) == []
 
 
 def test_one_taken_id_writes_nothing(store):

@@ -8,11 +8,11 @@ redirects.
 import hashlib
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import hiredis
 from redis import exceptions
@@ -24,9 +24,17 @@ from onlinesvc.store.redis.address import Address, Node
 
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
+Request = tuple[str | Node, Command]  # with the key that it names, or the node that is to run it
 
 _LATER = {"TRYAGAIN", "CLUSTERDOWN", "BUSY"}  # nothing ran, and it may work in a moment
 _REFUSALS = {"NOPERM", "WRONGTYPE", "ERR"}
+_SOURCES: dict[Argument, str] = {}  # of scripts, by digest
+
+
+class _Try(NamedTuple):
+    row: int
+    node: Node
+    commands: list[Command]  # the last is the one that was asked for
 
 
 class Link:
@@ -37,56 +45,58 @@ class Link:
         self._guide = address.node  # asked when a slot's owner is unknown
         self._nodes = [address.node]
 
-    def call(self, key: str, *command: Argument) -> Any:
-        return self._route(key, command, confirm=False)
+    def call(self, key: str | Node, *command: Argument) -> Any:
+        """Run a command on the node that has a key, or on a given node."""
+        return _raised(self.each([(key, command)])[0])
 
-    def script(
-        self,
-        name: str,
-        keys: Sequence[str],
-        *args: Argument,
-        confirm: bool = False,
-        when_full: bool = False,
-    ) -> Any:
-        """Run `scripts/NAME.lua`. With `confirm`, wait for the replicas that the URL asks for.
+    def script(self, name: str, keys: Sequence[str], *args: Argument, confirm: bool = False) -> Any:
+        return _raised(self.each([scripted(name, keys, args)], confirm)[0])
 
-        `when_full` gives the flag allow-oom to a script that has none.
+    def each(self, requests: Sequence[Request], confirm: bool = False) -> list[Any]:
+        """Run commands in one round trip for each node. A reply may be an `Error`.
+
+        With `confirm`, wait for the replicas that the URL asks for. A command is sent again only
+        if Redis has answered that it did not run.
         """
-        source, digest = _script(name, when_full)
-        try:
-            return self._route(keys[0], ("EVALSHA", digest, len(keys), *keys, *args), confirm)
-        except exceptions.NoScriptError:
-            return self._route(keys[0], ("EVAL", source, len(keys), *keys, *args), confirm)
-
-    def each(self, commands: Sequence[tuple[str, Command]]) -> list[Any]:
-        """Run reads, given with their keys, in one round trip a node. A refusal is returned."""
-        rows = defaultdict(list)
-        for row, (key, _) in enumerate(commands):
-            rows[self._owner(key)].append(row)
-        replies: list[Any] = [None] * len(commands)
-        for node, its_rows in rows.items():
-            answers = self._exchange(node, [commands[row][1] for row in its_rows])
-            for row, answer in zip(its_rows, answers, strict=True):
-                replies[row] = answer
-        for row, reply in enumerate(replies):
-            if isinstance(reply, exceptions.ResponseError):
-                try:
-                    replies[row] = self._route(*commands[row], confirm=False)
-                except Refused as refusal:
-                    replies[row] = refusal
+        replies: list[Any] = [None] * len(requests)
+        deadline = time.monotonic() + self.address.timeout
+        tries = [
+            _Try(row, self._owner(key), [command]) for row, (key, command) in enumerate(requests)
+        ]
+        while tries:
+            answered, tries, pause = self._round(tries, confirm), [], False
+            for (row, node, commands), reply in answered:
+                if isinstance(reply, exceptions.ResponseError):
+                    key, command = requests[row][0], commands[-1]
+                    if time.monotonic() > deadline:
+                        pass
+                    elif isinstance(reply, exceptions.NoScriptError):
+                        whole = ("EVAL", _SOURCES[command[1]], *command[2:])
+                        tries.append(_Try(row, node, [*commands[:-1], whole]))
+                    elif isinstance(reply, exceptions.MovedError):
+                        self._owners[_slot(key)] = owner = (reply.host or node[0], reply.port)
+                        tries.append(_Try(row, owner, [command]))
+                    elif isinstance(reply, exceptions.AskError):
+                        owner = (reply.host or node[0], reply.port)
+                        tries.append(_Try(row, owner, [("ASKING",), command]))
+                    elif reply.status_code in _LATER:
+                        tries.append(_Try(row, self._owner(key), [command]))
+                        pause = True
+                    elif isinstance(reply, exceptions.ReadOnlyError):
+                        self.close()  # after a failover, the host name leads to the new primary
+                    reply = _explain(node, reply)
+                replies[row] = reply
+            if pause:
+                time.sleep(0.01)
         return replies
 
     def together(self, key: str, *commands: Command) -> list[Any]:
         """Run reads on the node that has `key`, in one round trip. The first must name it."""
-        replies = self.each([(key, command) for command in commands])
-        for reply in replies:
-            if isinstance(reply, Refused):
-                raise reply
-        return replies
+        return list(map(_raised, self.each([(key, command) for command in commands])))
 
     def ask(self, node: Node, *command: Argument) -> Any:
         """Run a command that has no key on one node."""
-        return self._route(node, command, confirm=False)
+        return self.call(node, *command)
 
     def try_script(self, node: Node, name: str, *args: Argument) -> Any:
         """Run a script with no keys on one node, in both the ways that `script` may."""
@@ -115,64 +125,64 @@ class Link:
             return key
         return self._owners.get(_slot(key), self._guide) if self._owners else self._guide
 
-    def _route(self, key: str | Node, command: Command, confirm: bool) -> Any:
-        """Send a command to the owner of a key, or to a given node."""
+    def _round(self, tries: list[_Try], confirm: bool) -> list[tuple[_Try, Any]]:
+        by_node = defaultdict(list)
+        for one in tries:
+            by_node[one.node].append(one)
         replicas = self.address.replicas if confirm else 0
         # WAIT counts only the writes of its own connection.
-        after = [("WAIT", replicas, max(1, int(self.address.timeout * 500)))] if replicas else []
-        before: list[Command] = []
-        node, deadline = self._owner(key), time.monotonic() + self.address.timeout
-        while True:
-            reply, *copies = self._exchange(node, [*before, command, *after])[len(before) :]
-            if not isinstance(reply, exceptions.ResponseError):
-                break
-            if isinstance(reply, exceptions.NoScriptError):
-                raise reply
-            if time.monotonic() > deadline:
-                raise _explain(node, reply)
-            if isinstance(reply, exceptions.AskError):
-                node, before = (reply.host or node[0], reply.port), [("ASKING",)]
-                if isinstance(reply, exceptions.MovedError):
-                    self._owners[_slot(key)], before = node, []
-            elif reply.status_code in _LATER:
-                time.sleep(0.01)
-                node, before = self._owner(key), []
-            else:
-                if isinstance(reply, exceptions.ReadOnlyError):
-                    self.close()  # after a failover, the host name leads to the new primary
-                raise _explain(node, reply)
-        if copies and isinstance(copies[0], exceptions.ResponseError):
-            raise Unavailable(f"{_name(node)} cannot wait for replicas: {copies[0]}")
-        if copies and copies[0] < replicas:
-            raise Unavailable(f"only {copies[0]} of {replicas} replicas of {_name(node)} answered")
-        return reply
+        wait = [("WAIT", replicas, max(1, int(self.address.timeout * 500)))] if replicas else []
+        exchanges = [
+            self._exchange(node, [command for one in its for command in one.commands] + wait)
+            for node, its in by_node.items()
+        ]
+        for exchange in exchanges:  # the nodes work at the same time
+            next(exchange)
+        answered = []
+        for (node, its), exchange in zip(by_node.items(), exchanges, strict=True):
+            [replies] = exchange
+            doubt = _unconfirmed(node, replies[-1], replicas) if replicas else None
+            end = 0
+            for one in its:
+                end += len(one.commands)
+                reply = replies[end - 1]
+                answered.append((one, reply if isinstance(reply, Exception) else doubt or reply))
+        return answered
 
-    def _exchange(self, node: Node, commands: Sequence[Command]) -> list[Any]:
+    def _exchange(self, node: Node, commands: Sequence[Command]) -> Iterator[list[Any]]:
+        """Sends and yields nothing of note, then receives and yields the replies."""
         packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
         connection = self._connection(node)
-        replies = []
+        replies: list[Any] = []
+        sent = False
         try:
             connection.send_packed_command([packed], False)  # type: ignore[no-untyped-call]
+            sent = True
+            yield []
             for _ in commands:
                 try:
                     replies.append(connection.read_response())
                 except exceptions.ResponseError as error:
                     replies.append(error.with_traceback(None))
-        except (exceptions.ResponseError, exceptions.AuthenticationError) as error:
-            connection.disconnect()  # type: ignore[no-untyped-call]
-            # The greeting failed, so no command was sent.
-            if isinstance(error, exceptions.ResponseError) and error.status_code in _LATER:
-                return [error.with_traceback(None)] * len(commands)
-            # Redis's words for that can quote the password.
-            raise Refused(
-                f"{_name(node)} did not accept the user, password or database in the store URL"
-            ) from None
+            self._idle[node].append(connection)
         except (exceptions.RedisError, OSError) as error:
             connection.disconnect()  # type: ignore[no-untyped-call]
+            replies = [self._failure(node, error) for _ in commands]
+            if not sent:
+                yield []
+        yield replies
+
+    def _failure(self, node: Node, error: Exception) -> Exception:
+        if not isinstance(error, exceptions.ResponseError | exceptions.AuthenticationError):
             self._avoid(node)
-            raise _explain(node, error) from None
-        self._idle[node].append(connection)
-        return replies
+            return _explain(node, error)
+        # The greeting failed, so no command was sent.
+        if isinstance(error, exceptions.ResponseError) and error.status_code in _LATER:
+            return error.with_traceback(None)
+        # Redis's words for that can quote the password.
+        return Refused(
+            f"{_name(node)} did not accept the user, password or database in the store URL"
+        )
 
     def _connection(self, node: Node) -> Connection:
         try:
@@ -192,6 +202,27 @@ class Link:
         if node == self._guide:
             nodes = self._nodes
             self._guide = next((other for other in nodes if other > node), nodes[0])
+
+
+def scripted(
+    name: str, keys: Sequence[str], args: Sequence[Argument], when_full: bool = False
+) -> Request:
+    """Runs `scripts/NAME.lua`. `when_full` gives the flag allow-oom to a script that has none."""
+    return keys[0], ("EVALSHA", _script(name, when_full)[1], len(keys), *keys, *args)
+
+
+def _raised(reply: Any) -> Any:
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+def _unconfirmed(node: Node, copies: Any, wanted: int) -> Unavailable | None:
+    if isinstance(copies, Exception):
+        return Unavailable(f"{_name(node)} cannot wait for replicas: {copies}")
+    if copies < wanted:
+        return Unavailable(f"only {copies} of {wanted} replicas of {_name(node)} answered")
+    return None
 
 
 def _name(node: Node) -> str:
@@ -224,4 +255,6 @@ def _script(name: str, when_full: bool) -> tuple[str, str]:
     if when_full:
         flags += " flags=allow-oom"
     source = "\n".join([flags, (folder / "shared.lua").read_text(), body])
-    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+    digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+    _SOURCES[digest] = source
+    return source, digest

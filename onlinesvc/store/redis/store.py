@@ -6,26 +6,35 @@ of it. An id is a field as it stands; other fields start with a byte that no UTF
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import partial
 from itertools import chain
+from typing import Any
 
 import orjson
 
 from onlinesvc.errors import AlreadyExists, Error, Exhausted, Refused, Unavailable
 from onlinesvc.store import turns
-from onlinesvc.store.contract import FORMAT, Changes, Conflict, Fault, Snapshot, Taken
+from onlinesvc.store.contract import (
+    FORMAT,
+    Changes,
+    Commit,
+    Conflict,
+    Fault,
+    Snapshot,
+    Store,
+    Taken,
+)
 from onlinesvc.store.inbox import Inbox
 from onlinesvc.store.pieces import BYTES
 from onlinesvc.store.redis import address, fitness
 from onlinesvc.store.redis.keys import SPACES, keys
-from onlinesvc.store.redis.link import Argument, Link
+from onlinesvc.store.redis.link import Argument, Link, Request, scripted
 from onlinesvc.store.redis.streams import Streams
 
 _RECORD, _VERSION, _DUE = b"\xff", b"\xfeversion", b"\xfedue"  # as in scripts/shared.lua
 _LEASE = 120  # seconds after which an abandoned dump or load is cleared away
 
 
-class RedisStore:
+class RedisStore(Store):
     def __init__(self, url: str, create: bool = True) -> None:
         self._link = Link(address.parse(url))
         self._turns = turns.Turns(self._queue)
@@ -50,26 +59,21 @@ class RedisStore:
         now = int(clock[0]) + int(clock[1]) / 1e6
         return Snapshot(version and version.decode(), now, values[: len(names)], places)
 
-    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
-        its, fresh = keys(space), turns.new_token()
-        args = (version or "", fresh, self._turns.token(space), *_pack(changes))
-        if version is None:
-            self._register(space)
-        send = partial(self._link.script, "commit", confirm=True, when_full=changes.frees_room)
-        try:
-            reply = send([its.data], *args)
-            if reply == b"dumping":
-                reply = send([its.data, its.undo], *args)
-        except Exhausted:
-            self._full = True
-            raise
-        if reply == b"conflict":
-            raise Conflict
-        if reply == b"taken":
-            raise Taken
-        if version is None:
-            self._register(space)
-        return Snapshot(fresh, reply / 1e6)
+    def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
+        fresh = turns.new_token()
+        results: dict[str, Any] = {}
+        if new := [commit.space for commit in commits if commit.version is None]:
+            results = self._register_all(new)
+        waiting = [commit for commit in commits if commit.space not in results]
+        for dumping in (False, True):
+            requests = [self._request(commit, fresh, dumping) for commit in waiting]
+            replies = self._link.each(requests, confirm=True)
+            results.update(zip((commit.space for commit in waiting), replies, strict=True))
+            if not (waiting := [c for c in waiting if results[c.space] == b"dumping"]):
+                break
+        if new:
+            results |= self._register_all([s for s in new if isinstance(results[s], int)])
+        return [self._result(results[commit.space], fresh) for commit in commits]
 
     def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
         return self._turns.take(space, renew)
@@ -80,7 +84,7 @@ class RedisStore:
         replies = self._link.each([(key, ("HMGET", key, _VERSION, _DUE)) for key in hashes])
         found = {}
         for name, reply in zip(names, replies, strict=True):
-            if isinstance(reply, Refused):
+            if isinstance(reply, Error):
                 raise reply
             if reply[0]:
                 found[name] = _due(reply[1])
@@ -162,6 +166,27 @@ class RedisStore:
 
     def close(self) -> None:
         self._link.close()
+
+    def _request(self, commit: Commit, fresh: str, dumping: bool) -> Request:
+        space, version, changes = commit
+        its = keys(space)
+        args = (version or "", fresh, self._turns.token(space), *_pack(changes))
+        return scripted("commit", its[: 1 + dumping], args, changes.frees_room)
+
+    def _result(self, reply: Any, fresh: str) -> Snapshot | Exception:
+        if isinstance(reply, int):
+            return Snapshot(fresh, reply / 1e6)
+        if isinstance(reply, Exhausted):
+            self._full = True
+        if isinstance(reply, Exception):
+            return reply
+        return Taken() if reply == b"taken" else Conflict()
+
+    def _register_all(self, spaces: Sequence[str]) -> dict[str, Exception]:
+        """The errors of those that could not be listed."""
+        requests = [scripted("register", [SPACES], (space, FORMAT)) for space in spaces]
+        replies = self._link.each(requests, confirm=True)
+        return {space: error for space, error in zip(spaces, replies, strict=True) if error}
 
     def _queue(self, space: str, token: str, wanted: bool) -> bool:
         return bool(self._link.script("turn", [keys(space).data], token, int(wanted), turns.LENGTH))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from onlinesvc.errors import Unavailable
 from onlinesvc.store.inbox import Entry
 from onlinesvc.store.redis.keys import keys
 from onlinesvc.store.redis.link import Link
@@ -37,6 +38,8 @@ class Streams:
                 for space, length in zip(awake, lengths, strict=True)
                 if length and isinstance(length, int)  # not a key that someone gave another type
             ]
+            if not found and (down := [one for one in lengths if isinstance(one, Unavailable)]):
+                raise down[0]
             left = deadline - time.monotonic()
             if found or left <= 0:
                 return found

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -35,6 +35,13 @@ class _Job(Generic[T]):
         self.done = False
         self.wake = threading.Lock()
         self.wake.acquire()
+
+    def outcome(self) -> T | Exception:
+        if self.error is None:
+            return self.result
+        if not isinstance(self.error, Exception):
+            raise self.error
+        return self.error
 
 
 class Database:
@@ -79,21 +86,29 @@ class Database:
             yield db
 
     def write(self, work: Callable[[sqlite3.Connection], T], frees_room: bool = False) -> T:
-        """Run `work` atomically and durably. It may decline, by `Conflict`, only before it writes.
+        [result] = self.write_all([(work, frees_room)])
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def write_all(
+        self, works: Sequence[tuple[Callable[[sqlite3.Connection], T], bool]]
+    ) -> list[T | Exception]:
+        """Run each work atomically and durably. It may decline, by `Conflict`, before it writes.
 
         One waiting thread leads: it runs all the waiting work in one transaction.
         """
-        job = _Job(work, frees_room)
+        jobs = [_Job(*work) for work in works]
+        if not jobs:
+            return []
         with self._queueing:
-            self._jobs.append(job)
+            self._jobs += jobs
             follows, self._led = self._led, True
         if follows:
-            job.wake.acquire()
-        if not job.done:
+            jobs[0].wake.acquire()
+        if not jobs[0].done:
             self._lead()
-        if job.error:
-            raise job.error
-        return job.result
+        return [job.outcome() for job in jobs]
 
     def probe(self, try_room: Callable[[sqlite3.Connection, int], None]) -> Fault | None:
         """A quota shows only in a write, so after any sign of a full disk this tries one."""

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from sqlite3 import Connection
 
 from onlinesvc.errors import AlreadyExists, Error, InvalidInput, Unavailable
 from onlinesvc.store import turns
-from onlinesvc.store.contract import Changes, Conflict, Fault, Snapshot
+from onlinesvc.store.contract import Changes, Commit, Conflict, Fault, Snapshot, Store
 from onlinesvc.store.inbox import Inbox
 from onlinesvc.store.sqlite import index
 from onlinesvc.store.sqlite import records as table
@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS spaces (
 _LEASE = 120  # seconds after which an abandoned load may be erased
 
 
-class SqliteStore:
+class SqliteStore(Store):
     def __init__(self, url: str, create: bool = True) -> None:
         file = url.removeprefix("sqlite:///")
         if file in (url, "", ":memory:"):
@@ -53,7 +53,12 @@ class SqliteStore:
 
         return self._file.read(work)
 
-    def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
+    def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
+        return self._file.write_all([(self._work(*c), c.changes.frees_room) for c in commits])
+
+    def _work(
+        self, space: str, version: str | None, changes: Changes
+    ) -> Callable[[Connection], Snapshot]:
         fresh, turn = turns.new_token(), self._turns.token(space)
         places = {**dict.fromkeys(changes.dropped_ids, 0), **changes.ids, **changes.new_ids}
         new = list(changes.new_ids)
@@ -78,7 +83,7 @@ class SqliteStore:
             table.put(db, number, changes.records)
             return Snapshot(fresh, now)
 
-        return self._file.write(work, changes.frees_room)
+        return work
 
     def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
         return self._turns.take(space, renew)
