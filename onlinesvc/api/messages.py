@@ -12,6 +12,11 @@ from onlinesvc.engine.requests import Outcomes, Request
 from onlinesvc.v1 import service_pb2 as pb
 
 T = TypeVar("T")
+_NUMERIC = {
+    field.name
+    for field in pb.PredictRequest.DESCRIPTOR.fields
+    if field.type not in (field.TYPE_STRING, field.TYPE_BYTES)
+}
 
 
 def read(message: Message, kind: type[T]) -> T:
@@ -21,12 +26,11 @@ def read(message: Message, kind: type[T]) -> T:
 
 def request(message: pb.PredictRequest) -> Request:
     """Numbers stay in the message, from which NumPy reads them at once."""
-    fields = {
-        field.name: values[:] if field.type in (field.TYPE_STRING, field.TYPE_BYTES) else values
-        for field, values in message.ListFields()
-        if field.is_repeated
-    }
-    return Request(**{"ids": []} | fields)
+    fields: dict[str, Any] = {"ids": []}
+    for field, values in message.ListFields():
+        if (name := field.name) != "pool":
+            fields[name] = values if name in _NUMERIC else values[:]
+    return Request(**fields)
 
 
 def outcomes(message: pb.FeedbackRequest | pb.ObserveRequest) -> Outcomes:

@@ -1,7 +1,6 @@
 """A request's events as arrays in the pool's order."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -52,16 +51,21 @@ def check_size(events: int, limit: int = limits.EVENTS) -> None:
         raise InvalidInput(f"ids: {events:,} events in one request; the limit here is {limit:,}")
 
 
-@contextmanager
-def naming(ids: Sequence[str], experts: Sequence[str] = ()) -> Iterator[None]:
-    """Put the event's id and the expert's name into an error that has only their positions."""
-    try:
-        yield
-    except InvalidEvent as error:
-        where = f"event {names.quoted(ids[error.row])}"
-        if error.expert is not None:
-            where += f", advice of {names.quoted(experts[error.expert])}"
-        raise InvalidInput(f"{where}: {error.reason}") from None
+class naming:
+    """Puts the event's id and the expert's name into an error that has only their positions."""
+
+    def __init__(self, ids: Sequence[str], experts: Sequence[str] = ()) -> None:
+        self._ids, self._experts = ids, experts
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, InvalidEvent):
+            where = f"event {names.quoted(self._ids[error.row])}"
+            if error.expert is not None:
+                where += f", advice of {names.quoted(self._experts[error.expert])}"
+            raise InvalidInput(f"{where}: {error.reason}") from None
 
 
 def read_batch(plan: Plan, request: Request) -> Batch:
@@ -74,15 +78,16 @@ def read_batch(plan: Plan, request: Request) -> Batch:
     reader = Reader(request, plan.name)
     with naming(ids, request.experts):
         keys, times = _texts(reader, "keys", "key"), _texts(reader, "at", "time")
-        events = Events(_advice(plan, reader), plan.task.eligible(reader), _horizons(request))
-        events = events._replace(current=plan.task.current(reader, events.eligible))
+        advice, eligible = _advice(plan, reader), plan.task.eligible(reader)
+        horizons, current = _horizons(request), plan.task.current(reader, eligible)
+        events = Events(advice, eligible, horizons, current=current)
         return Batch(ids, indexed, keys, times, events, _features(reader), reader.fingerprints)
 
 
 def _texts(reader: Reader, field: str, kind: str) -> list[str]:
-    texts = list(getattr(reader.request, field))
-    if not texts:
+    if not (given := getattr(reader.request, field)):
         return []
+    texts = list(given)
     if field == "at":  # a retry may spell a time in another way
         reader.request = reader.request._replace(at=identity.canonical(texts))
     reader.table(field, object, [kind])
@@ -106,7 +111,7 @@ def _advice(plan: Plan, reader: Reader) -> Floats:
     experts, shape = request.experts, (reader.count, *plan.advice_shape(plan.shape.experts))
     if not any((experts, request.advice, request.votes, request.scores, request.options)):
         return np.full(shape, np.nan)
-    if experts == plan.column_names and plan.serving.all():
+    if experts == plan.column_names and plan.all_serve:
         return np.array(plan.task.advice(reader))
     columns = plan.column_of[reader.numbers("experts", "expert", experts, plan.experts)]
     advice = np.full(shape, np.nan)
@@ -120,16 +125,16 @@ def _check_names(features: tuple[str, ...]) -> None:
 
 
 def _features(reader: Reader) -> Features:
-    blocks, named = [], list[str]()
+    request, blocks, named = reader.request, [], list[str]()
     for kind, (heading, dtype) in KINDS.items():
-        if (columns := list(getattr(reader.request, heading))) or getattr(reader.request, kind):
-            if len(named := named + columns) > limits.FEATURES:
+        if (columns := getattr(request, heading)) or getattr(request, kind):
+            if len(named := [*named, *columns]) > limits.FEATURES:
                 raise InvalidInput(f"features: the limit is {limits.FEATURES:,}")
             values = reader.table(kind, dtype, columns)
-            if dtype is float and np.isinf(values).any():
+            if dtype is float and np.count_nonzero(np.isinf(values)):
                 row, column = np.argwhere(np.isinf(values))[0]
                 raise InvalidEvent(row, f"feature {names.quoted(columns[column])} is infinite")
-            blocks.append(Block(kind, columns, values))
+            blocks.append(Block(kind, list(columns), values))
     if named:
         _check_names(tuple(named))
-    return Features(blocks, checked_dtypes(reader.request, blocks))
+    return Features(blocks, checked_dtypes(request, blocks))

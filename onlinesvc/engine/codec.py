@@ -15,8 +15,7 @@ def _plain(value: Any) -> Any:
     raise NotImplementedError(type(value))
 
 
-def encode(value: object) -> bytes:
-    return msgpack.encode(value, enc_hook=_plain)
+encode = msgpack.Encoder(enc_hook=_plain).encode
 
 
 def decode(data: bytes, kind: type[T]) -> T:

@@ -26,6 +26,7 @@ _RECEIPTS = np.array(
         for stage in Stage
     ]
 )
+_APPLIED, _INVALID = int(Status.APPLIED), int(Status.INVALID)  # NumPy is slow to take an enum
 _ROUNDING = 0.001  # seconds; a stream's times are in whole milliseconds
 _TOO_LATE = "it is unknown, beyond the pool's memory, or was learned by release 0.1.0"
 
@@ -56,7 +57,7 @@ class Given(NamedTuple):
         return statuses
 
     def receipts(self, statuses: Ints, named: Callable[[int], str]) -> Receipts:
-        told = statuses == Status.INVALID
+        told = statuses == _INVALID
         if self.revision:
             told |= statuses == Status.LATE
         if not np.count_nonzero(told):
@@ -82,8 +83,8 @@ class Given(NamedTuple):
 
 
 def feedback(pool: Pool, ids: list[str], given: Given) -> Receipts:
-    faults = names.faults(ids, limits.ID)
-    given.causes.update({row: f"the id {fault}" for row, fault in faults.items()})
+    for row, fault in names.faults(ids, limits.ID).items():
+        given.causes[row] = f"the id {fault}"
     indexed = pool.plan.indexed(ids)
     if not (given.causes or given.seen) and len(set(indexed)) == len(ids):
         statuses = _join(pool, indexed, given)
@@ -96,7 +97,7 @@ def feedback(pool: Pool, ids: list[str], given: Given) -> Receipts:
 
 def _join(pool: Pool, ids: list[str], given: Given) -> Ints:
     places = pool.locate(ids)
-    if places.all():
+    if np.count_nonzero(places) == len(ids):
         return deliver(pool, places, given)
     statuses = np.full(len(ids), Status.LATE)
     known, unknown = np.flatnonzero(places), np.flatnonzero(places == 0)
@@ -172,14 +173,15 @@ def resolve(
     stored, counts, wait = ledger.entries, pool.counts, pool.plan.settings.wait
     statuses: Ints = _RECEIPTS[stored["stage"], (stored["outcome"] == outcomes).view(np.uint8)]
     if wait:  # by the clock, so that a receipt does not depend on when expiry last ran
-        statuses[(statuses == Status.APPLIED) & (stored["time"] + wait < arrived)] = Status.LATE
-    applied = int(np.count_nonzero(first := statuses == Status.APPLIED))
+        statuses[(statuses == _APPLIED) & (stored["time"] + wait < arrived)] = Status.LATE
+    applied = int(np.count_nonzero(first := statuses == _APPLIED))
     if applied:
         rows = slice(None) if applied == len(places) else np.flatnonzero(first)
+        taken = places if applied == len(places) else places[rows]
         counts.pending -= applied
         if pool.plan.silence is None:
             ledger.mark(rows, Stage.RESOLVED, outcomes[rows])
-            pool.learn(places[rows], outcomes[rows], ledger, in_order)
+            pool.learn(taken, outcomes[rows], ledger, in_order)
         else:
             ledger.mark(rows, Stage.HELD, outcomes[rows])
             counts.held += applied

@@ -6,7 +6,7 @@ id is new without a read. Forgetting an event leaves its entry: the ledger says 
 """
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise, repeat
+from itertools import islice, pairwise, repeat
 from zlib import crc32
 
 import numpy as np
@@ -26,23 +26,29 @@ _ENTRY = np.dtype([("hash", "V16"), ("place", "<i8")])
 _WORDS = 3  # in an entry
 _RUNS = "runs"  # the record with each run's name and size, the oldest first
 _AT_ONCE = 8  # runs that one commit may give up
-_LOGGED_BYTES = 150  # that a server spends on an entry of the log
+_ADDED_BYTES = 150  # for an entry in a dictionary
 
 
 class IndexCache:
     """What a server holds of one pool's index. It is checked against the head before each use."""
 
-    def __init__(self) -> None:
-        self.log: dict[bytes, int] = {}
-        self.logged = 0, 0, 0  # the log's start, end and checksum
-        self.filters = Filters()
-        self.runs: dict[int, int] = {}  # each one's age: the later, the higher
-        self.runs_hash = 0
+    def __init__(self, filters: Filters | None = None) -> None:
+        # The log: as it was loaded, in a sixth of the room, and what has been added since.
+        self.loaded: Words = _entries([])
+        self.added: dict[bytes, int] = {}
+        self.logged = 0, 0, 0  # its start, end and checksum
+        self.filters = filters or Filters()
+        self.runs: dict[int, int] = {}  # each one's position in their list
+        self.runs_hash = -1 if filters else 0
+
+    @property
+    def added_size(self) -> int:
+        return _ADDED_BYTES * len(self.added)
 
     @property
     def size(self) -> int:
         """In bytes, roughly."""
-        return _LOGGED_BYTES * len(self.log) + self.filters.size
+        return self.loaded.nbytes + self.added_size + self.filters.size
 
 
 class Index:
@@ -51,19 +57,20 @@ class Index:
     def __init__(self, records: Records, head: IndexHead, cache: IndexCache) -> None:
         self._records, self._head, self._cache = records, head, cache
         self._log = Queue(records, "x", head.log)
+        self._hashed: tuple[Sequence[str], list[bytes]] = (), []
 
     def find(self, ids: Sequence[str]) -> Ints:
         """The last place of each id, or 0. Its event may have been forgotten since."""
-        cache, hashes = self._current(), _hashes(ids)
-        places = np.fromiter(map(cache.log.get, hashes, repeat(0)), np.int64, len(hashes))
-        if cache.runs and np.count_nonzero(places) < len(hashes):
-            rows = (places == 0).nonzero()[0]
-            words = np.frombuffer(b"".join(hashes), "<u8").reshape(-1, 2)
-            places[rows] = self._find_sealed(words[rows])
+        cache, hashes = self._current(), self._hashes_of(ids)
+        places = np.fromiter(map(cache.added.get, hashes, repeat(0)), np.int64, len(hashes))
+        for source, find in ((cache.loaded, self._find_loaded), (cache.runs, self._find_sealed)):
+            if len(source) and (found := np.count_nonzero(places)) < len(hashes):
+                rows = (places == 0).nonzero()[0] if found else slice(None)
+                places[rows] = find(np.frombuffer(b"".join(hashes), "<u8").reshape(-1, 2)[rows])
         return places
 
     def add(self, ids: Sequence[str], places: Ints) -> None:
-        self._add(_hashes(ids), places)
+        self._add(self._hashes_of(ids), places)
 
     def tidy(self, live: int, is_live: Callable[[Ints], Bools]) -> None:
         """Seal a long log. Once a fifth of the entries are spent, give up the oldest runs.
@@ -72,11 +79,16 @@ class Index:
         """
         head = self._head
         for _ in range(_AT_ONCE):
-            if head.sealed + len(self._log) // _WORDS <= live * 5 // 4 + RUN or not head.sealed:
+            if not head.sealed or head.sealed + len(self._log) // _WORDS <= live * 5 // 4 + RUN:
                 break
             self._drop_oldest(is_live)
         if len(self._log) >= RUN * _WORDS:
             self._seal()
+
+    def _hashes_of(self, ids: Sequence[str]) -> list[bytes]:
+        if ids is not self._hashed[0]:  # new ids are looked for, and then added
+            self._hashed = ids, list(map(xxh3_128_digest, map(str.encode, ids)))
+        return self._hashed[1]
 
     def _add(self, hashes: list[bytes], places: Ints) -> None:
         cache, head = self._current(), self._head
@@ -84,7 +96,7 @@ class Index:
         entries["hash"], entries["place"] = np.frombuffer(b"".join(hashes), "V16"), places
         self._log.append(entries.view("<i8"))
         head.checksum = crc32(entries.data, head.checksum)
-        cache.log.update(zip(hashes, places.tolist(), strict=True))
+        cache.added.update(zip(hashes, places.tolist(), strict=True))
         cache.logged = head.log.first, head.log.next, head.checksum
 
     def _current(self) -> IndexCache:
@@ -92,12 +104,13 @@ class Index:
         cache, head = self._cache, self._head
         if cache.logged != (logged := (head.log.first, head.log.next, head.checksum)):
             start, end, checksum = cache.logged
-            follows = start == head.log.first and end <= head.log.next
+            follows = start == head.log.first and start < end <= head.log.next
             added = self._log.peek(end, len(self._log)) if follows else None
-            if added is None or crc32(added.data, checksum) != head.checksum:
-                added, cache.log = self._log.peek(head.log.first, len(self._log)), {}
-            entries = added.view(_ENTRY)
-            cache.log.update(zip(entries["hash"].tolist(), entries["place"].tolist(), strict=True))
+            if added is not None and crc32(added.data, checksum) == head.checksum:
+                new = added.view(_ENTRY)
+                cache.added.update(zip(new["hash"].tolist(), new["place"].tolist(), strict=True))
+            else:
+                cache.loaded, cache.added = _sorted(self._read_log()), {}
             cache.logged = logged
         if cache.runs_hash != head.runs_hash:
             runs = self._runs()[:, 0].tolist()
@@ -106,6 +119,12 @@ class Index:
             cache.runs, cache.runs_hash = {run: at for at, run in enumerate(runs)}, head.runs_hash
         return cache
 
+    def _read_log(self) -> Words:
+        return self._log.peek(self._head.log.first, len(self._log)).view("<u8").reshape(-1, _WORDS)
+
+    def _find_loaded(self, words: Words) -> Ints:
+        return _search(self._cache.loaded, words)
+
     def _read_filters(self, runs: list[int]) -> list[bytes]:
         stored = self._records.get(names := [f"filter:{run:x}" for run in runs])
         self._records.done_with(names)
@@ -113,31 +132,29 @@ class Index:
 
     def _find_sealed(self, words: Words) -> Ints:
         cache, places = self._cache, np.zeros(len(words), np.int64)
-        suspects = sorted(cache.filters.suspects(words), key=lambda one: cache.runs[one[0]])
-        buckets = (words[:, 0] >> _BUCKET_SHIFT).astype(np.intp) if suspects else places
-        names = [_bucket_names(run, np.unique(buckets[rows]).tolist()) for run, rows in suspects]
+        if not (suspects := list(cache.filters.suspects(words))):
+            return places
+        suspects.sort(key=lambda suspect: cache.runs[suspect[0]])  # the latest entry counts
+        buckets = words[:, 0] >> _BUCKET_SHIFT
+        names = [_bucket_names(run, sorted({*buckets[rows].tolist()})) for run, rows in suspects]
         stored = iter(self._records.get([name for some in names for name in some]))
         for (_, rows), some in zip(suspects, names, strict=True):
-            if len(entries := _entries([next(stored) for _ in some])):
-                found = entries.take(entries[:, 0].searchsorted(words[rows, 0]), 0, mode="clip")
-                same = (found[:, :2] == words[rows]).all(axis=1)
-                places[rows[same]] = found[same, 2].view(np.int64)
+            if len(entries := _entries(list(islice(stored, len(some))))):
+                found = _search(entries, words[rows])
+                places[rows] = np.where(found, found, places[rows])
         return places
 
     def _seal(self) -> None:
-        log, head = self._current().log, self._head
-        entries = np.empty((len(log), _WORDS), "<u8")
-        entries[:, :2] = np.frombuffer(b"".join(log), "<u8").reshape(-1, 2)
-        entries[:, 2] = np.fromiter(log.values(), np.int64, len(log)).view(np.uint64)
+        entries = self._read_log()
         parts = np.array_split(entries, -(-len(entries) // (RUN * 5 // 4)))
         sealed = np.array([(self._write_run(part), len(part)) for part in parts], "<u8")
         self._list(np.concatenate((self._runs(), sealed)))
         self._log.drop(len(self._log))
-        head.checksum = 0
+        self._head.checksum = 0
 
     def _write_run(self, entries: Words) -> int:
         """Returns its name: a hash of itself, so that a filter in a cache is never another's."""
-        entries = entries[entries[:, 0].argsort()]
+        entries = _sorted(entries)
         data, size = entries.tobytes(), _ENTRY.itemsize
         run, buckets = xxh3_64_intdigest(data), range(_BUCKETS)
         edges = (entries[:, 0] >> _BUCKET_SHIFT).searchsorted(np.arange(_BUCKETS + 1, dtype="u8"))
@@ -165,10 +182,6 @@ class Index:
         self._head.runs_hash = xxh3_64_intdigest(data) if data else 0
 
 
-def _hashes(ids: Sequence[str]) -> list[bytes]:
-    return list(map(xxh3_128_digest, map(str.encode, ids)))
-
-
 def _bucket_names(run: int, buckets: Sequence[int]) -> list[str]:
     prefix = f"run:{run:x}:"
     return [f"{prefix}{bucket}" for bucket in buckets]
@@ -176,3 +189,14 @@ def _bucket_names(run: int, buckets: Sequence[int]) -> list[str]:
 
 def _entries(buckets: Sequence[bytes]) -> Words:
     return np.frombuffer(b"".join(buckets), "<u8").reshape(-1, _WORDS)
+
+
+def _sorted(entries: Words) -> Words:
+    return entries.take(entries[:, 0].argsort(kind="stable"), axis=0)
+
+
+def _search(entries: Words, hashes: Words) -> Ints:
+    """The place in the last of the sorted entries that has each hash, or 0."""
+    found = entries.take(entries[:, 0].searchsorted(hashes[:, 0], "right") - 1, axis=0)
+    places: Words = found[:, 2] * ((found[:, 0] == hashes[:, 0]) & (found[:, 1] == hashes[:, 1]))
+    return places.view(np.int64)

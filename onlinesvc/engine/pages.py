@@ -6,7 +6,7 @@ a few kilobytes and rewrites only the page's small ledger.
 """
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from itertools import accumulate, chain, groupby
 from typing import Any
@@ -34,6 +34,8 @@ _ENTRY = np.dtype([("stage", "u1"), *((name, "<f8") for name in _FLOATS), ("flag
 # Before a page's tickets: a bit for each slot that still has its row, and their layout.
 HEADER = struct.Struct("<QQ")
 
+_ALL_SLOTS = 2**SLOTS - 1
+
 Entries = NDArray[Any]
 
 
@@ -50,20 +52,32 @@ class Stage(IntEnum):
     RETRACTED = 7
 
 
+_IS_UNLEARNED = bytes(stage <= Stage.HELD for stage in range(256))
+
+
 class Ledger:
     """The entries of some places, opened for change."""
 
     def __init__(self, records: Records, places: Ints) -> None:
-        self._records = records
+        self._records, self._places = records, places
         self.pages, self._page_of = _pages_of(places)
         self._names = _names(LEDGER, self.pages)
         stored = records.get(self._names)
         self._ends = [0, *accumulate(map(len, stored))]
         self._bytes = bytearray().join(stored)
         self._all = np.frombuffer(self._bytes, _ENTRY)
-        self._starts = np.array(self._ends[:-1]) // _ENTRY.itemsize
-        self._rows = self._starts[self._page_of] + places % SLOTS
-        self.entries: Entries = self._all[self._rows]
+        self._rows = self._rows_of(places, self._page_of)
+
+    def _rows_of(self, places: Ints, page_of: Ints) -> Ints:
+        if len(self.pages) == 1:
+            return places - self.pages[0] * SLOTS
+        starts: Ints = np.array(self._ends) // _ENTRY.itemsize
+        return starts[page_of] + places % SLOTS
+
+    @property
+    def entries(self) -> Entries:
+        """A copy, as they are now."""
+        return self._all.take(self._rows)
 
     def mark(
         self, rows: Ints | slice, stage: Stage | Ints, outcomes: Floats | float | None = None
@@ -80,23 +94,26 @@ class Ledger:
 
     def number(self, places: Ints, learned_before: int, time: float, batch: int) -> None:
         """Note that some of its places are learned now, in this order, so many at a time."""
-        page_of = np.searchsorted(self.pages, places // SLOTS)
-        at = self._starts[page_of] + places % SLOTS
-        self._all["learned_as"][at] = np.arange(learned_before + 1, learned_before + 1 + len(at))
+        page_of, at = self._page_of, self._rows
+        if places is not self._places:
+            at = self._rows_of(places, page_of := np.searchsorted(self.pages, places // SLOTS))
+        first = learned_before + 1.0
+        self._all["learned_as"][at] = np.arange(first, first + len(at))
         self._all["learned_time"][at] = time
-        self._all["flags"][at[::batch]] |= OPENS_BATCH
+        for row in at[::batch].tolist():
+            self._bytes[(row + 1) * _ENTRY.itemsize - 1] |= OPENS_BATCH
         self._write(page_of)
 
     def _write(self, pages: Ints) -> None:
-        data, ends, names = memoryview(self._bytes), self._ends, self._names
-        self._records.put(
-            {names[p]: bytes(data[ends[p] : ends[p + 1]]) for p in set(pages.tolist())}
-        )
+        data, ends, names = bytes(self._bytes), self._ends, self._names
+        self._records.put({names[p]: data[ends[p] : ends[p + 1]] for p in set(pages.tolist())})
 
-    def pages_without(self, test: Callable[[NDArray[np.uint8]], NDArray[np.bool_]]) -> set[int]:
-        """The pages in which no event's stage passes the test."""
-        some = np.logical_or.reduceat(test(self._all["stage"]), self._starts)
-        return {self.pages[page] for page in np.flatnonzero(~some).tolist()}
+    def finished_pages(self) -> list[int]:
+        """Those in which no event is still to be learned."""
+        stages, size = self._bytes[:: _ENTRY.itemsize], _ENTRY.itemsize
+        unlearned = stages.translate(_IS_UNLEARNED)
+        spans = zip(self.pages, self._ends, self._ends[1:], strict=False)
+        return [page for page, a, b in spans if unlearned.find(1, a // size, b // size) < 0]
 
 
 class Pages:
@@ -126,7 +143,7 @@ class Pages:
             size = max(size, min(SLOTS // 4, _FEATURE_BYTES // row))
         step = 1 if first > 0 else -1
         if tickets is not None:
-            header = HEADER.pack(2**SLOTS - 1, self._layouts.declare("ticket", self._plan.tickets))
+            header = HEADER.pack(_ALL_SLOTS, self._layouts.declare("ticket", self._plan.tickets))
         written = {}
         starts = range(0, len(entries), size)
         for number, start in enumerate(starts):
@@ -139,8 +156,9 @@ class Pages:
                     written[f"{column}{page}"] = _pack(cells[rows])
             if features and (for_all or tickets is None or tickets["asked"][rows].any()):
                 written[f"{FEATURES}{page}"] = features.take(rows).dump()
-        offsets, slots = np.divmod(np.arange(len(entries)), size)
-        places = (first + step * offsets) * SLOTS + slots
+        places = np.arange(first * SLOTS, first * SLOTS + len(entries))
+        if len(starts) > 1:
+            places += np.arange(len(entries)) // size * (step * SLOTS - size)
         self._records.put(written)
         return places, len(starts)
 
@@ -169,18 +187,16 @@ class Pages:
         """In the wanted layout, or in one that has every expert of theirs."""
         pages, page_of = _pages_of(places)
         stored = self._records.get(_names(TICKETS, pages))
-        headers = list(map(HEADER.unpack_from, stored))
-        kept = np.array([header[0] for header in headers], np.uint64)
+        headers, present = list(map(HEADER.unpack_from, stored)), self._plan.tickets
+        if (wanted or present) is present and set(headers) == {(_ALL_SLOTS, present.number)}:
+            found = _gather(stored, page_of, places % SLOTS, present.dtype)
+            return Tickets(found, present, present.serving)
+        kept, numbers = np.array(headers, np.uint64)[page_of].T
         before = (np.uint64(1) << (places % SLOTS).astype(np.uint64)) - np.uint64(1)
-        rows = np.bitwise_count(kept[page_of] & before).astype(np.int64)
-        starts = np.array([*accumulate(map(len, stored), initial=HEADER.size)])[page_of]
-        data = b"".join(stored)
-        numbers = [header[1] for header in headers]
-        pieces = []
-        for number in set(numbers):
-            layout = self._layouts.find(number, self._plan.tickets)
-            at = np.flatnonzero(np.array([other == number for other in numbers])[page_of])
-            found = _gather(data, starts[at], rows[at], layout.dtype)
+        rows, pieces = np.bitwise_count(kept & before).astype(np.int64), []
+        for number in {header[1] for header in headers}:
+            layout, at = self._layouts.find(number, present), np.flatnonzero(numbers == number)
+            found = _gather(stored, page_of[at], rows[at], layout.dtype)
             pieces.append((at, Tickets(found, layout, layout.serving)))
         return merge(wanted or self.covering([t.layout for _, t in pieces]), len(places), pieces)
 
@@ -217,7 +233,7 @@ class Pages:
 
     def release(self, ledger: Ledger, features: bool) -> None:
         """Let go of its pages that have nothing left to learn, and drop their `features`."""
-        done = ledger.pages_without(lambda stage: stage <= Stage.HELD)
+        done = ledger.finished_pages()
         kept = features and self._plan.task.learns_features  # for exports, and to learn again
         columns = TICKETS, *self._texts, *[FEATURES] * kept
         self._records.done_with([f"{column}{page}" for page in done for column in columns])
@@ -255,10 +271,12 @@ class Pages:
         """Put events out of reach. Waiting outcomes are discarded too."""
         ledger = self.ledger(places)
         # One that was learned after it had ended comes twice.
-        known = places[ledger.entries["stage"] != Stage.FORGOTTEN]
+        known = (
+            places[ledger.entries["stage"] != Stage.FORGOTTEN] if self._head.timed else places[:0]
+        )
         ledger.mark(slice(None), Stage.FORGOTTEN)
         self._head.forgotten_page = max(self._head.forgotten_page, ledger.pages[-1])
-        if self._head.timed and len(known) and any(times := self.texts(TIMES, known)):
+        if len(known) and any(times := self.texts(TIMES, known)):
             targets = record_names(self._plan, times, self.texts(KEYS, known))
             Targets(self._records, targets).remove(known)
         if places[0] < 0:
@@ -301,10 +319,11 @@ class Pages:
                     self._records.put({f"{column}{page}": _pack(left)})
 
 
-def entries(count: int, stage: Stage, time: float, outcomes: Floats | float = np.nan) -> Entries:
-    made = np.empty(count, _ENTRY)
-    made["stage"], made["time"], made["outcome"] = stage, time, outcomes
-    made["learned_as"], made["learned_time"], made["flags"] = np.nan, np.nan, 0
+def entries(count: int, stage: Stage, time: float, outcomes: Floats | None = None) -> Entries:
+    one = struct.pack("<B4dB", stage, time, np.nan, np.nan, np.nan, 0)
+    made = np.frombuffer(bytearray(one * count), _ENTRY)
+    if outcomes is not None:
+        made["outcome"] = outcomes
     return made
 
 
@@ -320,19 +339,24 @@ def _pages_of(places: Ints) -> tuple[list[int], Ints]:
     if len(places) == 1:
         return [int(places[0]) // SLOTS], np.zeros(1, np.int64)
     numbers = places // SLOTS
-    ordered = np.sort(numbers)
-    pages = ordered[np.diff(ordered, prepend=0) != 0]  # there is no page 0
-    return pages.tolist(), pages.searchsorted(numbers)
+    pages = sorted(set(numbers.tolist()))
+    return pages, np.array(pages, np.int64).searchsorted(numbers)
 
 
 def _names(column: str, pages: Sequence[int]) -> list[str]:
     return [f"{column}{page}" for page in pages]
 
 
-def _gather(data: bytes, starts: Ints, rows: Ints, row_type: np.dtype[Any]) -> Rows:
+def _gather(pages: list[bytes], page_of: Ints, rows: Ints, row_type: np.dtype[Any]) -> Rows:
+    """These rows of pages of tickets."""
     size = row_type.itemsize
+    if len(rows) < 8 * len(pages):  # too few to be worth a copy of their pages
+        starts = (HEADER.size + row * size for row in rows.tolist())
+        cells = [pages[p][at : at + size] for p, at in zip(page_of.tolist(), starts, strict=True)]
+        return np.frombuffer(bytearray().join(cells), row_type)
+    data, ends = b"".join(pages), np.array([*accumulate(map(len, pages), initial=HEADER.size)])
     at_any_byte = np.ndarray((len(data) - size + 1,), f"V{size}", data, strides=(1,))
-    tickets: Rows = at_any_byte[starts + rows * size].view(row_type)
+    tickets: Rows = at_any_byte[ends[page_of] + rows * size].view(row_type)
     return tickets
 
 

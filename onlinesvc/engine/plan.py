@@ -37,9 +37,11 @@ class Plan:
         self.column_names = self.expert_names[self.columns].tolist()
         self.members = [settings.experts[number] for number in self.columns]
         self.serving = np.array([not expert.retired for expert in self.members], bool)
+        self.all_serve = bool(self.serving.all())
         self.column_of = np.full(len(settings.experts), -1)  # by number; -1 if retired
         self.column_of[serving] = np.flatnonzero(self.serving)
         self.shape = Shape(len(self.columns), len(self.task.offered))
+        self.most_events = limits.events_per_request(*self.shape)
         self.caps = np.array([1.0 if one.cap is None else one.cap for one in self.members])
         self.uncapped = self.caps == 1
         self.learner = self.task.learner

@@ -1,7 +1,6 @@
 """A pool, opened for one transaction. If anything raises, the transaction is thrown away."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -95,7 +94,7 @@ class Pool:
         self.plan = plan
         self.pages = Pages(plan, self.records, self.head)
         self.hosted = Hosted(plan, self.records, self.head)
-        vars(self).pop("state", None)
+        self._state: State | None = None
 
     def _turn_back(self) -> None:
         """The store's clock has been far ahead. What was written then counts as written now."""
@@ -108,15 +107,25 @@ class Pool:
             span.time = min(span.time, self.now)
         head.clock = self.now
 
-    @cached_property
+    @property
     def state(self) -> State:
-        plan, (numbers, rows) = self.plan, states.unpack([states.read(self.records, self.head)])
-        return states.of_pool(rows, self.layouts.find(int(numbers[0]), plan.state), plan)
+        if self._state is None:
+            number, vector = states.read(self.records, self.head)
+            layout = self.layouts.find(number, self.plan.state)
+            self._state = states.of_pool(vector[None], layout, self.plan)
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._state = state
 
     def locate(self, ids: Sequence[str]) -> Ints:
         """Each id's place, or 0. They are spelled as the index has them."""
         places = self.index.find(ids)
-        if np.count_nonzero(places) and places.min() < (self.head.forgotten_page + 1) * SLOTS:
+        if (
+            np.count_nonzero(places)
+            and min(places.tolist()) < (self.head.forgotten_page + 1) * SLOTS
+        ):
             places *= self.pages.live(places)
         return places
 
@@ -134,7 +143,7 @@ class Pool:
     def keep(self, state: State) -> None:
         self.state, before = state, self.head.layouts["pool"]
         number = self.layouts.declare("pool", self.plan.state)
-        states.write(self.records, self.head, states.pack(number, state.vector[None])[0])
+        states.write(self.records, self.head, number, state.vector)
         if before != number:
             self.records.put({record_name(before): b""})
 
@@ -187,8 +196,8 @@ class Pool:
 
     def learn(self, places: Ints, outcomes: Floats, ledger: Ledger, in_order: bool = False) -> None:
         """Learn these events in the order of their places, unless they are `in_order`."""
-        if len(places) > 1 and not in_order:
-            order = np.argsort(places, kind="stable")
+        if len(places) > 1 and not in_order and np.count_nonzero(places[1:] < places[:-1]):
+            order = places.argsort(kind="stable")
             places, outcomes = places[order], outcomes[order]
         ended, step = places, self.at_once(limits.MESSAGE)
         if self.plan.config.other_loss:
@@ -202,7 +211,7 @@ class Pool:
     def at_once(self, size: int) -> int:
         """How many events to read together, so that their features take about `size` bytes."""
         by_features = size // max(self.head.feature_bytes, 1)
-        return max(1, min(limits.events_per_request(*self.plan.shape), by_features))
+        return max(1, min(self.plan.most_events, by_features))
 
     def _learn(self, places: Ints, outcomes: Floats) -> None:
         plan = self.plan
@@ -217,7 +226,7 @@ class Pool:
             served = served._replace(prediction=served.prediction.copy())
             amendments.apply(self.records, places, served)
         keyed = self.key_states(self.pages.texts(KEYS, places)) if self.counts.keys else None
-        if plan.task.serves_again and (lacking := np.isnan(served.parts[:, 0])).any():
+        if plan.task.serves_again and np.count_nonzero(lacking := np.isnan(served.parts[:, 0])):
             # They were served under an earlier form of the rule, which kept other parts.
             awake = lacking & (tickets.awake() & plan.uncapped).any(axis=1)
             keys = keyed.keys._replace(of_event=keyed.keys.of_event[awake]) if keyed else None

@@ -20,9 +20,9 @@ class Queue:
     def append(self, places: Ints) -> None:
         chunk, used = divmod(self.span.next, _CHUNK)
         data = self._records.one(f"{self._prefix}{chunk}") if used else b""
-        data += places.astype("<i8").tobytes()
-        pieces = (data[at : at + _BYTES] for at in range(0, len(data), _BYTES))
-        self._records.put({f"{self._prefix}{n}": piece for n, piece in enumerate(pieces, chunk)})
+        data += places.astype("<i8", copy=False).tobytes()
+        starts = enumerate(range(0, len(data), _BYTES), chunk)
+        self._records.put({f"{self._prefix}{n}": data[at : at + _BYTES] for n, at in starts})
         self.span.next += len(places)
 
     def peek(self, start: int, count: int) -> Ints:

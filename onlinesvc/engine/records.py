@@ -33,9 +33,11 @@ class Cache:
 
     def stamp(self, snapshot: Snapshot) -> None:
         """A jump of the clock is believed when it is seen twice: it could expire every event."""
-        ahead, known = snapshot.now - time.monotonic(), (self._clock_ahead, self.jumped)
-        if self.version is None or any(
-            a is not None and abs(ahead - a) < CLOCK_JUMP for a in known
+        ahead = snapshot.now - time.monotonic()
+        if (
+            abs(ahead - self._clock_ahead) < CLOCK_JUMP
+            or (self.jumped is not None and abs(ahead - self.jumped) < CLOCK_JUMP)
+            or self.version is None
         ):
             self._clock_ahead, self.jumped = ahead, None
         else:
@@ -111,7 +113,8 @@ class Records:
         return known
 
     def one(self, name: str) -> bytes:
-        return self.get([name])[0]
+        known = self._written.get(name, self._cache.records.get(name))
+        return self.get([name])[0] if known is None else known
 
     def put(self, records: Mapping[str, bytes]) -> None:
         """Write records; an empty one is dropped."""

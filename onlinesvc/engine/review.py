@@ -19,10 +19,10 @@ _PRECEDENCE = 32  # unsure events are all asked about, until the others' rate ha
 
 def importance_of(plan: Plan, tickets: Tickets) -> Floats | None:
     """A label that was asked for stands for the like events that were not. Others count once."""
-    asked = tickets.rows["asked"].astype(np.float64)
-    if plan.silence is not None or not asked.any():  # where silence is a label, all are learned
+    asked = tickets.rows["asked"]
+    if plan.silence is not None or not np.count_nonzero(asked):  # with silence, all are learned
         return None
-    return 1 / np.where(asked > 0, asked, 1)
+    return 1 / np.where(asked > 0, asked.astype(np.float64), 1)
 
 
 def ask(plan: Plan, head: Head, tickets: Tickets, pending: Bools) -> None:

@@ -51,11 +51,14 @@ def predict(pool: Pool, request: Request) -> Answers:
 
 def serve(pool: Pool, batch: Batch) -> Answers:
     plan, rows = pool.plan, recognise(pool, batch)
-    pieces = [] if rows.tickets is None else [(rows.repeated, rows.tickets)]
-    if len(rows.new):
-        pieces.append((rows.new, admit(pool, batch.take(rows.new), rows.early)))
-    layout = pool.pages.covering([tickets.layout for _, tickets in pieces])
-    reply = answers(plan, merge(layout, len(batch.ids), pieces))
+    tickets = admit(pool, batch.take(rows.new), rows.early) if len(rows.new) else rows.tickets
+    assert tickets
+    if rows.tickets and len(rows.new):
+        layout = pool.pages.covering([rows.tickets.layout, tickets.layout])
+        tickets = merge(
+            layout, len(batch.ids), [(rows.repeated, rows.tickets), (rows.new, tickets)]
+        )
+    reply = answers(plan, tickets)
     if len(rows.new) and pool.hosted.failed:
         return reply._replace(failed=[plan.column_names[at] for at in pool.hosted.failed])
     return reply
@@ -66,7 +69,7 @@ def answers(plan: Plan, tickets: Tickets) -> Answers:
     reply, asked = plan.task.answers(tickets.rows), tickets.rows["asked"]
     if np.count_nonzero(asked):
         reply = reply._replace(review=asked > 0)
-    if np.count_nonzero(asleep := tickets.asked_for_advice & ~tickets.awake()):
+    if np.count_nonzero(asleep := tickets.asked_for_advice & tickets.asleep()):
         members = tickets.asked_for_advice.any(axis=0)
         experts = plan.expert_names[tickets.layout.experts][members]
         reply = reply._replace(experts=experts, asleep=asleep[:, members])

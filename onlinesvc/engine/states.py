@@ -1,6 +1,7 @@
 """States in records: the number of their layout, then doubles."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import zip_longest
 
 import numpy as np
@@ -16,13 +17,15 @@ from onlinesvc.engine.records import Records
 _WHOLE, _PIECE = 64 << 10, 16 << 10  # bytes
 
 
-def read(records: Records, head: Head) -> bytes:
-    """The pool's own state."""
-    return b"".join(records.get(_names(head.pieces)))
+def read(records: Records, head: Head) -> tuple[int, Floats]:
+    """The pool's own state, after the number of its layout."""
+    data = b"".join(records.get(_names(head.pieces)))
+    return int.from_bytes(data[:8], "little"), np.frombuffer(data, "<f8", offset=8)
 
 
-def write(records: Records, head: Head, packed: bytes) -> None:
+def write(records: Records, head: Head, layout: int, vector: Floats) -> None:
     """A large state is cut up, since one reward changes little of a bandit's models."""
+    packed = layout.to_bytes(8, "little") + vector.astype("<f8", copy=False).tobytes()
     if head.pieces == 1 and len(packed) <= _WHOLE:
         records.put({"learner": packed})
         return
@@ -34,6 +37,7 @@ def write(records: Records, head: Head, packed: bytes) -> None:
     records.put({name: new for name, (new, old) in each if new != old})
 
 
+@cache
 def _names(pieces: int) -> list[str]:
     return ["learner", *(f"learner:{number}" for number in range(1, pieces))]
 

@@ -21,10 +21,13 @@ class Tickets(NamedTuple):
     def blank(cls, layout: TicketLayout, count: int) -> "Tickets":
         return cls(np.zeros(count, layout.dtype), layout, layout.serving)
 
-    def awake(self) -> Bools:
+    def asleep(self) -> Bools:
         advice = self.rows["advice"]
-        awake: Bools = ~np.isnan(advice[..., 0] if advice.ndim == 3 else advice)
-        return awake
+        asleep: Bools = np.isnan(advice[..., 0] if advice.ndim == 3 else advice)
+        return asleep
+
+    def awake(self) -> Bools:
+        return ~self.asleep()
 
     def for_learner(self, clean: Callable[[Events], Events]) -> tuple[Events, Served]:
         rows, eligible = self.rows, None

@@ -1,10 +1,12 @@
 """Running work against one pool until it commits. It blocks."""
 
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import TypeVar
+from itertools import accumulate, islice
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from onlinesvc.engine import upkeep
 from onlinesvc.engine.hosted import Unadvised
@@ -15,13 +17,13 @@ from onlinesvc.engine.pool import SPACE, NoPool, OtherFormat, Pool
 from onlinesvc.engine.records import CACHE_BYTES, Cache, Records
 from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.errors import Error, Unavailable
-from onlinesvc.store.contract import Conflict, Store
+from onlinesvc.store.contract import Commit, Conflict, Snapshot, Store
 
 T = TypeVar("T")
 _SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
 _ATTEMPTS = 20
 QUESTIONS = 8  # to hosted experts, for one piece of work
-_ALL_CACHES_BYTES = 96 << 20
+_ALL_CACHES_BYTES, _ALL_LOGS_BYTES, _ALL_INDEXES_BYTES = 96 << 20, 64 << 20, 512 << 20
 
 
 class Transactions:
@@ -34,6 +36,7 @@ class Transactions:
         self._shared_until = 0.0
         self.cache, self.index = Cache(), IndexCache()
         self.due_at: float | None = None  # on the monotonic clock
+        self.used = 0.0  # likewise
         self.stale = False  # it has corrections to learn
         # The plan as it was last seen, with its learners' journals. Other threads read it.
         self.seen: tuple[Plan, dict[int, Journal]] | None = None
@@ -41,6 +44,12 @@ class Transactions:
     @property
     def plan(self) -> Plan | None:
         return self.seen and self.seen[0]
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether one attempt, on what is cached, is likely to do."""
+        cache = self.cache
+        return bool(cache.version and cache.size < CACHE_BYTES and self.used > self._shared_until)
 
     def run(self, work: Callable[[Pool], T], writes: bool = True) -> T:
         """It waits for hosted experts' advice between attempts."""
@@ -83,35 +92,115 @@ class Transactions:
         self._shared_until = time.monotonic() + _SHARED_SECONDS
 
     def _attempt(self, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]) -> T:
-        cache = self.cache
-        records = Records(self._read, cache)
+        records = Records(self._read, cache := self.cache)
         try:
-            pool = Pool(self._name, records, self.index)
-            pool.hosted.fetched = fetched
-            result = work(pool)
-            journals = pool.hosted.journals()
-            changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))
-            if changes:
-                cache.apply(changes, self._store.commit(self._space, cache.version, changes))
+            done = self._prepare(records, cache, work, writes, fetched)
+            return self._conclude(done, done.commit and self._store.commit(*done.commit))
         except Unavailable:
             raise
         except Error:
-            # A refusal, even by a full store, must rest on facts and not an old cache.
-            records.confirm()
+            records.confirm()  # a refusal, even by a full store, must not rest on an old cache
             raise
+
+    def _prepare(
+        self,
+        records: Records,
+        cache: Cache,
+        work: Callable[[Pool], T],
+        writes: bool,
+        fetched: Sequence[Fetched],
+    ) -> "_Prepared[T]":
+        pool = Pool(self._name, records, self.index)
+        pool.hosted.fetched = fetched
+        result, journals = work(pool), pool.hosted.journals()
+        changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))
         if not changes:
             records.confirm()
-        self.due_at = None if due is None else time.monotonic() + due - cache.now()
-        self.stale = bool(pool.head.past.stale)
-        self.seen = pool.plan, journals
-        return result
+        commit = changes and Commit(self._space, cache.version, changes)
+        return _Prepared(result, commit, cache, pool, journals, due)
+
+    def _conclude(self, done: "_Prepared[T]", committed: Snapshot | None) -> T:
+        if done.commit and committed:
+            done.cache.apply(done.commit.changes, committed)
+        self.used = now = time.monotonic()
+        self.due_at = None if done.due is None else now + done.due - done.cache.now()
+        self.stale = bool(done.pool.head.past.stale)
+        self.seen = done.pool.plan, done.journals
+        return done.result
+
+
+class _Prepared(NamedTuple, Generic[T]):
+    result: T
+    commit: Commit | None
+    cache: Cache
+    pool: Pool
+    journals: dict[int, Journal]
+    due: float | None
+
+
+class Transaction(NamedTuple):
+    """Work that writes to a pool."""
+
+    pool: Transactions
+    work: Callable[[Pool], Any]
+    fetched: Sequence[Fetched]
+
+
+class RunAlone(Exception):
+    """In place of a transaction's result: nothing was written, and `run_advised` will do better."""
+
+
+def run_together(store: Store, group: Sequence[Transaction]) -> list[Any]:
+    """One attempt at each, with one round trip for all the commits. Returns results and errors."""
+    results: list[Any] = [RunAlone()] * len(group)
+    prepared = []
+    for row, (pool, work, fetched) in enumerate(group):
+        try:
+            done = pool._prepare(
+                Records(pool._read, cache := pool.cache), cache, work, True, fetched
+            )
+        except Exception as error:
+            results[row] = _after(pool, error)
+            if isinstance(error, Unavailable):  # each of the rest might wait as long
+                break
+            continue
+        if done.commit:
+            prepared.append((row, done, done.commit))
+        else:
+            results[row] = pool._conclude(done, None)
+    replies = store.commit_all([commit for *_, commit in prepared])
+    for (row, done, _), reply in zip(prepared, replies, strict=True):
+        pool = group[row].pool
+        failed = isinstance(reply, Exception)
+        results[row] = _after(pool, reply) if failed else pool._conclude(done, reply)  # type: ignore[arg-type]
+    return results
+
+
+def _after(pool: Transactions, error: Exception) -> Exception:
+    if isinstance(error, Unavailable):
+        pool.cache, pool.seen = Cache(), None
+    elif isinstance(error, Conflict):
+        pool._met_another_server()
+    return error if isinstance(error, Unavailable | Unadvised) else RunAlone()
 
 
 def trim_caches(pools: Collection[Transactions]) -> None:
-    """Empty the largest until the rest fit. A transaction under way keeps its old one."""
-    cached = sum(pool.cache.size for pool in pools)
-    for pool in sorted(pools, key=lambda pool: -pool.cache.size):
-        if cached <= _ALL_CACHES_BYTES:
-            break
-        cached -= pool.cache.size
+    """Empty some until the rest fit. A transaction under way keeps its old ones."""
+    for pool in _beyond(_ALL_CACHES_BYTES, pools, lambda it: it.cache.size):
         pool.cache = Cache()
+    for pool in _beyond(_ALL_LOGS_BYTES, pools, lambda it: it.index.added_size):
+        pool.index = IndexCache(pool.index.filters)  # its log is loaded again, in less room
+    # An index is slow to load, so that of the pool used last always stays.
+    by_use = sorted(pools, key=lambda it: -it.used)
+    held = accumulate(pool.index.size for pool in by_use)
+    for pool, size in islice(zip(by_use, list(held), strict=True), 1, None):
+        if size > _ALL_INDEXES_BYTES:
+            pool.index = IndexCache()
+
+
+def _beyond(
+    room: int, pools: Collection[Transactions], size: Callable[[Transactions], int]
+) -> list[Transactions]:
+    """The largest, without which the others fit."""
+    rising = sorted(pools, key=size)
+    return rising[bisect_right(list(accumulate(map(size, rising))), room) :]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from onlinesvc import wire
@@ -12,6 +12,7 @@ from onlinesvc.v1 import service_pb2 as pb
 
 Work = Callable[[Pool], Any]
 Batch = pb.PredictRequest | pb.FeedbackRequest
+COMMIT_EVENTS = 20_000  # the most that are joined into one commit
 
 
 @dataclass(slots=True)
@@ -24,7 +25,11 @@ class Job:
     writes: bool = True
     fetched: Sequence[Fetched] = ()  # hosted experts' advice
     ahead: Fetched | None = None  # that which was fetched for its group, before any transaction
+    events: int = field(init=False)
     _layout: Hashable = None
+
+    def __post_init__(self) -> None:
+        self.events = COMMIT_EVENTS if callable(self.task) else max(1, wire.events(self.task))
 
     @property
     def request(self) -> Any:

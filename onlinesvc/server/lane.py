@@ -3,7 +3,6 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -22,17 +21,18 @@ from onlinesvc.engine.pool import NoPool, Pool
 from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.engine.seats import Question
 from onlinesvc.engine.serving import serve
-from onlinesvc.engine.transactions import QUESTIONS, Transactions
-from onlinesvc.errors import Error, Overloaded, Unavailable
+from onlinesvc.engine.transactions import QUESTIONS, RunAlone, Transaction, Transactions
+from onlinesvc.errors import Overloaded, Unavailable
 from onlinesvc.server.advisers import Adviser, can_be_asked_ahead
-from onlinesvc.server.jobs import Job
+from onlinesvc.server.groups import Groups
+from onlinesvc.server.jobs import COMMIT_EVENTS, Job
 from onlinesvc.v1 import service_pb2 as pb
 
 Waiting = OrderedDict["asyncio.Future[Any]", Job]
 
 SERVER_BYTES = 128 << 20  # held for all pools' calls
 POOL_BYTES = 32 << 20  # for one pool's
-_GROUP_EVENTS = 20_000  # joined into one commit
+_SMALL = 128  # events in a transaction that may share a thread with other pools' own
 _CROWD, _GATHERED = 3, 64  # calls in a group that show load, and that are enough
 _TURNS = 12  # of the event loop, in which a call that gRPC has read reaches its lane
 
@@ -57,12 +57,12 @@ class Lane:
         self,
         transactions: Transactions,
         runner: Runner,
-        workers: Executor,
+        groups: Groups,
         budget: Budget,
         stepped: Callable[[], None],
     ) -> None:
         """`stepped` is called after each commit, and once more on falling idle."""
-        self.transactions, self._workers = transactions, workers
+        self.transactions, self._groups = transactions, groups
         self._budget, self._stepped = budget, stepped
         self.adviser = Adviser(runner, partial(self.submit, first=True))
         self._unadvised: Waiting = OrderedDict()  # predictions, before they join the queue
@@ -191,9 +191,8 @@ class Lane:
         fetched = list({id(one): one for job in jobs for one in job.fetched}.values())
         if halved:  # another request's features may be what an expert failed on
             fetched = [one for one in fetched if not _blames_features(one)]
-        loop = asyncio.get_running_loop()
         for asked in range(QUESTIONS + 1):
-            result = await loop.run_in_executor(self._workers, self._transact, jobs, fetched)
+            result = await self._transact(jobs, fetched)
             if not isinstance(result, Unadvised):
                 break
             if callable(jobs[0].task) and len(fetched) < QUESTIONS:
@@ -206,7 +205,7 @@ class Lane:
             except Exception as error:
                 return [error] * len(jobs)
         if not isinstance(result, Exception):
-            return result
+            return list(result)
         if len(jobs) == 1 or (isinstance(result, Unavailable | NoPool) and asked < QUESTIONS):
             return [result] * len(jobs)
         for job in jobs:
@@ -214,15 +213,17 @@ class Lane:
         half = len(jobs) // 2
         return await self._run(jobs[:half], True) + await self._run(jobs[half:], True)
 
-    def _transact(self, jobs: Sequence[Job], fetched: Sequence[Fetched]) -> list[Any] | Exception:
-        try:
-            if callable(task := jobs[0].task):
-                return [self.transactions.run_advised(task, jobs[0].writes, fetched)]
-            return self.transactions.run_advised(partial(_serve, jobs), True, fetched)
-        except Exception as error:
-            if isinstance(error, Error | Unadvised):  # its frames would keep the requests alive
-                error.__traceback__ = error.__context__ = error.__cause__ = None
-            return error
+    async def _transact(self, jobs: Sequence[Job], fetched: Sequence[Fetched]) -> Any:
+        """The jobs' results, or one error."""
+        first = jobs[0].task
+        work = (lambda pool: [first(pool)]) if callable(first) else partial(_serve, jobs)
+        transaction = Transaction(self.transactions, work, fetched)
+        small = sum(job.events for job in jobs) <= _SMALL
+        if small and self.transactions.is_quick:
+            result = await self._groups.join(transaction)
+            if not isinstance(result, RunAlone):
+                return result
+        return await self._groups.alone(transaction, jobs[0].writes)
 
 
 def _take(waiting: Waiting, ready: Iterable[Job]) -> list[Job]:
@@ -231,8 +232,8 @@ def _take(waiting: Waiting, ready: Iterable[Job]) -> list[Job]:
     for job in ready:
         if job.future.cancelled():
             continue
-        events += _GROUP_EVENTS if callable(job.task) else max(1, wire.events(job.task))
-        if jobs and events > _GROUP_EVENTS:
+        events += job.events
+        if jobs and events > COMMIT_EVENTS:
             break
         jobs.append(job)
     for job in jobs:
@@ -245,6 +246,9 @@ def _blames_features(fetched: Fetched) -> bool:
 
 
 def _serve(jobs: Sequence[Job], pool: Pool) -> list[Any]:
+    if len(jobs) == 1 and not jobs[0].ahead:
+        request = jobs[0].request
+        return [(predict if type(request) is pb.PredictRequest else give_feedback)(pool, request)]
     replies: list[Any] = [None] * len(jobs)
     for kind, step in ((pb.PredictRequest, predict), (pb.FeedbackRequest, give_feedback)):
         rows = [row for row, job in enumerate(jobs) if isinstance(job.task, kind)]

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from onlinesvc.engine.pool import SPACE, NoPool, Pool
 from onlinesvc.engine.trainers import Save
 from onlinesvc.engine.transactions import trim_caches
 from onlinesvc.errors import Error, Unavailable
+from onlinesvc.server.groups import Groups
 from onlinesvc.server.jobs import Batch, Job, Work
 from onlinesvc.server.lane import Budget, Lane
 from onlinesvc.server.relearner import Relearner
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 _CALL_BYTES = 16 << 10  # what a waiting call holds besides its request
 _EXPIRY_STEP = 0.02  # seconds; events that fall due this close together share a commit
-_WORKERS = 16
 _LOADERS = 4  # pools whose models are loaded at once
 
 
@@ -39,7 +38,7 @@ class Pools:
         self.stopping = asyncio.Event()  # streams then answer what they have read, and end
         self.relearner = Relearner(store, self.read, self.write, self._settle_learners)
         self._budget = Budget()
-        self._workers = ThreadPoolExecutor(_WORKERS, "commit")
+        self._groups = Groups(store)
         self._lanes: dict[str, Lane] = {}
         self._alarms: dict[str, tuple[float, asyncio.TimerHandle]] = {}
         self._expiring: set[str] = set()
@@ -66,7 +65,7 @@ class Pools:
             transactions = self.registry.transactions(name)
             stepped = partial(self._stepped, name)
             self._lanes[name] = Lane(
-                transactions, self._runner, self._workers, self._budget, stepped
+                transactions, self._runner, self._groups, self._budget, stepped
             )
         return self._lanes[name]
 
@@ -176,4 +175,4 @@ class Pools:
             late.cancel()
         self._runner.close()
         await asyncio.sleep(0)  # for the workers' sockets to close
-        self._workers.shutdown()
+        self._groups.close()
