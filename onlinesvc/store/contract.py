@@ -103,6 +103,12 @@ class Store(Protocol):
         Raises `AlreadyExists` if the space is there and `replace` is false.
         """
 
+    def drop_old_index(self, space: str, version: str) -> None:
+        """Remove the index of ids that release 0.1.0 kept, in short steps, even from a full store.
+
+        `version` is one at which 0.1.0 refuses the pool. It stays; any other raises `Conflict`.
+        """
+
     def inbox(self) -> Inbox | None:
         """The streams that other programs write to, if this kind of store has them."""
 

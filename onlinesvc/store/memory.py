@@ -82,6 +82,10 @@ class MemoryStore(Store):
                 raise AlreadyExists(f'"{space}" is in the store already')
             self._spaces[space] = loaded
 
+    def drop_old_index(self, space: str, version: str) -> None:
+        if self.read(space).version != version:
+            raise Conflict
+
     def inbox(self) -> Inbox | None:
         return None
 

@@ -6,6 +6,7 @@ of it. An id is a field as it stands; other fields start with a byte that no UTF
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -150,6 +151,13 @@ class RedisStore(Store):
         finally:
             with suppress(Error):  # it expires anyway
                 self._link.script("delete", [staged])
+
+    def drop_old_index(self, space: str, version: str) -> None:
+        step = partial(self._link.script, "drop_old_index", [keys(space).data], version)
+        cursor = b"0"
+        while (cursor := step(cursor)) != b"0":
+            if cursor is None:
+                raise Conflict
 
     def inbox(self) -> Inbox | None:
         return self._streams

@@ -12,7 +12,7 @@ from onlinesvc.errors import AlreadyExists, Error, InvalidInput, Unavailable
 from onlinesvc.store import turns
 from onlinesvc.store.contract import Changes, Commit, Conflict, Fault, Snapshot, Store
 from onlinesvc.store.inbox import Inbox
-from onlinesvc.store.sqlite import index
+from onlinesvc.store.sqlite import index, old_index
 from onlinesvc.store.sqlite import records as table
 from onlinesvc.store.sqlite.database import Database
 from onlinesvc.store.sqlite.packing import unpacked
@@ -149,6 +149,16 @@ class SqliteStore(Store):
         finally:
             with suppress(Error):  # the next delete or load sweeps too
                 self._sweep(number)
+
+    def drop_old_index(self, space: str, version: str) -> None:
+        def step(db: Connection) -> bool:
+            query = "SELECT number FROM spaces WHERE name = ? AND version = ?"
+            if not (row := db.execute(query, (space, version)).fetchone()):
+                raise Conflict
+            return old_index.erase_some(db, row[0])
+
+        while self._file.write(step, frees_room=True):
+            pass
 
     def inbox(self) -> Inbox | None:
         return None
