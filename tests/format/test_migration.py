@@ -1,156 +1,123 @@
 """Format 1 becomes format 2 whatever happens on the way."""
 
-import lzma
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from operator import attrgetter
-from pathlib import Path
 
 import pytest
 
 import onlinesvc
-from onlinesvc import Status, limits
-from onlinesvc.engine.migrations import format1, migrate, steps
-from onlinesvc.store.archive import Archive
-from onlinesvc.store.contract import Changes
+from onlinesvc import NotFound, Status, limits
+from onlinesvc.engine import index
+from onlinesvc.engine.migrations import migrate, steps
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1.stored_pb2 import Config
+from tests.format import spellings
+from tests.format.files import Crashing, contents, spaces_in
 
-POOL, SPACE = "review", "pool:review"
+SPACES = spaces_in("v1/backup") | spaces_in("v1/spellings")
 
 
-@pytest.fixture(scope="module")
-def pieces(tmp_path_factory):
-    file = tmp_path_factory.mktemp("v1") / "backup"
-    file.write_bytes(lzma.decompress((Path(__file__).parent / "v1/backup.xz").read_bytes()))
-    with file.open("rb") as stream, closing(open_store("memory://")) as store:
-        Archive(stream).restore(store)
-        return list(store.dump(SPACE))
+def load(store, name):
+    store.load(f"pool:{name}", SPACES[f"pool:{name}"], replace=True)
 
 
 @pytest.fixture
-def store(fresh_store, pieces, monkeypatch):
+def store(fresh_store, monkeypatch):
     monkeypatch.setattr(limits, "WAITING_SECONDS", 1e10)  # the waiting outcomes are old by now
-    monkeypatch.setattr(steps, "_STEP", 2)
+    monkeypatch.setattr(steps, "_RECORDS", 4)
+    monkeypatch.setattr(steps, "_PAGES", 2)
+    monkeypatch.setattr(index, "RUN", 4)
     with closing(open_store(fresh_store)) as store:
-        store.load(SPACE, pieces, replace=True)
         yield store
 
 
-def contents(store):
-    records, ids = {}, {}
-    for piece in store.dump(SPACE):
-        records |= piece.records
-        ids |= piece.ids
-    return records, ids
+@pytest.fixture
+def pool(store, fresh_store):
+    load(store, "spellings")
+    with onlinesvc.local(fresh_store) as svc:
+        yield svc.pool("spellings")
 
 
-class Crashing:
-    def __init__(self, store, commits):
-        self._store, self.commits = store, commits
+def test_a_crash_after_any_commit_leaves_a_pool_that_ends_the_same(store, fresh_store):
+    def ending():
+        """Records differ in their times, since the migration learns the outcomes that it joins."""
+        with onlinesvc.local(fresh_store) as svc:
+            pool = svc.pool("spellings")
+            ids = [*pool.export()["id"], *spellings.WAITING, *spellings.FORGOTTEN]
+            statuses = pool.feedback_many(ids, [2] * len(ids)).statuses
+            stats = [pool.stats(key) for key in (None, *spellings.KEYS)]
+        figures = [(one.weights, one.loss, one.resolved, one.waiting, one.keys) for one in stats]
+        return statuses, figures, contents(store, "pool:spellings").keys()
 
-    def __getattr__(self, name):
-        return getattr(self._store, name)
-
-    def commit(self, *arguments):
-        self.commits -= 1
-        committed = self._store.commit(*arguments)
-        if not self.commits:
-            raise KeyboardInterrupt
-        return committed
-
-
-def test_a_crash_after_any_commit_leaves_a_pool_that_ends_the_same(store, pieces):
-    migrate(counting := Crashing(store, -1), POOL)
-    expected, commits = contents(store), -1 - counting.commits
-    assert commits > 3
+    load(store, "spellings")
+    migrate(counting := Crashing(store, -1), "spellings")
+    expected, commits = ending(), -1 - counting.commits
+    assert commits > 10
     for last in range(1, commits + 1):
-        store.load(SPACE, pieces, replace=True)
+        load(store, "spellings")
         with pytest.raises(KeyboardInterrupt):
-            migrate(Crashing(store, last), POOL)
+            migrate(Crashing(store, last), "spellings")
         # This is how a server of format 1 reads the version, and refuses.
-        assert Config.FromString(store.read(SPACE, ["config"]).records[0]).format == 2
-        migrate(store, POOL)
-        assert contents(store) == expected
+        assert Config.FromString(store.read("pool:spellings", ["config"]).records[0]).format == 2
+        assert ending() == expected
 
 
 def test_servers_that_start_together_migrate_once_and_lose_nothing(store, fresh_store):
     def serve(id_):
         with onlinesvc.local(fresh_store) as svc:
-            pool = svc.pool(POOL)
+            pool = svc.pool("review")
             pool.predict(id_, {"a": 0.2}, key="north")
             pool.feedback(id_, "no")
             return pool.stats().resolved
 
+    load(store, "review")
     with ThreadPoolExecutor(4) as threads:
         assert max(threads.map(serve, range(100, 104))) == 24
 
 
-def respell(store, ids, keys):
-    """As if the fixture's events and keys had been sent under these names."""
-    records, index = contents(store)
-    changed = {f"k:{new}": records[f"k:{old}"] for old, new in keys.items()}
-    for name, data in records.items():
-        if name[0] in "ik" and name[1:].lstrip("-").isdigit():
-            names = ids if name[0] == "i" else keys
-            changed[name] = "\n".join(names.get(t, t) for t in data.decode().split("\n")).encode()
-    moved = {new: index[old] for old, new in ids.items()}
-    changes = Changes(changed, [f"k:{old}" for old in keys], ids=moved, dropped_ids=list(ids))
-    store.commit(SPACE, store.read(SPACE).version, changes)
+def test_each_id_leads_to_its_latest_event(pool, store):
+    assert "runs" in contents(store, "pool:spellings")
+    for state, ids in (("pending", spellings.PENDING), ("resolved", spellings.RESOLVED[2:])):
+        assert [(one.id, one.state) for one in map(pool.event, ids)] == [(i, state) for i in ids]
+    assert pool.event("9").id == "9.0"
+    assert pool.event("8.0").id == "8"  # "8.0" was another event, and is forgotten
+    for id_ in spellings.FORGOTTEN:
+        with pytest.raises(NotFound):
+            pool.event(id_)
+    sent = spellings.PENDING
+    assert pool.feedback_many(sent, range(len(sent))).statuses == [Status.APPLIED] * len(sent)
+    assert [pool.event(id_).outcome for id_ in sent] == list(range(len(sent)))
 
 
-def test_events_and_keys_stored_under_other_spellings_of_a_time_are_still_found(store, fresh_store):
-    ids = {
-        "0": "2024-01-01 00:00:00",
-        "1": "2024-01-02 00:00:00",
-        "30": "2024-01-02",  # its outcome, which was left waiting
-        "22": "2024-01-03",
-        "23": "2024-01-03T00:00:00",  # another event, which must stay one
-    }
-    respell(store, ids, {"north": "2024-01-01 00:00:00", "south": "2024-01-01"})
-    with onlinesvc.local(fresh_store) as svc:
-        pool = svc.pool(POOL)
-        stats = pool.stats()
-        assert (stats.resolved, stats.waiting, pool.event(ids["1"]).state) == (21, 0, "resolved")
-        sent = ["2024-01-01", ids["22"], ids["23"]]
-        assert pool.feedback_many(sent, ["no", "no", "yes"]).statuses == [Status.APPLIED] * 3
-        assert pool.stats().keys == 2
-        assert pool.stats("2024-01-01 00:00:00").loss != pool.stats("2024-01-01").loss
-        pool.update(memory=1)
-        assert len(pool.export()["id"]) == 1
+def test_outcomes_that_waited_join_their_events_under_any_spelling(pool):
+    stats = pool.stats()
+    assert (stats.resolved, stats.pending, stats.waiting) == (48, 6, 3)
+    assert [pool.event(id_).outcome for id_ in spellings.JOINING] == [2.625, 2.75]
+    later = ["alone", "7", "6"]
+    pool.predict_many(later, {"a": [1, 2, 3]})
+    assert [pool.event(id_).outcome for id_ in later] == [2.125, 2.375, 2.5]
+    assert pool.stats().waiting == 0
 
 
-def test_a_key_keeps_the_statistics_of_experts_that_leave_the_state(
-    store, fresh_store, pieces, monkeypatch
-):
-    """The fixture has one retired expert. Here "a" is retired too, and only one may stay."""
-    with onlinesvc.local(fresh_store) as svc:
-        expected = [svc.pool(POOL).stats(key).experts["a"] for key in (None, "north")]
-    store.load(SPACE, pieces, replace=True)
-    version, _, [stored], _ = store.read(SPACE, ["config"])
-    (config := Config.FromString(stored)).pool.experts[0].retired = True
-    store.commit(SPACE, version, Changes({"config": config.SerializeToString()}))
-    for module in (steps, format1):
-        monkeypatch.setattr(module, "RESTING", 1)
-    with onlinesvc.local(fresh_store) as svc:
-        pool = svc.pool(POOL)
-        pool.observe(["x"], {"b": [0.5]}, [None], keys=["north"])
-        found = [pool.stats(key).experts["a"] for key in (None, "north")]
-    record = attrgetter("count", "loss", "regret")
-    assert list(map(record, found)) == list(map(record, expected))
-    assert all(one.retired and not one.weight for one in found)
-    assert found[1].count > 0
+def test_keys_stay_apart_and_keep_the_statistics_of_experts_that_leave_the_state(pool):
+    """The figures are those that release 0.1.0 gave. The first key has learned two events since."""
+    pool.observe(["x"], {"b": [0.5]}, [None], keys=["5"])
+    assert pool.stats().keys == 3
+    assert pool.stats(spellings.KEYS[0]).experts["a"].count == 17 + 2
+    for key, expected in {
+        "2024-01-01": (16, 3.8662109375, -7.096562335347812),
+        "5": (13, 2.3305288461538463, 0.285904242524321),
+    }.items():
+        first = pool.stats(key).experts["r0"]
+        assert (first.count, first.loss, first.regret) == pytest.approx(expected)
+        assert (first.retired, first.weight) == (True, 0)
 
 
-def test_only_events_learned_since_the_migration_can_be_revised(store, fresh_store):
-    with onlinesvc.local(fresh_store) as svc:
-        pool = svc.pool(POOL)
-        states = {id_: pool.event(id_).state for id_ in pool.export()["id"]}
-        old, new = (next(i for i in states if states[i] == it) for it in ("resolved", "pending"))
-        (receipt,) = pool.retract([old])
-        assert (receipt.status, "0.1.0" in receipt.cause) == (Status.LATE, True)
-        before = pool.stats().loss
-        pool.feedback(new, "yes" if pool.classes else 1)
-        assert pool.stats().loss != before
-        assert pool.retract([new]).statuses == [Status.REVISED]
-        assert pool.stats().loss == pytest.approx(before, abs=1e-9)
+def test_only_events_learned_since_the_migration_can_be_revised(pool):
+    (receipt,) = pool.retract(["recent-8"])
+    assert (receipt.status, "0.1.0" in receipt.cause) == (Status.LATE, True)
+    before = pool.stats().loss
+    pool.feedback("pinned", 9)
+    assert pool.stats().loss != before
+    assert pool.retract(["pinned"]).statuses == [Status.REVISED]
+    assert pool.stats().loss == pytest.approx(before, abs=1e-9)
