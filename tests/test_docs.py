@@ -8,28 +8,51 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, address, tmp_path):
-    program = "\n".join(examples(page)).replace("127.0.0.1:50051", address)
-    (tmp_path / "page.py").write_text(program)
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.M | re.S)
+
+
+def links(page):
+    """Each link within the project, as its file and its anchor."""
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        file, _, anchor = link.partition("#")
+        yield (page.parent / file if file else page).resolve(), anchor
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_the_examples_run_and_print_what_the_page_shows(page, address, tmp_path):
+    program = "\n".join(blocks(page, "python")).replace("127.0.0.1:50051", address)
+    (tmp_path / "page.py").write_text(program, "utf-8")
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    for shown in blocks(page, "text"):
+        assert shown in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_lead_somewhere(page):
-    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
-        file, _, anchor = link.partition("#")
-        target = page.parent / file if file else page
-        assert target.exists(), link
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+def test_each_link_leads_to_one_place(page):
+    broken = [
+        f"{file.name}#{anchor}"
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchors(file).count(anchor) != 1)
+    ]
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    assert {page.resolve() for page in DOCS} <= {file for file, _ in links(ROOT / "README.md")}
