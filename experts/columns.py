@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from experts.categories import Categories, is_gap
-from experts.protocol import Column, FeatureError, Features, Floats, ModelError
+from experts.protocol import AbsentFeature, Column, FeatureError, Features, Floats, ModelError
 
 
 def positions(count: int) -> tuple[str, ...]:
@@ -20,7 +20,7 @@ def select(features: Features, names: Sequence[str]) -> list[Column]:
     try:
         columns = [np.asarray(features[name]) for name in names]
     except KeyError:
-        raise FeatureError(_absent(features, names)) from None
+        raise AbsentFeature(_absent(features, names)) from None
     if len({column.shape for column in columns}) > 1 or (columns and columns[0].ndim != 1):
         shapes = {column.shape: name for name, column in zip(names, columns, strict=True)}
         found = ", ".join(f'"{name}" has the shape {shape}' for shape, name in shapes.items())

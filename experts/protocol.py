@@ -20,6 +20,14 @@ class FeatureError(ModelError):
     """The model is sound, but a feature that it needs is absent or of the wrong type."""
 
 
+class AbsentFeature(FeatureError):
+    """A whole column is lacking, so no row can be used."""
+
+
+class Outage(ModelError):
+    """A remote model cannot answer now, whatever the rows."""
+
+
 class Expert(Protocol):
     """A model that gives advice on batches of rows."""
 

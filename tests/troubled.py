@@ -24,6 +24,8 @@ class Troubled:
     def advise(self, features):
         (mood,) = select(features, self.features)
         rows, mood = len(mood), self._spec.get("mood", mood.max()) if mood.max() >= 1 else 0
+        if "variable" in self._spec:
+            return np.full(rows, float(self._spec["variable"] in os.environ))
         if mood == RAISE:
             raise RuntimeError("out of luck")
         if mood == HANG:
@@ -73,6 +75,17 @@ class Summing:
         self._sum = float(np.frombuffer(snapshot[:8])[0])
 
 
+class Counting(Summing):
+    """It advises how many rows it has seen, like a detector that takes in what it scores."""
+
+    changes_on_see, supervised = True, False
+
+    def see(self, features):
+        advice = self.advise(features)
+        self.learn(features, np.ones(len(advice)))
+        return advice
+
+
 def pass_gate(gate):
     """Say that a worker has come this far, and wait until the test makes the file."""
     Path(f"{gate}.reached").touch()
@@ -94,6 +107,6 @@ def install(folder, monkeypatch):
     (package / "METADATA").write_text("Name: troubled\nVersion: 1\n")
     (package / "entry_points.txt").write_text(
         "[onlinesvc.experts]\ntroubled = tests.troubled:Troubled\n"
-        "summing = tests.troubled:Summing\n"
+        "summing = tests.troubled:Summing\ncounting = tests.troubled:Counting\n"
     )
     monkeypatch.syspath_prepend(folder)

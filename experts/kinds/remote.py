@@ -13,7 +13,7 @@ from experts.classes import both_classes
 from experts.columns import select
 from experts.hosts import Hosts, Url
 from experts.kinds.remote_protocols import PROTOCOLS
-from experts.protocol import FeatureError, Features, Floats, ModelError
+from experts.protocol import FeatureError, Features, Floats, ModelError, Outage
 
 FIELDS: dict[str, Any] = {
     "url": "",
@@ -94,15 +94,16 @@ class Remote:
         if 300 <= response.status < 400:
             raise self._fault(f"redirects ({response.status}): give the final URL in the spec")
         if response.status != 200:
-            raise self._fault(f"answered {response.status}", reply)
+            kind = ModelError if response.status in (400, 422) else Outage
+            raise self._fault(f"answered {response.status}", reply, kind)
         return reply
 
-    def _fault(self, what: str, reply: bytes = b"") -> ModelError:
+    def _fault(self, what: str, reply: bytes = b"", kind: type[ModelError] = Outage) -> ModelError:
         """A server that has been sent a credential may echo it, so its words are not kept."""
         quoted = (
             f": {reply[:150].decode(errors='replace')!r}" if reply and not self._secrets else ""
         )
-        return ModelError(f"{self._url.origin} {what}{quoted}")
+        return kind(f"{self._url.origin} {what}{quoted}")
 
 
 def load(data: bytes, classes: tuple[str, ...], hosts: Hosts) -> Remote:

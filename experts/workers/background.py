@@ -3,15 +3,14 @@
 import asyncio
 import os
 import threading
-from functools import cache
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process: a fork copies no thread
 
 
 def background_loop() -> asyncio.AbstractEventLoop:
-    return _loop_of(os.getpid())  # a forked child has none of its parent's threads
-
-
-@cache
-def _loop_of(_: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="experts", daemon=True).start()
-    return loop
+    if (pid := os.getpid()) not in _loops:
+        if _loops.setdefault(pid, loop := asyncio.new_event_loop()) is loop:
+            threading.Thread(target=loop.run_forever, name="experts", daemon=True).start()
+        else:  # another thread was first
+            loop.close()
+    return _loops[pid]

@@ -42,10 +42,10 @@ def main(kind: str) -> None:
                     os._exit(0)
 
 
-def _stop(pid: int, leash: int) -> None:
+def _stop(pid: int, stopper: int) -> None:
     os.kill(pid, signal.SIGKILL)  # it has not been waited for, so the number is still its own
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    with socket.socket(fileno=leash) as parent, suppress(OSError):
+    with socket.socket(fileno=stopper) as parent, suppress(OSError):
         parent.sendall(str(code).encode())
 
 

@@ -2,71 +2,88 @@
 
 import atexit
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
 
 from experts.workers.serving import serve
 
 FORKS = sys.platform != "win32"  # where it cannot, a worker is a thread, with no limits
+# Any other variable may hold a secret, such as a remote expert's token.
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|TMPDIR|TZ|LANG|LC_(ALL|CTYPE)|XDG_CACHE_HOME|SSL_CERT_(FILE|DIR)"
+    r"|PYTHON(HOME|HASHSEED|UTF8|DONTWRITEBYTECODE|PYCACHEPREFIX)|LD_PRELOAD"
+    r"|(LD|DYLD|DYLD_FALLBACK)_LIBRARY_PATH|(OMP|OPENBLAS|MKL)_NUM_THREADS|CUDA_VISIBLE_DEVICES"
+)
 
 
 class ForkServer:
     def __init__(self, kind: str) -> None:
         self._kind, self._owner, self._lock = kind, os.getpid(), threading.Lock()
-        self._start()
+        self._process: subprocess.Popen[bytes] | None = None
         atexit.register(self._stop)
 
     def fork(self, *sockets: socket.socket) -> None:
         descriptors = [one.fileno() for one in sockets]
         with self._lock:
-            try:
-                socket.send_fds(self._control, [b"."], descriptors)
-            except ConnectionError:
-                self._stop()
-                self._start()
-                socket.send_fds(self._control, [b"."], descriptors)
+            if self._process:
+                with suppress(ConnectionError):  # it has been killed
+                    socket.send_fds(self._control, [b"."], descriptors)
+                    return
+            self._stop()
+            self._start()
+            socket.send_fds(self._control, [b"."], descriptors)
 
     def _start(self) -> None:
-        # Tokens and the store's password stay behind.
-        env = {name: value for name, value in os.environ.items() if "ONLINESVC_" not in name}
-        # Each thread of a numerical library reserves memory that counts against the limit.
-        threads = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": str(min(os.cpu_count() or 1, 4))}
         self._control, theirs = socket.socketpair()
-        with theirs:
+        with theirs, ExitStack() as on_failure:
+            on_failure.enter_context(self._control)
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "experts.workers.forkserver", self._kind],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=threads | env | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=_environment(),
                 process_group=0,
             )
+            on_failure.pop_all()
 
     def _stop(self) -> None:
-        self._control.close()
-        if os.getpid() == self._owner:
+        if self._process and os.getpid() == self._owner:
+            self._control.close()
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
+            self._process = None
+
+
+_fork_servers: dict[tuple[str, int], ForkServer] = {}  # by kind, and the process that owns it
 
 
 def launch(kind: str) -> tuple[socket.socket, socket.socket]:
-    """A new worker's channel, and its leash. It does not wait for the worker."""
-    (channel, served), (leash, watched) = socket.socketpair(), socket.socketpair()
-    with watched:
+    """A new worker's channel, and the socket that stops it. This does not wait for the worker."""
+    with ExitStack() as on_failure:
+        channel, served = map(on_failure.enter_context, socket.socketpair())
+        stopper, watched = map(on_failure.enter_context, socket.socketpair())
         if FORKS:
-            with served:
-                _fork_server(kind, os.getpid()).fork(served, watched)
+            if (key := (kind, os.getpid())) not in _fork_servers:
+                _fork_servers.setdefault(key, ForkServer(kind))  # another thread may be first
+            _fork_servers[key].fork(served, watched)
+            served.close()
         else:
             threading.Thread(target=serve, args=(served, False), daemon=True).start()
-    return channel, leash
+        watched.close()
+        on_failure.pop_all()
+    return channel, stopper
 
 
-@cache
-def _fork_server(kind: str, _: int) -> ForkServer:
-    return ForkServer(kind)
+def _environment() -> dict[str, str]:
+    listed = os.environ.get("ONLINESVC_EXPERT_ENV", "").replace(",", " ").split()
+    kept = {k: v for k, v in os.environ.items() if k in listed or _INHERITED.fullmatch(k)}
+    # Each thread of a numerical library reserves memory that counts against the limit.
+    threads = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": str(min(os.cpu_count() or 1, 4))}
+    return threads | kept | {"PYTHONPATH": os.pathsep.join(sys.path)}

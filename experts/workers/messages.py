@@ -6,11 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from experts.protocol import Column, Features, Floats, Output
+from experts.protocol import (
+    AbsentFeature,
+    Column,
+    FeatureError,
+    Features,
+    Floats,
+    ModelError,
+    Outage,
+    Output,
+)
 
 LENGTH = struct.Struct("<Q")
-# How a call ended. After the last, the worker exits.
-DONE, BAD_FEATURES, REFUSED, RAISED, NO_MEMORY = range(5)
+
+
+class Raised(ModelError):
+    """The model raised something that it had not foreseen."""
+
+
+# A reply is (None, result), or (one of these, message). After a MemoryError the worker exits.
+ERRORS = (MemoryError, AbsentFeature, FeatureError, Outage, Raised, ModelError)
 
 
 class About(NamedTuple):

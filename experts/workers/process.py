@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from experts.protocol import FeatureError, ModelError
+from experts.protocol import ModelError
 from experts.workers import messages
 from experts.workers.launching import launch
 
@@ -23,40 +23,30 @@ class Killed(Stopped):
     """It was ended from outside, so the model may be blameless."""
 
 
-class Raised(ModelError):
-    """The model raised something that it had not foreseen."""
-
-
-_ERRORS = {
-    messages.BAD_FEATURES: FeatureError,
-    messages.REFUSED: ModelError,
-    messages.RAISED: Raised,
-}
-
-
 class Worker(asyncio.Protocol):
     """It takes one call at a time, to a method of `serving.Calls`."""
 
-    def __init__(self, leash: socket.socket, memory: int) -> None:
-        self._leash, self._memory = leash, memory
+    def __init__(self, stopper: socket.socket, memory: int) -> None:
+        self._stopper, self._memory = stopper, memory
         self._received = bytearray()
-        self._reply: asyncio.Future[Any] | None = None
-        self.alive, self.pid = True, 0
+        self._reply: asyncio.Future[Any] | None = None  # of the call under way
+        self._transport: asyncio.WriteTransport | None = None
+        self.alive = True
 
     @classmethod
     async def start(cls, kind: str, memory: int = MEMORY, in_background: bool = False) -> "Worker":
         """The first of a kind waits for its library to be imported."""
         try:
-            channel, leash = launch(kind)
+            channel, stopper = launch(kind)
         except OSError as error:
             raise Killed(f"its process could not be started: {error}") from None
-        worker = cls(leash, memory)
+        worker = cls(stopper, memory)
         try:
             await asyncio.get_running_loop().create_connection(lambda: worker, sock=channel)
+            await worker.call(60, "begin", sys.path, memory, in_background)
         except BaseException:
-            leash.close()
+            worker.stop()
             raise
-        worker.pid = await worker.call(60, "begin", sys.path, memory, in_background)
         return worker
 
     async def call(self, seconds: float, name: str, *arguments: Any) -> Any:
@@ -65,40 +55,43 @@ class Worker(asyncio.Protocol):
         self._reply = reply = loop.create_future()
         timer = loop.call_later(seconds, self._answer, Stopped(f"no answer in {seconds:g} s"))
         try:
-            if self.alive:
+            if self.alive and self._transport:
                 self._transport.write(messages.frame((name, arguments)))
-            answer = await reply if self.alive else None
-            if answer is None:
-                answer = await self._cause_of_death()
+            answer = (self.alive and await reply) or await self._cause_of_death()
         except BaseException:
-            self.stop()
+            self.alive = False
             raise
         finally:
             timer.cancel()
+            self._reply = None
+            if not self.alive:
+                self.stop()
         if not isinstance(answer, Stopped):
-            ending, value = pickle.loads(answer)
-            if ending == messages.DONE:
+            error, value = pickle.loads(answer)
+            if error is None:
                 return value
-            if ending in _ERRORS:
-                raise _ERRORS[ending](value)
+            if error is not MemoryError:
+                raise error(value)
             answer = Stopped(f"it needed over {self._memory >> 20:,} MB of memory")
         self.stop()
         raise answer
 
     def stop(self) -> None:
         self.alive = False
-        self._transport.abort()
+        if self._transport:
+            self._transport.abort()
         with suppress(OSError):  # closing is not enough while a forked child has a copy
-            self._leash.shutdown(socket.SHUT_WR)
-        self._leash.close()
-        self._answer(None)
+            self._stopper.shutdown(socket.SHUT_WR)
+        if self._reply:  # that call may be reading the exit code, and stops it again
+            self._answer(None)
+        else:
+            self._stopper.close()
 
     async def _cause_of_death(self) -> Stopped:
         code = 0
         with suppress(OSError, ValueError):  # the fork server has gone too
-            self._leash.setblocking(False)
-            self._leash.shutdown(socket.SHUT_WR)
-            code = int(await asyncio.get_running_loop().sock_recv(self._leash, 16))
+            self._stopper.setblocking(False)
+            code = int(await asyncio.get_running_loop().sock_recv(self._stopper, 16))
             if -code == signal.SIGPROF:
                 return Stopped("it used up its time for learning")
             if -code not in (signal.SIGKILL, signal.SIGTERM):
@@ -111,7 +104,7 @@ class Worker(asyncio.Protocol):
             self._reply.set_result(answer)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport: asyncio.Transport = transport  # type: ignore[assignment]
+        self._transport = transport  # type: ignore[assignment]
 
     def data_received(self, data: bytes) -> None:
         self._received += data
@@ -122,5 +115,5 @@ class Worker(asyncio.Protocol):
             self._answer(received)
 
     def connection_lost(self, _: Exception | None) -> None:
-        self.alive = False
-        self._answer(None)
+        self._transport = None
+        self.stop()

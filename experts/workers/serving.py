@@ -16,7 +16,7 @@ import numpy as np
 from experts import trial
 from experts.hosts import Hosts
 from experts.loading import load
-from experts.protocol import FeatureError, Floats, Learning, ModelError
+from experts.protocol import FeatureError, Floats, Learning
 from experts.workers import messages
 from experts.workers.messages import LENGTH, About, Lesson, Packed
 
@@ -30,7 +30,7 @@ class Calls:
         self._own_process = own_process
         self._expert: Any = None
 
-    def begin(self, path: list[str], memory: int, in_background: bool) -> int:
+    def begin(self, path: list[str], memory: int, in_background: bool) -> None:
         if self._own_process:
             sys.path[:] = path
             os.nice(_NICENESS * in_background)
@@ -45,7 +45,6 @@ class Calls:
                 Path("/proc/self/oom_score_adj").write_text("1000")  # killed before the server
             with suppress(ValueError):  # a lower limit is already in force
                 resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        return os.getpid()
 
     def examine(self, data: bytes, hosts: Hosts) -> dict[str, Any]:
         return trial.examine(data, hosts)
@@ -115,19 +114,21 @@ def serve(channel: socket.socket, own_process: bool) -> None:
     calls = Calls(own_process)
     with channel, channel.makefile("rb") as requests, suppress(OSError):
         while header := requests.read(LENGTH.size):
-            reply: tuple[int, Any]
+            reply: tuple[type[Exception] | None, Any]
             try:
                 name, arguments = pickle.loads(requests.read(*LENGTH.unpack(header)))
-                reply = messages.DONE, getattr(calls, name)(*arguments)
-            except FeatureError as error:
-                reply = messages.BAD_FEATURES, str(error)
+                reply = None, getattr(calls, name)(*arguments)
             except Exception as error:
-                if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):
-                    reply = messages.NO_MEMORY, None
-                elif isinstance(error, ModelError):
-                    reply = messages.REFUSED, str(error)
-                else:
-                    reply = messages.RAISED, f"{type(error).__name__}: {error}"
+                reply = _reported(error)
             channel.sendall(messages.frame(reply))
-            if reply[0] == messages.NO_MEMORY:
+            if reply[0] is MemoryError:
                 return
+
+
+def _reported(error: Exception) -> tuple[type[Exception], str]:
+    """As a class that the parent knows, since it imports no model's library."""
+    found = error.__cause__ if isinstance(error.__cause__, MemoryError) else error
+    for known in messages.ERRORS:
+        if isinstance(found, known):
+            return known, str(error)
+    return messages.Raised, f"{type(error).__name__}: {error}"

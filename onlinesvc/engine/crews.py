@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakSet
 
 from experts import Hosts, ModelError
 from experts.hosts import NO_HOSTS
@@ -34,6 +35,28 @@ class Hosting(NamedTuple):
             return cls(megabytes << 20, workers, Hosts.parse(hosts))
         except ModelError as error:
             raise InvalidInput(f"remote hosts: {error}") from None
+
+
+class Launcher:
+    """Starts all the workers of one runner. Once it is closed, none is left and none starts."""
+
+    def __init__(self, hosting: Hosting) -> None:
+        self.hosting, self._closed = hosting, False
+        self._started: WeakSet[Worker] = WeakSet()
+
+    async def start(self, kind: str, in_background: bool) -> Worker:
+        if not self._closed:
+            worker = await Worker.start(kind, self.hosting.memory, in_background)
+            if not self._closed:
+                self._started.add(worker)
+                return worker
+            worker.stop()
+        raise ModelError("the server is stopping")
+
+    def close(self) -> None:
+        self._closed = True
+        for worker in list(self._started):
+            worker.stop()
 
 
 class State(NamedTuple):
@@ -67,7 +90,7 @@ class Crew:
 
     fetch: Callable[[], bytes]  # the model; it blocks
     classes: tuple[str, ...]
-    hosting: Hosting
+    launcher: Launcher
     most: int = 1
     in_background: bool = False
     state: State = field(default_factory=State)  # with which a worker starts
@@ -141,8 +164,8 @@ class Crew:
         return None
 
     async def _hire(self, kind: str, data: bytes) -> Hand:
-        memory, hosts = self.hosting.memory, self.hosting.hosts.for_kind(kind)
-        worker = await Worker.start(kind, memory, self.in_background)
+        hosts = self.launcher.hosting.hosts.for_kind(kind)
+        worker = await self.launcher.start(kind, self.in_background)
         try:
             hand = Hand(
                 worker, await worker.call(LOADING_SECONDS, "load", data, self.classes, hosts)

@@ -61,16 +61,23 @@ class Hosted:
         self.failed, self.untaught = {}, set()
         for at in plan.hosted:
             answers = [(f.answers[at], rows, its) for f, rows, its in pieces if at in f.answers]
+            if not answers:  # a shadow that is late
+                continue
+            error, usable = None, np.ones(len(advice), bool)
             for answer, rows, its_rows in answers:
                 if answer.advice is not None:
                     advice[rows, at] = answer.advice[its_rows]
-            if answers:
-                answer = next((one for one, *_ in answers if one.error), answers[0][0])
-                self.note(at, answer)
-                if answer.rehearsal and outcomes is not None:
-                    self._append(at, batch.features, outcomes, rounds, answer.rehearsal)
-                elif answer.sees and not (lessons or isinstance(answer.error, FeatureError)):
-                    self._append(at, batch.features, np.empty(0), rounds)
+                if answer.failed is not None:
+                    usable[rows] = ~answer.failed[its_rows]
+                elif isinstance(answer.error, FeatureError):
+                    usable[rows] = False
+                if answer.failed is None or not usable[rows].all():
+                    error = error or answer.error
+            self.note(at, answer._replace(error=error))
+            if answer.rehearsal and outcomes is not None:
+                self._append(at, batch.features, outcomes, rounds, answer.rehearsal)
+            elif answer.sees and not lessons and len(seen := np.flatnonzero(usable)):
+                self._append(at, batch.features.take(seen), np.empty(0), [len(seen)])
 
     def teach(self, runs: Sequence[tuple[Ints, Features]], outcomes: Floats, asked: Bools) -> None:
         """`runs` are rows with their features; `asked`, who served the pool at each."""

@@ -13,7 +13,7 @@ import numpy as np
 from experts import ModelError
 from experts.workers import background_loop
 from onlinesvc import names
-from onlinesvc.engine.crews import Crew, Hosting
+from onlinesvc.engine.crews import Crew, Hosting, Launcher
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.seats import Answer, Away, Question, Seat
@@ -42,6 +42,7 @@ class Runner:
     ) -> None:
         """`fetch` gives a model's bytes, and `read` a pool's records."""
         self._fetch, self._read, self._hosting = fetch, read, hosting
+        self._launcher = Launcher(hosting)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._save: Callable[[str, Save], Awaitable[Any]] = self._put_by
         self.unsaved: dict[tuple[str, int], Save] = {}  # by pool and number, if it is not serving
@@ -157,9 +158,9 @@ class Runner:
             seat.close()
 
     def close(self) -> None:
-        self.sweep(())
-        for crew in self._crews.values():
-            crew.close()
+        for pool in list(self._pools):
+            self.forget(pool)
+        self._launcher.close()
 
     async def _put_by(self, pool: str, save: Save) -> None:
         earlier = self.unsaved.get((pool, save.number), save._replace(missed=[]))
@@ -180,7 +181,7 @@ class Runner:
     def _crew(self, model: str, classes: Sequence[str], training: bool = False) -> Crew:
         if (key := (model, tuple(classes), training)) not in self._crews:
             fetch = partial(self._fetch, model)
-            self._crews[key] = Crew(fetch, tuple(classes), self._hosting, _COPIES, training)
+            self._crews[key] = Crew(fetch, tuple(classes), self._launcher, _COPIES, training)
         return self._crews[key]
 
     def _seats(self, plan: Plan) -> dict[int, Seat]:
@@ -204,7 +205,7 @@ class Runner:
         if at not in plan.learners:
             return Seat(model, self._crew(model, classes))
         seat = Seat(
-            model, Crew(partial(self._fetch, model), classes, self._hosting), not self._serving
+            model, Crew(partial(self._fetch, model), classes, self._launcher), not self._serving
         )
         read, save = partial(self._read, plan.name), partial(self._save, plan.name)
         crew = self._crew(model, classes, training=True)

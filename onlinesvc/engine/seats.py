@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from experts import FeatureError, ModelError
-from experts.workers import Killed, Raised, Stopped
+from experts.protocol import AbsentFeature, Outage
+from experts.workers import Killed, Stopped
 from experts.workers.messages import About, Packed
-from onlinesvc.core.types import Floats
+from onlinesvc.core.types import Bools, Floats
 from onlinesvc.engine.batch import Batch
 from onlinesvc.engine.crews import KILLS, Crew, Hand, State
 from onlinesvc.engine.features import Columns
@@ -22,6 +25,8 @@ from onlinesvc.engine.trainers import PATIENCE, Rehearsal, Trainer, allowance, l
 _SMALL = 32 << 10  # bytes of a snapshot that a worker restores between two predictions
 _WARMING = 5.0  # seconds that a first call waits for a learner's backlog
 _PROBES = 0.5  # seconds between calls to an expert that keeps being stopped
+_IN_VAIN = 256  # parts of batches that fail in a row, after which the model itself seems broken
+_FEW_PARTS = 6  # that are still tried then
 
 
 class Question(NamedTuple):
@@ -30,6 +35,7 @@ class Question(NamedTuple):
     outcomes: Floats | None = None  # of a history, which learners learn round by round
     rounds: list[int] | None = None  # where each ends
     journals: dict[int, Journal] | None = None  # by column, if a transaction is asking
+    requests: Sequence[int] = ()  # where each ends, if several were joined
 
 
 class Answer(NamedTuple):
@@ -39,6 +45,7 @@ class Answer(NamedTuple):
     sees: bool = False
     untaught: bool = False  # a learner that sleeps because it has learned nothing
     rehearsal: Rehearsal | None = None
+    failed: Bools | None = None  # the rows that have the error, unless all do
 
 
 class Away(ModelError):
@@ -62,7 +69,7 @@ class Seat:
         self.trainer: Trainer | None = None
         self.seconds = 0.0  # that its last answer took
         self._sees = self._absent = False
-        self._warm_by = 0.0
+        self._warm_by, self._in_vain = 0.0, 0
         self._stops: list[ModelError] = []  # the last two in a row
         self._probe: asyncio.Task[None] | None = None
 
@@ -74,10 +81,15 @@ class Seat:
         begun = time.monotonic()
         try:
             if not columns:
-                raise FeatureError("there are none")
+                raise AbsentFeature("there are none")
             if self.trainer and question.outcomes is not None:
                 return await self._rehearse(self.trainer, question)
-            answer = await self._ask(question, at, columns, patient)
+            try:
+                answer = await self._ask(question, at, columns, patient)
+            except ModelError as error:
+                if not _may_be_some_rows(error):
+                    raise
+                answer = await self._ask_in_parts(question, at, columns, error)
             self._stops, self.seconds = [], time.monotonic() - begun
             return answer
         except ModelError as error:
@@ -152,9 +164,8 @@ class Seat:
         return crew, hand
 
     async def _ask(self, question: Question, at: int, columns: Columns, patient: bool) -> Answer:
-        plan, events, kills = question.plan, len(question.batch.ids), 0
-        seconds = allowance(plan, events) * (1 if question.outcomes is None else PATIENCE)
-        journal = (question.journals or {}).get(at)
+        plan, events, kills = question.plan, len(next(iter(columns.values()))), 0
+        seconds, journal = _deadline(question), (question.journals or {}).get(at)
         while True:
             crew, hand = await self._take(journal, None if patient else seconds)
             state = crew.state
@@ -174,23 +185,68 @@ class Seat:
                 if self._sees and hand.state:
                     hand.state = hand.state._replace(seen=hand.state.seen + events)
                 advice = _in_pools_form(plan, hand.about, given, events)
+                self._in_vain = 0
                 return Answer(advice, None, state, self._sees, untaught)
             except Killed:
                 if (kills := kills + 1) == KILLS:
                     raise
-            except Raised:
-                hand.state = None if self._sees else hand.state
+            except ModelError as error:
+                if self._sees and not isinstance(error, FeatureError):
+                    hand.state = None  # it may have taken in some of the rows
                 raise
             finally:
                 crew.give(hand)
 
+    async def _ask_in_parts(
+        self, question: Question, at: int, columns: Columns, error: ModelError
+    ) -> Answer:
+        """Halve a batch that has failed, so that it sleeps only on the rows at fault."""
+        events, until = len(question.batch.ids), time.monotonic() + _deadline(question) / 2
+        advice = np.full((events, *question.plan.advice_shape(1)), np.nan)[:, 0]
+        failed, parts = np.ones(events, bool), deque(_halves(slice(0, events), question.requests))
+        question, answer, asked = question._replace(journals=None), None, 0
+        while parts and time.monotonic() < until:
+            if self._in_vain >= _IN_VAIN and asked >= _FEW_PARTS:
+                break
+            rows, asked = parts.popleft(), asked + 1
+            try:
+                some = {name: column[rows] for name, column in columns.items()}
+                answer = await self._ask(question, at, some, patient=False)
+                advice[rows], failed[rows] = answer.advice, False
+            except ModelError as again:
+                if not _may_be_some_rows(again):
+                    break
+                self._in_vain += 1
+                parts += _halves(rows, question.requests)
+        if not answer:
+            raise error
+        cause = error.with_traceback(None) if failed.any() else None
+        return answer._replace(advice=advice, error=cause, failed=failed)
+
     async def _rehearse(self, trainer: Trainer, question: Question) -> Answer:
-        plan, batch, outcomes, rounds, _ = question
+        plan, batch, outcomes, rounds, *_ = question
         assert outcomes is not None
         given, events = lesson(plan, batch.features, outcomes, rounds), len(outcomes)
         about, (advice, untaught), rehearsal = await trainer.rehearse(given, events)
         advice = _in_pools_form(plan, about, advice, events)
         return Answer(advice, untaught=untaught, rehearsal=rehearsal)
+
+
+def _deadline(question: Question) -> float:
+    seconds = allowance(question.plan, len(question.batch.ids))
+    return seconds if question.outcomes is None else PATIENCE * seconds
+
+
+def _may_be_some_rows(error: ModelError) -> bool:
+    return not isinstance(error, AbsentFeature | Outage | Stopped | Away)
+
+
+def _halves(rows: slice, requests: Sequence[int]) -> list[slice]:
+    """Cut between two requests, if the rows are of several. One row has no halves."""
+    middle = (rows.start + rows.stop) // 2
+    between = (end for end in requests if rows.start < end < rows.stop)
+    cut = min(between, key=lambda end: abs(end - middle), default=middle)
+    return [slice(rows.start, cut), slice(cut, rows.stop)] if cut > rows.start else []
 
 
 def _is_behind(held: State, state: State) -> bool:

@@ -75,15 +75,18 @@ class Trainer:
         self._read, self._publish, self._save = read, publish, save
         self.state: State | None = None
         self._task: asyncio.Task[None] | None = None
-        self._woken, self._hurry = False, asyncio.Event()
+        self._woken, self._closed, self._hurry = False, False, asyncio.Event()
         self._waiting: dict[asyncio.Future[None], int | None] = {}  # with the lessons they want
         self._rehearsal: Rehearsal | None = None
         self._missed: list[tuple[int, str]] = []
         self._step, self._stops, self._unsaved_seconds = _STEP_LESSONS, 0, 0.0
 
     def wake(self) -> None:
-        self._woken = True
-        self._task = self._task or asyncio.create_task(self._follow())
+        if self._closed:
+            self._release(ModelError("it has left the pool, or the server is stopping"))
+        else:
+            self._woken = True
+            self._task = self._task or asyncio.create_task(self._follow())
 
     async def catch_up(self) -> None:
         """Until all that the journal has now is learned, and is being served."""
@@ -103,7 +106,8 @@ class Trainer:
     def close(self) -> None:
         if self._task:
             self._task.cancel()
-        self._release(ModelError("it has left the pool, or the server is stopping"))
+        self._closed = True
+        self.wake()
 
     async def _follow(self) -> None:
         while self._woken:

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from onlinesvc import wire
@@ -35,7 +36,8 @@ class Adviser:
         for some in alike.values():
             try:
                 batch = read_batch(plan, request(wire.join([job.request for job in some])))
-                fetched = await self.ask(Question(plan, batch), some)
+                ends = list(accumulate(wire.events(job.request) for job in some))
+                fetched = await self.ask(Question(plan, batch, requests=ends), some)
             except Error:
                 continue
             for job in some:

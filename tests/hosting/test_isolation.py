@@ -1,21 +1,27 @@
 """What a hosted expert can and cannot do to its pool."""
 
 import asyncio
+import gc
 import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
 
+import experts
 import onlinesvc
-from experts.workers import launching
-from onlinesvc.engine.crews import Crew, Hosting
+from experts.workers import Worker, launching
+from onlinesvc.api.registry import Registry
+from onlinesvc.engine.crews import Crew, Hosting, Launcher
 from onlinesvc.engine.pool import SPACE
 from onlinesvc.store.contract import Changes
 from onlinesvc.store.urls import open_store
@@ -34,14 +40,15 @@ LINEAR = {"kind": "river", "model": "linear_model.LinearRegression"}
         (RAISE, "RuntimeError: out of luck"),
         (INFINITE, "infinite"),
         (HUGE, "unfit"),
-        (HANG, "no answer in 1 s"),
+        (HANG, "no answer in 0.2 s"),
         (CRASH, "crashed (Segmentation fault"),
         (GROW, "over 2,048 MB"),
     ],
 )
 def test_an_expert_that_misbehaves_sleeps_is_counted_and_comes_back(svc, mood, cause):
     members = {"a": None, "b": svc.push_model({"kind": "troubled"}), "c": None}
-    pool = svc.create_pool("p", experts=members, rule="hedge", prior=[0.5, 0.3, 0.2])
+    options = {"prior": [0.5, 0.3, 0.2], "deadline": 0.2 if mood == HANG else 60}
+    pool = svc.create_pool("p", experts=members, rule="hedge", **options)
 
     def ask(mood):
         return pool.predict(None, {"a": 10, "c": 20}, features={"mood": mood})
@@ -49,12 +56,68 @@ def test_an_expert_that_misbehaves_sleeps_is_counted_and_comes_back(svc, mood, c
     answer, b = ask(mood), pool.stats().experts["b"]
     assert (answer.value, answer.asleep, answer.failed) == (pytest.approx(90 / 7), ("b",), ("b",))
     assert (b.failures, b.failing, cause in b.last_failure) == (1, True, True)
+    pool.update(deadline=60)
     wait_until(lambda: ask(0).value == pytest.approx(13.5), "the expert to come back")
     assert not pool.stats().experts["b"].failing
 
 
+def test_an_expert_sleeps_only_on_the_rows_that_it_fails_on(local):
+    members = {"a": None, "b": local.push_model({"kind": "troubled"})}
+    pool = local.create_pool("p", experts=members, rule="hedge", deadline=60)
+
+    @settings(max_examples=20)
+    @given(st.lists(st.sampled_from([0, 0, RAISE, INFINITE, HUGE]), min_size=1, max_size=30))
+    def check(moods):
+        before = pool.stats().experts["b"].failures
+        served = pool.predict_many(None, {"a": [10] * len(moods)}, features={"mood": moods})
+        assert served.values.tolist() == [10 if mood else 12.5 for mood in moods]
+        assert pool.stats().experts["b"].failures == before + any(moods)
+
+    check()
+
+
+def test_a_lone_call_is_advised_beside_a_large_one_that_the_expert_fails_on(svc, gate):
+    members = {"a": None, "b": svc.push_model({"kind": "troubled", "gate": str(gate)})}
+    pool = svc.create_pool("p", experts=members, rule="hedge", deadline=600)
+
+    def ask(moods):
+        return set(
+            pool.predict_many(None, {"a": [10] * len(moods)}, features={"mood": moods}).values
+        )
+
+    ask([0])
+    with ThreadPoolExecutor(4) as threads:
+        first = threads.submit(ask, [GATED])
+        reached(gate)
+        joined = [threads.submit(ask, moods) for moods in ([RAISE] * 2000, [0], [RAISE] * 999)]
+        time.sleep(0.1)  # for them to queue up; the answers are the same if they do not
+        gate.touch()
+    assert [one.result() for one in (first, *joined)] == [{12.5}, {10}, {12.5}, {10}]
+
+
+def test_an_expert_with_state_takes_in_only_the_rows_that_it_advised_on(local):
+    members = {"a": None, "b": local.push_model({"kind": "counting"})}
+    pool = local.create_pool("p", experts=members, deadline=60)
+    pool.predict_many(None, {"a": [1] * 5}, features={"mood": [0, 0, RAISE, 0, 0]})
+    pool.predict("e", {"a": 1}, features={"mood": 0})
+    assert pool.event("e").advice["b"] == 4
+
+
+def test_workers_inherit_only_harmless_variables_and_those_listed(local, monkeypatch):
+    monkeypatch.setattr(launching, "_fork_servers", {})
+    for name in ("VENDOR_TOKEN", "ONLINESVC_STORE", "MODEL_FOLDER"):
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("ONLINESVC_EXPERT_ENV", "OTHER, MODEL_FOLDER")
+    names = ["VENDOR_TOKEN", "ONLINESVC_STORE", "MODEL_FOLDER", "PATH"]
+    members = {name: local.push_model({"kind": "troubled", "variable": name}) for name in names}
+    pool = local.create_pool("p", experts=members, deadline=60)
+    pool.predict("e", features={"mood": 0})
+    assert [pool.event("e").advice[name] for name in names] == [0, 0, 1, 1]
+    launching._fork_servers.popitem()[1]._stop()
+
+
 def test_a_failure_that_leaves_nobody_awake_refuses_only_the_request_at_fault(svc):
-    pool = svc.create_pool("p", experts={"b": svc.push_model({"kind": "troubled"})})
+    pool = svc.create_pool("p", experts={"b": svc.push_model({"kind": "troubled"})}, deadline=60)
 
     def ask(mood):
         try:
@@ -76,8 +139,11 @@ def test_an_expert_that_keeps_hanging_is_no_longer_waited_for(svc, gate):
     def ask():
         return pool.predict(None, {"a": 10}, features={"mood": GATED})
 
-    for _ in range(4):
-        ask()
+    def timed_out():  # on a busy machine, a call may instead find its worker still starting
+        return ask().failed and "no answer" in pool.stats().experts["b"].last_failure
+
+    for _ in range(2):
+        wait_until(timed_out, "the expert to miss its deadline")
     pool.update(deadline=600)
     assert [ask().failed for _ in range(3)] == [("b",)] * 3
     gate.touch()
@@ -158,8 +224,8 @@ def test_under_load_a_model_is_shadowed_tried_promoted_and_rolled_back_while_wor
         assert weight_after(lambda: pool.cap("new", 0.05)) == pytest.approx(0.05)
         assert weight_after(lambda: pool.cap("new", 1)) > 0.5
         assert weight_after(lambda: pool.cap("new", 0)) == 0
+        wait_until(lambda: len(kills) > 3, "workers to be killed", 60)
     stats = pool.stats()
-    assert len(kills) > 3
     assert stats.predicted == stats.resolved == stats.experts["old"].count == 10 * len(calls)
     assert (stats.experts["old"].failures, stats.experts["new"].failures) == (0, 0)
     assert stats.experts["new"].count >= 10 * 160
@@ -255,7 +321,7 @@ def test_a_worker_that_is_ready_after_its_crew_has_closed_is_stopped_at_once():
     model = LGBMRegressor(verbose=-1, n_estimators=1).fit([[0.0], [1.0]], [0, 1])
 
     async def main():
-        crew = Crew(model.booster_.model_to_string().encode, (), Hosting())
+        crew = Crew(model.booster_.model_to_string().encode, (), Launcher(Hosting()))
         loading = crew.start()
         crew.close()
         assert await loading is None
@@ -263,3 +329,39 @@ def test_a_worker_that_is_ready_after_its_crew_has_closed_is_stopped_at_once():
         await asyncio.sleep(0)  # for its socket to close
 
     asyncio.run(main())
+
+
+def test_a_worker_that_dies_while_idle_leaves_no_socket_open():
+    async def main():
+        before = set(troubled.workers("troubled"))
+        worker = await Worker.start("troubled")
+        (pid,) = set(troubled.workers("troubled")) - before
+        os.kill(pid, signal.SIGKILL)
+        while worker.alive:
+            await asyncio.sleep(0.001)
+        assert worker._stopper.fileno() == -1
+
+    asyncio.run(main())
+
+
+def test_whenever_a_runner_closes_its_calls_end_and_no_worker_is_left(tmp_path):
+    with onlinesvc.local(url := f"sqlite:///{tmp_path}/p.db") as svc:
+        svc.create_pool("p", experts={"sum": svc.push_model({"kind": "summing"})})
+
+    async def main(store, milliseconds):
+        runner = (registry := Registry(store)).runner
+        seat = runner._seats(registry.plan("p"))[0]
+        warming = asyncio.create_task(seat.warm())
+        await asyncio.wait([warming], timeout=milliseconds / 1000)
+        runner.close()
+        with suppress(experts.ModelError):
+            await warming
+        for late in (seat.warm, seat.trainer.catch_up, seat.crew.take):
+            with suppress(experts.ModelError):
+                await late()
+
+    with closing(open_store(url)) as store:
+        for milliseconds in range(12):
+            asyncio.run(main(store, milliseconds))
+    gc.collect()  # an open socket would warn, which is an error
+    wait_until(lambda: not troubled.workers("summing"), "all workers to stop")

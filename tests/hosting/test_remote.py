@@ -142,6 +142,18 @@ def test_a_reply_that_does_not_fit_is_a_failure(reply, cause):
         expert.advise(FEATURES)
 
 
+@pytest.mark.parametrize(("status", "values", "calls"), [(422, [3, 1], 3), (503, [1, 1], 1)])
+def test_a_batch_is_sent_again_in_parts_only_if_its_rows_were_refused(status, values, calls):
+    def answer(body, _):
+        return (status, {}, {}) if any(row["a"] for row in body["instances"]) else [5]
+
+    with mock(answer) as server, onlinesvc.local(remote_hosts=server.url) as svc:
+        members = {"mine": None, "far": svc.push_model(spec(server.url, protocol="json"))}
+        pool = svc.create_pool("p", experts=members, rule="hedge", deadline=60)
+        served = pool.predict_many(None, {"mine": [1, 1]}, features={"a": [0, 1], "b": [0, 0]})
+    assert (served.values.tolist(), len(server.calls)) == (values, calls)
+
+
 def test_a_certificate_must_be_trusted(tmp_path, monkeypatch):
     with mock(lambda *_: [1, 2], tls := certificate(tmp_path)) as server:
         with pytest.raises(experts.ModelError, match="CERTIFICATE_VERIFY_FAILED"):
