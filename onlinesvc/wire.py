@@ -38,6 +38,7 @@ _HEADINGS = frozenset({"pool", "experts", "options", "eligible", "classes", "lev
     heading for _, heading, _ in FEATURE_KINDS
 }
 _HEADINGS |= {"number_dtypes"}
+_ERRORS = {kind.status: kind for kind in errors.Error.__subclasses__()}
 _PACKED = {
     FieldDescriptor.TYPE_DOUBLE: "<f8",
     FieldDescriptor.TYPE_FLOAT: "<f4",
@@ -126,3 +127,10 @@ def split(message: M, sizes: Sequence[int]) -> list[M]:
 def failure_of(error: errors.Error) -> pb.Failure:
     retry = isinstance(error, errors.Unavailable | errors.Overloaded)
     return pb.Failure(status=error.status, message=str(error), retry=retry)
+
+
+def error_of(failure: pb.Failure) -> errors.Error:
+    kind = _ERRORS.get(failure.status, errors.Error)
+    if failure.retry and kind is errors.Exhausted:
+        kind = errors.Overloaded
+    return kind(failure.message)

@@ -114,6 +114,7 @@ class Connection:
 
     def __init__(self, target: Target, grpc_module: Any, timeout: float) -> None:
         self._open = partial(target.open, grpc_module, timeout=timeout)
+        self._metadata = target.metadata
         first, *others = target.addresses
         self._servers = Resolver(target.addresses).target if others else lambda: f"dns:///{first}"
         self._lock = threading.RLock()
@@ -121,13 +122,14 @@ class Connection:
         self._channel: Any = None
         self._stub: Any = None
 
-    def start(self, method: str, request: Any, deadline: float, metadata: Any) -> Any:
-        """What the gRPC method returns: a reply, or a future."""
+    def start(self, method: str, request: Any, deadline: float) -> Any:
+        """What the gRPC method returns: a reply, a future, or a stream of replies."""
 
         def work() -> Any:
             send = self._current()[method]
+            sent = iter(request) if isinstance(request, list) else request
             try:
-                return send(request, timeout=deadline - time.monotonic(), metadata=metadata)
+                return send(sent, timeout=deadline - time.monotonic(), metadata=self._metadata)
             except ValueError as error:  # another thread has just closed the channel
                 raise Unavailable(str(error)) from None
 

@@ -1,4 +1,4 @@
-"""Gathering single calls from many threads or tasks into batches."""
+"""Joining the single calls that many threads or tasks make to one pool into batches."""
 
 import threading
 import time
@@ -42,10 +42,7 @@ class Gatherer:
             else:
                 self._sender = lambda: True
         if future is not None:
-            try:
-                return await self._mode.wait(future, deadline - time.monotonic())
-            except TimeoutError:
-                raise Timeout("the deadline passed") from None
+            return await self._mode.wait(future, deadline - time.monotonic())
         try:
             return self._read(request.ids, [await self._send(request, deadline)])[0]
         finally:
@@ -85,5 +82,4 @@ class Gatherer:
                 await self._answer(callers[len(callers) // 2 :])
                 return
             answers = [error] * len(callers)
-        for caller, answer in zip(callers, answers, strict=True):
-            settle(caller.future, answer)
+        settle([caller.future for caller in callers], answers)

@@ -11,14 +11,15 @@ from weakref import WeakKeyDictionary
 import grpc
 
 from onlinesvc import errors, wire
+from onlinesvc.client.bundles import Bundler
 from onlinesvc.client.channel import METHODS, Connection, Target
 from onlinesvc.client.gather import Gatherer
 from onlinesvc.client.modes import Background, Mode
 from onlinesvc.client.outage import PATIENCE, Hurry, Limit, Monitor
 from onlinesvc.client.standby import Standby
 from onlinesvc.client.writer import Writers
+from onlinesvc.v1 import service_pb2 as pb
 
-_ERRORS = {kind.status: kind for kind in errors.Error.__subclasses__()}
 _GUESSES = {
     "Connection refused": " (is `onlinesvc serve` running?)",
     "Socket closed": " (it stopped, or it needs tls=True or ONLINESVC_TLS)",
@@ -31,7 +32,7 @@ class _Process(NamedTuple):
     """Channels, locks and threads do not survive `fork`, so each process makes its own."""
 
     connection: Connection
-    gatherers: WeakKeyDictionary[object, dict[tuple[str, str, bool], Gatherer]]  # by event loop
+    loops: WeakKeyDictionary[object, tuple[Bundler, dict[tuple[str, str, bool], Gatherer]]]
     monitor: Monitor
 
 
@@ -75,23 +76,24 @@ class Link:
         deadline: float,
         hurried: bool = False,
         mode: Mode | None = None,
+        bundler: Bundler | None = None,
     ) -> Any:
         """Every call is safe to repeat, so passing failures are tried again until the deadline."""
-        pause, ages = 0.01, getattr(request, "ages", [])[:]
+        pause, ages = 0.01, request.ages[:] if method == "Feedback" else []
         mode, begun, last_try = mode or self.mode, time.monotonic(), deadline
         while True:
             here = self._here()
             try:
-                sent = iter(request) if isinstance(request, list) else request
-                call = here.connection.start(method, sent, deadline, self.target.metadata)
-                if method in _STREAMED:
-                    return [one async for one in call] if hasattr(call, "read") else list(call)
-                reply = await mode.finish(call)
+                if bundler:
+                    reply = await bundler.call(method, request, deadline)
+                else:
+                    finish = mode.collect if method in _STREAMED else mode.finish
+                    reply = await finish(here.connection.start(method, request, deadline))
                 here.monitor.heard = time.monotonic()
                 return reply
             except grpc.RpcError as failure:
                 error = self._translate(failure)
-            except errors.Unavailable as failure:
+            except (errors.Unavailable, errors.Overloaded) as failure:
                 error = failure
             if hurried:
                 last_try = min(last_try, time.monotonic() + _BRIEFLY)
@@ -106,12 +108,14 @@ class Link:
     async def gathered(
         self, method: str, request: Any, read: Callable[[Any, Any], Any], timeout: Limit
     ) -> Any:
-        """Send one event, together with others' if a call is under way. Returns its answer."""
-        here = self._here()
-        gatherers = here.gatherers.setdefault(self.mode.loop(), {})
+        """Send one event, together with others' if calls are under way. Returns its answer."""
+        here, loop = self._here(), self.mode.loop()
+        bundler, gatherers = here.loops.get(loop) or here.loops.setdefault(
+            loop, (Bundler(self.mode, here.connection.start), {})
+        )
         key = (method, request.pool, hurried := isinstance(timeout, Hurry))
         if key not in gatherers:
-            send = partial(self.call_by, method, hurried=hurried)
+            send = partial(self.call_by, method, hurried=hurried, bundler=bundler)
             gatherers.setdefault(key, Gatherer(self.mode, send, read))
         if isinstance(timeout, Hurry):
             with here.monitor.guard(timeout):
@@ -120,12 +124,11 @@ class Link:
 
     def _translate(self, failure: Any) -> errors.Error:
         status, details = failure.code().name, failure.details()
-        if any(name == wire.RETRY_TRAILER for name, _ in failure.trailing_metadata() or ()):
-            return (errors.Unavailable if status == "UNAVAILABLE" else errors.Overloaded)(details)
-        if status in ("UNAVAILABLE", "CANCELLED"):  # a server that stops cancels what is left
+        retry = any(name == wire.RETRY_TRAILER for name, _ in failure.trailing_metadata() or ())
+        if not retry and status in ("UNAVAILABLE", "CANCELLED"):  # a server that stops cancels
             guess = "".join(text for sign, text in _GUESSES.items() if sign in details)
             return errors.Unavailable(f"cannot reach {self.target}{guess}: {details}")
-        return _ERRORS.get(status, errors.Error)(details)
+        return wire.error_of(pb.Failure(status=status, message=details, retry=retry))
 
     async def close(self) -> None:
         try:

@@ -10,7 +10,7 @@ import math
 import threading
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial, update_wrapper
 from types import MethodType, SimpleNamespace
@@ -18,11 +18,14 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, over
 
 import grpc
 
+from onlinesvc.errors import Timeout
+
 P = ParamSpec("P")
 T = TypeVar("T")
 Future = concurrent.futures.Future[Any] | asyncio.Future[Any]
 Running = Callable[[], bool]  # whether work in the background is still going on
 _TICK = 0.01  # seconds
+_LATE = "the deadline passed"
 
 
 class Mode(Protocol):
@@ -30,6 +33,9 @@ class Mode(Protocol):
 
     async def finish(self, call: Any) -> Any:
         """The result of what a gRPC method returned."""
+
+    async def collect(self, call: Any) -> list[Any]:
+        """All the replies of a method that streams them."""
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -45,7 +51,10 @@ class Mode(Protocol):
     def future(self) -> Future: ...
 
     async def wait(self, future: Any, seconds: float) -> Any:
-        """The future's result, or `TimeoutError` and the future cancelled."""
+        """The future's result, or `Timeout` and the future cancelled."""
+
+    def deliver(self, futures: Sequence[Any], results: Sequence[object]) -> None:
+        """Settle futures that have one loop, from any thread."""
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
@@ -62,6 +71,9 @@ class Threads:
 
     async def finish(self, call: Any) -> Any:
         return call
+
+    async def collect(self, call: Any) -> list[Any]:
+        return list(call)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -83,9 +95,14 @@ class Threads:
 
     async def wait(self, future: Any, seconds: float) -> Any:
         try:
-            return future.result(seconds)
+            return future.result(min(seconds, threading.TIMEOUT_MAX))
+        except TimeoutError:
+            raise Timeout(_LATE) from None
         finally:
             future.cancel()
+
+    def deliver(self, futures: Sequence[Any], results: Sequence[object]) -> None:
+        settle(futures, results)
 
 
 class Background(Threads):
@@ -93,26 +110,6 @@ class Background(Threads):
 
     async def finish(self, call: Any) -> Any:
         return call.result() if isinstance(call, grpc.Future) else call
-
-
-class _Replies:
-    """A stream from the server, read without blocking the event loop."""
-
-    def __init__(self, start: Callable[..., Any], *args: Any, **named: Any) -> None:
-        self._call = start(*args, **named)
-        self.add_done_callback = self._call.add_done_callback
-
-    async def read(self) -> Any:
-        """The next reply, or None after the last."""
-        try:
-            return await asyncio.to_thread(next, self._call, None)
-        except asyncio.CancelledError:
-            self._call.cancel()
-            raise
-
-    async def __aiter__(self) -> AsyncIterator[Any]:
-        while (reply := await self.read()) is not None:
-            yield reply
 
 
 class _FutureChannel:
@@ -130,9 +127,6 @@ class _FutureChannel:
     def stream_unary(self, *args: Any, **named: Any) -> Any:
         return self._channel.stream_unary(*args, **named).future
 
-    def unary_stream(self, *args: Any, **named: Any) -> Any:
-        return partial(_Replies, self._channel.unary_stream(*args, **named))
-
     def __getattr__(self, name: str) -> Any:
         return getattr(self._channel, name)
 
@@ -148,19 +142,19 @@ class Tasks:
         self._timers: dict[tuple[object, float], tuple[asyncio.TimerHandle, set[Future]]] = {}
 
     async def finish(self, call: Any) -> Any:
-        loop = asyncio.get_running_loop()
-        done = loop.create_future()
-
-        def wake(_: object) -> None:
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(settle, done, None)
-
-        call.add_done_callback(wake)
+        done = asyncio.get_running_loop().create_future()
+        call.add_done_callback(lambda _: self.deliver([done], [None]))
         try:
             await done
         finally:
             call.cancel()
         return call.result()
+
+    async def collect(self, call: Any) -> list[Any]:
+        try:
+            return await asyncio.to_thread(list, call)
+        finally:
+            call.cancel()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -197,21 +191,26 @@ class Tasks:
             if not waiting and not timer.cancelled():
                 self._timers.pop(key)[0].cancel()
 
+    def deliver(self, futures: Sequence[Any], results: Sequence[object]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            futures[0].get_loop().call_soon_threadsafe(settle, futures, results)
+
     def _time_out(self, key: tuple[object, float]) -> None:
         timer, waiting = self._timers.pop(key)
         timer.cancel()
-        for future in waiting:
-            settle(future, TimeoutError())
+        settle(list(waiting), [Timeout(_LATE) for _ in waiting])
 
 
-def settle(future: Future, result: object) -> None:
-    """Give a result or an error to whoever waits, unless they have given up."""
-    loop_closed = RuntimeError
-    with suppress(concurrent.futures.InvalidStateError, asyncio.InvalidStateError, loop_closed):
-        if isinstance(result, Exception):
-            future.set_exception(result)
-        else:
-            future.set_result(result)
+def settle(futures: Sequence[Future], results: Sequence[object]) -> None:
+    """Give each its result or error."""
+    for future, result in zip(futures, results, strict=True):
+        try:
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
+        except (concurrent.futures.InvalidStateError, asyncio.InvalidStateError, RuntimeError):
+            continue  # the caller has given up, or its loop has closed
 
 
 class Blocking:

@@ -81,8 +81,8 @@ class Monitor:
         try:
             yield
         except (Unavailable, Timeout) as error:
-            # While other calls are answered, only this pool or this request is slow.
-            if isinstance(error, Unavailable) or self.heard < hurry.begun + hurry.seconds / 2:
+            # While other calls are answered, the trouble is with this pool or this request.
+            if self.heard < (hurry.begun + time.monotonic()) / 2:
                 self._down, self._wanted = str(error) or "no answer", hurry.seconds
                 self.wake()
             raise

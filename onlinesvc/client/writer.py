@@ -167,8 +167,8 @@ class BaseWriter:
     async def _progress(self, watcher: Future) -> None:
         try:
             await self._mode.wait(watcher, 2 * self._patience + 1)
-        except TimeoutError:
-            raise Timeout("the buffered outcomes are still not sent") from None
+        except Timeout as error:
+            raise Timeout(f"the buffered outcomes are still not sent: {error}") from None
 
     async def _drain(self, outbox: _Outbox, turn: int) -> None:
         try:
@@ -203,8 +203,7 @@ class BaseWriter:
                 if not outbox.unsent:
                     self._unsent.discard(self)
                 watchers, outbox.watchers = outbox.watchers, []
-            for watcher in watchers:
-                settle(watcher, error)
+            settle(watchers, [error] * len(watchers))
             if not going:
                 return
             if error:

@@ -23,7 +23,7 @@ _NEEDS = {
     for role, methods in {
         Role.READ: "GetPool ListPools GetStats GetEvent ListEvents GetPosition ListModels Review "
         "CreatePool",
-        Role.PREDICT: "Predict Feedback Settle Observe StreamPredict StreamFeedback",
+        Role.PREDICT: "Predict Feedback Settle Observe StreamPredict StreamFeedback Bundle",
     }.items()
     for method in methods.split()
 }

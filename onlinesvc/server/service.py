@@ -15,14 +15,17 @@ from onlinesvc.api.calls import CALLS, Call
 from onlinesvc.api.library import check_size
 from onlinesvc.engine.pool import SPACE, Pool
 from onlinesvc.errors import NotFound, Refused
+from onlinesvc.server import bundles
 from onlinesvc.server.grants import Grant, Role, caller
+from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
 from onlinesvc.server.streams import pipelined
 from onlinesvc.v1 import service_pb2 as pb
 
 
 class Service:
-    def __init__(self, pools: Pools) -> None:
+    def __init__(self, pools: Pools, meter: Meter | None = None) -> None:
+        self._meter = meter or Meter()
         self.pools, self._registry, self._library = pools, pools.registry, pools.registry.library
         self._pushing = asyncio.Semaphore(2)  # each holds a whole model in memory
         self._enlisting = ThreadPoolExecutor(1, "enlisting")  # and so does this
@@ -80,11 +83,13 @@ class Service:
         self.pools.known.discard(request.pool)
         return pb.Empty()
 
-    def Predict(self, request: pb.PredictRequest) -> "asyncio.Future[pb.PredictResponse]":
+    def _enqueue(self, request: pb.PredictRequest | pb.FeedbackRequest) -> "asyncio.Future[Any]":
         return self.pools.submit(_allowed(request.pool), request, request.ByteSize())
 
-    def Feedback(self, request: pb.FeedbackRequest) -> "asyncio.Future[pb.FeedbackResponse]":
-        return self.pools.submit(_allowed(request.pool), request, request.ByteSize())
+    Predict = Feedback = _enqueue
+
+    def Bundle(self, request: pb.BundleRequest) -> AsyncIterator[pb.BundleResponse]:
+        return bundles.answer(request, self._enqueue, self._meter)
 
     def StreamPredict(
         self, requests: AsyncIterator[pb.PredictRequest]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from onlinesvc import wire
 from onlinesvc.errors import Error, Unavailable
@@ -38,11 +38,7 @@ async def pipelined(
     async def read() -> None:
         nonlocal held
         async for request in requests:
-            try:
-                future = submit(request)
-            except Error as error:
-                future = asyncio.get_running_loop().create_future()
-                future.set_exception(error)
+            future = submitted(submit, request)
             events = max(1, wire.events(request))
             expected = int(events * reply_bytes.get(request.pool, WINDOW_BYTES))
             size = max(request.ByteSize(), expected, WINDOW_BYTES // WINDOW_REQUESTS)
@@ -74,5 +70,23 @@ async def pipelined(
         stop.cancel()
         reader.cancel()
         while not window.empty():
-            if (slot := window.get_nowait()) and not slot.future.cancel():
-                slot.future.exception()  # nobody is left to tell
+            if slot := window.get_nowait():
+                withdraw(slot.future)
+
+
+def submitted(
+    submit: Callable[[Any], "asyncio.Future[Any]"], request: Any
+) -> "asyncio.Future[Any]":
+    """A request that is refused at once gets a future too."""
+    try:
+        return submit(request)
+    except Error as error:
+        future = asyncio.get_running_loop().create_future()
+        future.set_exception(error.with_traceback(None))  # its frames would keep the request alive
+        return future
+
+
+def withdraw(future: "asyncio.Future[Any]") -> None:
+    """Its caller has gone."""
+    if not future.cancel():
+        future.exception()  # or asyncio would log that nobody was told

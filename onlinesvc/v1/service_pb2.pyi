@@ -825,7 +825,7 @@ class PredictResponse(_message.Message):
     def asleep(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
     @_builtins.property
     def failure(self) -> Global___Failure:
-        """On streams only."""
+        """On streams and in bundles only."""
 
     @_builtins.property
     def failed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -1007,7 +1007,7 @@ class FeedbackResponse(_message.Message):
 
     @_builtins.property
     def failure(self) -> Global___Failure:
-        """On streams only."""
+        """On streams and in bundles only."""
 
     def __init__(
         self,
@@ -1023,6 +1023,64 @@ class FeedbackResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FeedbackResponse: _TypeAlias = FeedbackResponse  # noqa: Y015
+
+@_typing.final
+class BundleRequest(_message.Message):
+    """At most 1,000 events and 4 MB in all."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PREDICT_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def predict(self) -> _containers.RepeatedCompositeFieldContainer[Global___PredictRequest]: ...
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeedbackRequest]: ...
+    def __init__(
+        self,
+        *,
+        predict: _abc.Iterable[Global___PredictRequest] | None = ...,
+        feedback: _abc.Iterable[Global___FeedbackRequest] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "predict", b"predict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BundleRequest: _TypeAlias = BundleRequest  # noqa: Y015
+
+@_typing.final
+class BundleResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POSITIONS_FIELD_NUMBER: _builtins.int
+    PREDICT_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def positions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Which request each of `predict`, and then each of `feedback`, answers. The requests are numbered
+        the same way: from 0, through `predict` and on through `feedback`.
+        """
+
+    @_builtins.property
+    def predict(self) -> _containers.RepeatedCompositeFieldContainer[Global___PredictResponse]: ...
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeedbackResponse]: ...
+    def __init__(
+        self,
+        *,
+        positions: _abc.Iterable[_builtins.int] | None = ...,
+        predict: _abc.Iterable[Global___PredictResponse] | None = ...,
+        feedback: _abc.Iterable[Global___FeedbackResponse] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "positions", b"positions", "predict", b"predict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BundleResponse: _TypeAlias = BundleResponse  # noqa: Y015
 
 @_typing.final
 class ObserveRequest(_message.Message):

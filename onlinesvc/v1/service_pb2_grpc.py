@@ -104,6 +104,11 @@ class OnlineServiceStub:
                 request_serializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackRequest.SerializeToString,
                 response_deserializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackResponse.FromString,
                 _registered_method=True)
+        self.Bundle = channel.unary_stream(
+                '/onlinesvc.v1.OnlineService/Bundle',
+                request_serializer=onlinesvc_dot_v1_dot_service__pb2.BundleRequest.SerializeToString,
+                response_deserializer=onlinesvc_dot_v1_dot_service__pb2.BundleResponse.FromString,
+                _registered_method=True)
         self.GetStats = channel.unary_unary(
                 '/onlinesvc.v1.OnlineService/GetStats',
                 request_serializer=onlinesvc_dot_v1_dot_service__pb2.StatsRequest.SerializeToString,
@@ -245,6 +250,14 @@ class OnlineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Bundle(self, request, context):
+        """Small requests for any pools, in one call. Each succeeds or fails by itself. They are answered
+        as they complete, several to a response, so a slow pool holds up no other.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStats(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -370,6 +383,11 @@ def add_OnlineServiceServicer_to_server(servicer, server):
                     servicer.StreamFeedback,
                     request_deserializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackRequest.FromString,
                     response_serializer=onlinesvc_dot_v1_dot_service__pb2.FeedbackResponse.SerializeToString,
+            ),
+            'Bundle': grpc.unary_stream_rpc_method_handler(
+                    servicer.Bundle,
+                    request_deserializer=onlinesvc_dot_v1_dot_service__pb2.BundleRequest.FromString,
+                    response_serializer=onlinesvc_dot_v1_dot_service__pb2.BundleResponse.SerializeToString,
             ),
             'GetStats': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStats,
@@ -790,6 +808,33 @@ class OnlineService:
             '/onlinesvc.v1.OnlineService/StreamFeedback',
             onlinesvc_dot_v1_dot_service__pb2.FeedbackRequest.SerializeToString,
             onlinesvc_dot_v1_dot_service__pb2.FeedbackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Bundle(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/onlinesvc.v1.OnlineService/Bundle',
+            onlinesvc_dot_v1_dot_service__pb2.BundleRequest.SerializeToString,
+            onlinesvc_dot_v1_dot_service__pb2.BundleResponse.FromString,
             options,
             channel_credentials,
             insecure,

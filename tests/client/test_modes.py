@@ -1,6 +1,7 @@
 import asyncio
 
 from onlinesvc.client.modes import Tasks
+from onlinesvc.errors import Timeout
 
 
 def test_waits_that_share_a_timer_end_each_in_its_own_way():
@@ -15,7 +16,7 @@ def test_waits_that_share_a_timer_end_each_in_its_own_way():
         answered.set_result("answer")
         cancelled.cancel()
         found = await asyncio.gather(*waits, return_exceptions=True)
-        assert list(map(type, found)) == [str, asyncio.CancelledError, *[TimeoutError] * len(late)]
+        assert list(map(type, found)) == [str, asyncio.CancelledError, *[Timeout] * len(late)]
         assert not mode._timers
 
     asyncio.run(main())

@@ -27,7 +27,7 @@ SPARE, WRONG = "spare:0123456789abcdef", "wrong-0123456789abcdef"
 TOKENS = {"read_token": f"{READ}, {SPARE}", "predict_token": PREDICT, "admin_token": ADMIN}
 # Any other method, such as a new one, must need the administrator.
 READING = "GetPool ListPools GetStats GetEvent ListEvents GetPosition ListModels Review CreatePool"
-PREDICTING = "Predict Feedback Settle Observe StreamPredict StreamFeedback"
+PREDICTING = "Predict Feedback Settle Observe StreamPredict StreamFeedback Bundle"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 
 

@@ -50,6 +50,8 @@ def naming(kind, name):
             setattr(request, field.name, name)
         elif field.name == "events":
             request.events.pool = name
+        elif field.name == "predict":
+            request.predict.add(pool=name)
     return request
 
 
@@ -61,7 +63,10 @@ def test_every_rpc_refuses_another_pool_or_model_whether_or_not_it_exists(server
         request, call = naming(method.input_type, name), getattr(server.stub, method.name)
         try:
             reply = call(iter([request]) if method.client_streaming else request, **signed(TEAM))
-            status = next(reply).failure.status if method.server_streaming else "OK"
+            status = "OK"
+            if method.server_streaming:
+                first = next(reply)
+                status = (first.predict[0] if method.name == "Bundle" else first).failure.status
         except grpc.RpcError as error:
             status = error.code().name
         assert status == "PERMISSION_DENIED", method.name

@@ -13,6 +13,7 @@ from aiohttp import web
 
 from onlinesvc import names
 from onlinesvc.errors import Error, NotFound, hint
+from onlinesvc.server.failures import explained
 from onlinesvc.server.grants import Grant, caller, role_for
 from onlinesvc.server.jsonapi import openapi
 from onlinesvc.server.jsonapi.bodies import Bodies, read_body, read_query
@@ -20,7 +21,6 @@ from onlinesvc.server.jsonapi.failures import Unacceptable, refusal
 from onlinesvc.server.jsonapi.link import InnerClient
 from onlinesvc.server.jsonapi.routes import ROUTES, Asked, Route
 from onlinesvc.server.metrics import Meter
-from onlinesvc.server.rpc import explained
 from onlinesvc.server.service import Service
 
 _LARGE = 16 << 10  # bytes. A larger body is read on a thread, so that it holds up no lone call
