@@ -105,8 +105,9 @@ class Ledger:
         self._write(page_of)
 
     def _write(self, pages: Ints) -> None:
-        data, ends, names = bytes(self._bytes), self._ends, self._names
-        self._records.put({names[p]: data[ends[p] : ends[p + 1]] for p in set(pages.tolist())})
+        data, ends, names = memoryview(self._bytes), self._ends, self._names
+        changed = range(len(names)) if len(pages) == len(self._rows) else set(pages.tolist())
+        self._records.put({names[p]: data[ends[p] : ends[p + 1]].tobytes() for p in changed})
 
     def finished_pages(self) -> list[int]:
         """Those in which no event is still to be learned."""
@@ -339,8 +340,9 @@ def _pages_of(places: Ints) -> tuple[list[int], Ints]:
     if len(places) == 1:
         return [int(places[0]) // SLOTS], np.zeros(1, np.int64)
     numbers = places // SLOTS
-    pages = sorted(set(numbers.tolist()))
-    return pages, np.array(pages, np.int64).searchsorted(numbers)
+    ordered, first = np.sort(numbers), np.ones(len(numbers), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return (pages := ordered[first]).tolist(), pages.searchsorted(numbers)
 
 
 def _names(column: str, pages: Sequence[int]) -> list[str]:

@@ -122,10 +122,7 @@ class Pool:
     def locate(self, ids: Sequence[str]) -> Ints:
         """Each id's place, or 0. They are spelled as the index has them."""
         places = self.index.find(ids)
-        if (
-            np.count_nonzero(places)
-            and min(places.tolist()) < (self.head.forgotten_page + 1) * SLOTS
-        ):
+        if np.count_nonzero(places[places < (self.head.forgotten_page + 1) * SLOTS]):
             places *= self.pages.live(places)
         return places
 

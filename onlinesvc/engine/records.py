@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import compress, repeat
+from itertools import compress, islice, repeat
 from operator import not_
 from typing import Any
 
 from onlinesvc.store.contract import Changes, Conflict, Snapshot
 
 Read = Callable[[Sequence[str]], Snapshot]
-CACHE_BYTES = 48 << 20  # for one pool; past that, its cache is emptied between transactions
+_CACHE_BYTES = 96 << 20  # for one pool
 CLOCK_JUMP = 60.0  # seconds; a store's clock that moves by more at once has been set
 _ENTRY = 120  # bytes that Python spends on a dictionary entry and its key
 
@@ -51,6 +51,8 @@ class Cache:
         self.records.update(records)
         added = sum(map(len, records.values())) + _ENTRY * (len(self.records) - before)
         self.size += added - replaced
+        while self.size > _CACHE_BYTES:  # the oldest eighth
+            self.evict(list(islice(self.records, len(self.records) // 8 + 1)))
 
     def evict(self, names: Iterable[str]) -> None:
         before = len(self.records)
@@ -107,8 +109,7 @@ class Records:
             found = {
                 n: d or b"" for n, d in zip(missing, self._fetch(missing).records, strict=True)
             }
-            if self._cache.size < CACHE_BYTES:
-                self._cache.keep(found)
+            self._cache.keep(found)
             return list(map(found.get, names, known))
         return known
 

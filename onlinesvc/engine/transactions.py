@@ -14,7 +14,7 @@ from onlinesvc.engine.index import IndexCache
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import SPACE, NoPool, OtherFormat, Pool
-from onlinesvc.engine.records import CACHE_BYTES, Cache, Records
+from onlinesvc.engine.records import Cache, Records
 from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.store.contract import Commit, Conflict, Snapshot, Store
@@ -23,7 +23,7 @@ T = TypeVar("T")
 _SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
 _ATTEMPTS = 20
 QUESTIONS = 8  # to hosted experts, for one piece of work
-_ALL_CACHES_BYTES, _ALL_LOGS_BYTES, _ALL_INDEXES_BYTES = 96 << 20, 64 << 20, 512 << 20
+_ALL_CACHES_BYTES, _ALL_LOGS_BYTES, _ALL_INDEXES_BYTES = 128 << 20, 64 << 20, 512 << 20
 
 
 class Transactions:
@@ -48,8 +48,7 @@ class Transactions:
     @property
     def is_quick(self) -> bool:
         """Whether one attempt, on what is cached, is likely to do."""
-        cache = self.cache
-        return bool(cache.version and cache.size < CACHE_BYTES and self.used > self._shared_until)
+        return bool(self.cache.version and self.used > self._shared_until)
 
     def run(self, work: Callable[[Pool], T], writes: bool = True) -> T:
         """It waits for hosted experts' advice between attempts."""
@@ -66,8 +65,6 @@ class Transactions:
         """Raises `Unadvised`, and waits for no expert."""
         for attempt in range(_ATTEMPTS):
             shared = time.monotonic() < self._shared_until
-            if self.cache.size >= CACHE_BYTES:
-                self.cache = Cache()
             try:
                 taking_turns = shared and (writes or attempt > 1)
                 renew = attempt > 0  # the work may take longer than a turn

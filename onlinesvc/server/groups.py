@@ -1,8 +1,8 @@
 """Running transactions on threads. Small ones of many pools share a thread and a round trip."""
 
 import asyncio
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 from onlinesvc.engine.hosted import Unadvised
@@ -15,24 +15,28 @@ _GROUPS = 2  # under way: one computes while the other waits for the store
 _MOST = 64  # transactions in a group, so that replies leave while later ones are worked out
 _SLOW = 0.05  # seconds after which a group no longer makes others wait
 
+Group = Sequence[tuple[Transaction, "asyncio.Future[Any]"]]
+
 
 class Groups:
-    """A transaction goes at once if it can, and those that come meanwhile go next, together."""
+    """A transaction goes at once if it can, and those that come meanwhile go next, together.
+
+    An error is given as the result.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store, self._threads = store, ThreadPoolExecutor(_THREADS, "commit")
         self._waiting: list[tuple[Transaction, asyncio.Future[Any]]] = []
-        self._running: set[asyncio.Future[list[Any]]] = set()
+        self._running: set[int] = set()  # the ids of groups
         self._timer: asyncio.TimerHandle | None = None
 
     def alone(self, transaction: Transaction, writes: bool) -> "asyncio.Future[Any]":
-        """Its result, or its error."""
-        return asyncio.get_running_loop().run_in_executor(
-            self._threads, _alone, transaction, writes
-        )
+        future = asyncio.get_running_loop().create_future()
+        self._threads.submit(self._run, [(transaction, future)], writes)
+        return future
 
     def join(self, transaction: Transaction) -> "asyncio.Future[Any]":
-        """Its result, or its error, which may be `RunAlone`."""
+        """Its result may be `RunAlone`."""
         loop = asyncio.get_running_loop()
         self._waiting.append((transaction, future := loop.create_future()))
         if len(self._waiting) == 1:
@@ -43,50 +47,38 @@ class Groups:
         self._threads.shutdown()
 
     def _start(self) -> None:
-        loop = asyncio.get_running_loop()
         if self._timer and len(self._running) < _GROUPS:
             self._timer.cancel()
             self._timer = None
         while self._waiting and len(self._running) < _GROUPS:
-            transactions, futures = zip(*self._waiting[:_MOST], strict=True)
-            del self._waiting[:_MOST]
-            self._running.add(
-                running := loop.run_in_executor(self._threads, self._run, transactions)
-            )
-            running.add_done_callback(partial(self._finish, futures))
+            group, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
+            self._running.add(id(group))
+            self._threads.submit(self._run, group)
         if self._waiting and not self._timer:
-            self._timer = loop.call_later(_SLOW, self._pass_by)
+            self._timer = asyncio.get_running_loop().call_later(_SLOW, self._overtake)
 
-    def _pass_by(self) -> None:
+    def _overtake(self) -> None:
         self._running.clear()
         self._start()
 
-    def _run(self, transactions: tuple[Transaction, ...]) -> list[Any]:
-        if len(transactions) == 1:
-            return [_alone(transactions[0], True)]
-        return list(map(_unframed, run_together(self._store, transactions)))
+    def _run(self, group: Group, writes: bool = True) -> None:
+        (pool, work, fetched), future = group[0]
+        try:
+            if len(group) == 1:
+                results = [pool.run_advised(work, writes, fetched)]
+            else:
+                results = run_together(self._store, [transaction for transaction, _ in group])
+        except Exception as error:
+            results = [error] * len(group)
+        for result in results:
+            if isinstance(result, Error | Unadvised):  # its frames would keep the requests alive
+                result.__traceback__ = result.__context__ = result.__cause__ = None
+        future.get_loop().call_soon_threadsafe(self._finish, group, results)
 
-    def _finish(
-        self, futures: "tuple[asyncio.Future[Any], ...]", running: "asyncio.Future[list[Any]]"
-    ) -> None:
-        self._running.discard(running)
-        error = running.exception()
-        for future, result in zip(
-            futures, [error] * len(futures) if error else running.result(), strict=True
-        ):
-            future.set_result(result)
+    def _finish(self, group: Group, results: list[Any]) -> None:
+        self._running.discard(id(group))
+        for (_, future), result in zip(group, results, strict=True):
+            if not future.cancelled():
+                future.set_result(result)
         if self._waiting:
             self._start()
-
-
-def _alone(transaction: Transaction, writes: bool) -> Any:
-    try:
-        return transaction.pool.run_advised(transaction.work, writes, transaction.fetched)
-    except Exception as error:
-        return _unframed(error)
-
-
-def _unframed(result: Any) -> Any:
-    if isinstance(result, Error | Unadvised):  # its frames would keep the requests alive
-        result.__traceback__ = result.__context__ = result.__cause__ = None
-    return result
