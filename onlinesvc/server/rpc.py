@@ -1,6 +1,5 @@
 """Binding the service to gRPC, from the proto's own description of it."""
 
-import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from time import perf_counter
@@ -12,10 +11,9 @@ from google.protobuf.message_factory import GetMessageClass
 
 from onlinesvc import wire
 from onlinesvc.errors import Error
+from onlinesvc.server.failures import explained
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.service import Service
-
-log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
@@ -88,14 +86,6 @@ def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -
 
 def _status(error: Exception) -> str:
     return error.status if isinstance(error, Error) else Error.status
-
-
-def explained(error: Exception) -> Error:
-    """What to tell the caller. An error that is not ours is logged."""
-    if isinstance(error, Error):
-        return error
-    log.error("a call failed unexpectedly", exc_info=error)
-    return Error("the server failed unexpectedly; its log has the details")
 
 
 def refuse(context: Context, error: Exception) -> None:

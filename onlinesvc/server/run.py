@@ -83,7 +83,7 @@ async def serving(options: Options) -> AsyncIterator[Addresses]:
         pools, meter = Pools(store, hosting), Meter()
         stack.push_async_callback(pools.close)
         await pools.start_experts()
-        service = Service(pools)
+        service = Service(pools, meter)
 
         server = grpc.aio.server(
             handlers=[rpc.handlers(service, meter)],
