@@ -1,4 +1,4 @@
-"""A pool as an estimator of river or of scikit-learn. Each library is imported when first used."""
+"""A pool's rule as an estimator of river or scikit-learn. Each library is imported at first use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Pools in the caller's own process: `local()`, and estimators on it.
+"""Pools in the caller's own process: `local()`, and the estimators.
 
-It joins the client to the API, with no server between them.
+`local()` joins the client to the API, with no server between them. Estimators use only the core.
 """

@@ -1,17 +1,18 @@
-"""A pool as a river regressor or classifier."""
+"""A pool's rule as a river regressor or classifier."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 from river import base
 
-from onlinesvc.client.pool import Pool
-from onlinesvc.client.results import Prediction
-from onlinesvc.embedded.saved import SavedPool
+from onlinesvc.client.values import numbers
+from onlinesvc.core.types import Floats
+from onlinesvc.embedded.aggregator import Aggregator, start
 from onlinesvc.errors import InvalidInput
 from onlinesvc.identity import is_absent, text
+from onlinesvc.names import quoted
 
 Row = dict[Any, Any]
 Experts = Sequence[Any] | Mapping[str, Any] | None
@@ -32,59 +33,67 @@ class _Blend(base.Estimator):
         self.experts, self.rule, self.params, self.loss = experts, rule, params, loss
         self.delay = delay
         self.models = deepcopy(_models(experts))  # so that a clone has learned nothing
-        self._saved: SavedPool | None = None  # its experts may be known only from the first row
-        self._withheld: dict[str, Any] = {}  # outcomes by id, the oldest first
+        self._learned: Aggregator | None = None  # its experts may be known only from the first row
 
     def learn_one(self, x: Row, y: Any) -> None:
-        """The pool is kept `delay` events behind, so that it learns what works at that distance."""
-        if (advice := self._advice(x)) is not None:
-            saved = self._saved or self._start(advice)
+        """The rule is kept `delay` events behind, so that it learns what works at that distance."""
+        outcomes = np.array([self._outcome(y)], float)
+        if found := self._ready_for(x):
+            aggregator, advice = found
             if self.delay > 1:
-                with saved.opened() as pool:  # refuse a bad outcome now, not `delay` events later
-                    pool.feedback("y", y)
-            with saved.opened(keep=True) as pool:
-                withheld = self._withheld | {_predict(pool, advice).id: y}
-                if len(withheld) >= self.delay:
-                    pool.feedback(oldest := next(iter(withheld)), withheld.pop(oldest))
-            self._saved, self._withheld = saved, withheld
+                self._learned = aggregator.learn_late(advice, outcomes, self.delay - 1)
+            else:
+                self._learned = aggregator.learn(advice, outcomes)
         for model in self.models.values():
             model.learn_one(x, y)
 
     @property
     def weights(self) -> dict[str, float]:
         """Each expert's weight. It is empty until something is learned."""
-        if self._saved is None:
+        if self._learned is None:
             return {}
-        with self._up_to_date(self._saved) as pool:
-            return pool.stats().weights
+        return dict(zip(self._learned.experts, self._learned.weights().tolist(), strict=True))
 
-    def _prediction(self, x: Row) -> Prediction | None:
-        if (advice := self._advice(x)) is None:
-            return None
-        with self._up_to_date(self._saved or self._start(advice)) as pool:
-            return _predict(pool, advice)
+    def _prediction(self, x: Row) -> list[float]:
+        found = self._ready_for(x)
+        return found[0].predict(found[1])[0].tolist() if found else []
 
-    @contextmanager
-    def _up_to_date(self, saved: SavedPool) -> Iterator[Pool]:
-        with saved.opened() as pool:
-            if self._withheld:
-                pool.feedback_many(list(self._withheld), list(self._withheld.values()))
-            yield pool
+    def _ready_for(self, x: Row) -> tuple[Aggregator, Floats] | None:
+        """The aggregator with any new experts, and their advice as one event.
 
-    def _advice(self, x: Row) -> dict[str, Any] | None:
-        """None while no model can predict, as is usual before they have learned."""
+        None while no model can predict, as is usual before they have learned.
+        """
         if self.models:
-            advice = {name: self._ask(model, x) for name, model in self.models.items()}
-            return None if all(map(is_absent, advice.values())) else advice
-        columns = sorted(x, key=text) if self.experts is None else self.experts
-        return {text(column): x.get(column) for column in columns}
+            given = {text(name): self._ask(model, x) for name, model in self.models.items()}
+            if all(map(is_absent, given.values())):
+                return None
+        else:
+            columns = x if self.experts is None else self.experts
+            given = {text(column): x.get(column) for column in columns}
+        aggregator = self._learned
+        if aggregator is None:
+            experts = sorted(given) if self.experts is None else list(given)
+            aggregator = start(experts, self._class_count(), self.rule, self.params, self.loss)
+        if new := given.keys() - aggregator.experts:
+            aggregator = aggregator.joined_by(sorted(new))
+        return aggregator, self._advice(aggregator.experts, given)[None]
+
+    def _class_count(self) -> int:
+        return 0
 
     def _ask(self, model: Any, x: Row) -> Any:
         return model.predict_one(x)
 
-    def _start(self, advice: Row, **task: Any) -> SavedPool:
-        settings = {"rule": self.rule, "params": self.params, "loss": self.loss}
-        return SavedPool(experts=list(advice), **settings, **task)
+    def _advice(self, experts: Sequence[str], given: Row) -> Floats:
+        advice = numbers("advice", list(map(given.get, experts)))
+        if advice.ndim > 1:
+            raise InvalidInput("advice: give one number for each expert")
+        return advice
+
+    def _outcome(self, y: Any) -> float:
+        if (outcome := numbers("y", y)).ndim:
+            raise InvalidInput("y: give one number")
+        return float(outcome)
 
 
 class RiverRegressor(_Blend, base.Regressor):
@@ -100,8 +109,7 @@ class RiverRegressor(_Blend, base.Regressor):
     """
 
     def predict_one(self, x: Row) -> Any:
-        found = self._prediction(x)
-        return found and found.value
+        return next(iter(self._prediction(x)), None)
 
 
 class RiverClassifier(_Blend, base.Classifier):
@@ -127,28 +135,55 @@ class RiverClassifier(_Blend, base.Classifier):
         self.classes = classes
 
     def learn_one(self, x: Row, y: Any) -> None:
-        super().learn_one(x, self._class(y))
+        super().learn_one(x, self.classes[self._outcome(y)])
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> Row:
-        found = self._prediction(x)
-        return dict(zip(self.classes, found.probabilities.values(), strict=True)) if found else {}
+        return dict(zip(self.classes, self._prediction(x), strict=False))
 
-    def _class(self, label: Any) -> Any:
-        """By Python's equality, as in river, where 1 is True."""
-        for known in self.classes:
-            if known == label:
-                return known
-        raise InvalidInput(f"{label!r} is not in classes={self.classes!r}: name every class there")
+    def _class_count(self) -> int:
+        if len(set(self.classes)) < max(len(self.classes), 2):
+            raise InvalidInput(f"classes: give two or more different ones, not {self.classes!r}")
+        return len(self.classes)
 
     def _ask(self, model: Any, x: Row) -> Any:
         try:
             chances = model.predict_proba_one(x)
         except NotImplementedError:
             chances = {} if (vote := model.predict_one(x)) is None else {vote: 1.0}
-        return {self._class(c): p for c, p in chances.items() if p} or None
+        return {label: p for label, p in chances.items() if p} or None
 
-    def _start(self, advice: Row, **task: Any) -> SavedPool:
-        return super()._start(advice, classes=self.classes)
+    def _advice(self, experts: Sequence[str], given: Row) -> Floats:
+        rows = [self._probabilities(name, given.get(name)) for name in experts]
+        return numbers("advice", rows)
+
+    def _probabilities(self, expert: str, cell: Any) -> list[Any]:
+        size = len(self.classes)
+        if is_absent(cell) or (isinstance(cell, Mapping) and not cell):
+            return [np.nan] * size
+        if isinstance(cell, list | tuple | np.ndarray):
+            if len(cell) != size:
+                raise InvalidInput(f"expert {quoted(expert)}: give a probability for each class")
+            return list(cell)
+        if size == 2 and isinstance(cell, float | np.floating):
+            if cell in self.classes and self._outcome(cell) != cell:
+                raise InvalidInput(
+                    f"expert {quoted(expert)}: {cell} could be a vote or a probability. Give a "
+                    "dict of probabilities"
+                )
+            return [1 - cell, cell]
+        if size == 2 and not isinstance(cell, Mapping) and cell in {0, 1} - set(self.classes):
+            return [1 - cell, cell]
+        chances = [0.0] * size
+        for label, chance in cell.items() if isinstance(cell, Mapping) else [(cell, 1.0)]:
+            chances[self._outcome(label)] = chance
+        return chances
+
+    def _outcome(self, y: Any) -> int:
+        """The index of a class. It is found by Python's equality, as in river, where 1 is True."""
+        for index, known in enumerate(self.classes):
+            if known == y:
+                return index
+        raise InvalidInput(f"{y!r} is not in classes={self.classes!r}: name every class there")
 
     @property
     def _multiclass(self) -> bool:
@@ -165,10 +200,3 @@ def _models(experts: Experts) -> dict[str, Any]:
     if 0 < len(models) < len(given):
         raise InvalidInput("experts: give columns or models, not both")
     return models
-
-
-def _predict(pool: Pool, advice: dict[str, Any]) -> Prediction:
-    for name in advice:
-        if name not in pool.experts:
-            pool.add(name)
-    return pool.predict(None, advice)

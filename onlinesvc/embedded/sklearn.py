@@ -1,4 +1,4 @@
-"""A pool as a scikit-learn regressor or classifier. The columns of `X` are the experts' advice."""
+"""A pool's rule as a scikit-learn regressor or classifier. The columns of `X` are advice."""
 
 import math
 from collections.abc import Mapping
@@ -10,9 +10,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from onlinesvc.client.results import Predictions
 from onlinesvc.core.types import Floats, Ints
-from onlinesvc.embedded.saved import SavedPool
+from onlinesvc.embedded.aggregator import start
 from onlinesvc.errors import InvalidInput
 from onlinesvc.identity import canonical, texts
 
@@ -54,8 +53,7 @@ class _Blend(BaseEstimator):  # type: ignore[misc]
 
     def _start(self, experts: list[str], classes: int = 0) -> None:
         self.experts_ = np.array(experts, object)
-        settings = {"rule": self.rule, "params": self.params, "loss": self.loss}
-        self._saved = SavedPool(experts=experts, classes=range(classes), **settings)
+        self._learned = start(experts, classes, self.rule, self.params, self.loss)
 
     def _advice(self, X: Floats) -> Floats:
         return X
@@ -66,15 +64,14 @@ class _Blend(BaseEstimator):  # type: ignore[misc]
         size = math.isqrt(len(X)) if self.batch_size is None else self.batch_size
         if not isinstance(size, Integral) or size < 1:
             raise InvalidInput(f"batch_size: give a number of rows, not {size!r}")
-        with self._saved.opened(keep=True) as pool:
-            pool.observe(None, self._advice(X), outcomes, rounds=np.arange(len(X)) // size)
-            self.weights_ = np.array(list(pool.stats().weights.values()))
+        rounds = np.arange(len(X)) // size
+        self._learned = self._learned.learn(self._advice(X), outcomes.astype(float), rounds)
+        self.weights_ = self._learned.weights()
         return self
 
-    def _predictions(self, X: Any) -> Predictions:
+    def _predictions(self, X: Any) -> Floats:
         check_is_fitted(self)
-        with self._saved.opened() as pool:
-            return pool.predict_many(None, self._advice(self._validated(X)))
+        return self._learned.predict(self._advice(self._validated(X)))
 
 
 class SklearnRegressor(RegressorMixin, _Blend):  # type: ignore[misc]
@@ -95,10 +92,10 @@ class SklearnRegressor(RegressorMixin, _Blend):  # type: ignore[misc]
         X, y = self._validated(X, y, y_numeric=True)
         if not self.__sklearn_is_fitted__():
             self._start(self._columns())
-        return self._learn(X, y.astype(np.float64))
+        return self._learn(X, y)
 
     def predict(self, X: Any) -> Floats:
-        return self._predictions(X).values
+        return self._predictions(X)[:, 0]
 
 
 class SklearnClassifier(ClassifierMixin, _Blend):  # type: ignore[misc]
@@ -130,7 +127,7 @@ class SklearnClassifier(ClassifierMixin, _Blend):  # type: ignore[misc]
         return self._learn(X, np.searchsorted(self.classes_, y))
 
     def predict_proba(self, X: Any) -> Floats:
-        return self._predictions(X).probabilities
+        return self._predictions(X)
 
     def predict(self, X: Any) -> Any:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ POLLS = list(datasets.TrumpApproval().take(150))
 
 
 def river_checks():
-    """With shorter streams: each event costs milliseconds."""
+    """With shorter streams."""
     lines = [StandardScaler() | linear_model.LogisticRegression(l2=l2) for l2 in (0, 1)]
     for model in (RiverRegressor(), RiverClassifier(lines, delay=3)):
         for check in checks.yield_checks(model):
@@ -38,6 +39,59 @@ def test_progressive_validation_gives_the_numbers_of_a_replay(delay):
     model = compose.Discard("ordinal_date") | RiverRegressor(delay=delay)
     score = evaluate.progressive_val_score(POLLS, model, metrics.MSE(), delay=delay or None)
     assert score.get() == pytest.approx(np.mean((replayed - table["outcome"]) ** 2), rel=1e-9)
+
+
+@pytest.mark.parametrize("delay", [0, 4])
+@pytest.mark.parametrize("rule", ["auto", "hedge", "boa"])
+@pytest.mark.parametrize("classes", [(), ("x", "y"), ("x", "y", "z")])
+def test_it_gives_the_numbers_of_a_pool_while_experts_sleep_and_join(classes, rule, delay):
+    random, pending = np.random.default_rng(len(classes) + delay), []
+
+    def advice():
+        if not classes:
+            return random.normal()
+        chances = random.dirichlet(np.ones(len(classes))).tolist()
+        forms = [str(random.choice(classes)), chances, dict(zip(classes, chances, strict=True))]
+        return [*forms, chances[1]][random.integers(3 + (len(classes) == 2))]
+
+    kind = partial(RiverClassifier, classes=classes) if classes else RiverRegressor
+    model = kind(rule=rule, delay=delay)
+    with onlinesvc.local() as svc:
+        pool = svc.create_pool("p", experts=["a", "b"], classes=classes, rule=rule)
+        for event in range(30):
+            if event == 12:
+                pool.add("c")
+            x = {name: advice() for name in pool.experts}
+            x["b"] = x["b"] if event % 3 else None
+            y = str(random.choice(classes)) if classes else random.normal()
+            pending.append((pool.predict(None, x).id, y))
+            if len(pending) >= delay:
+                pool.feedback(*pending.pop(0))
+            model.learn_one(x, y)
+        for one in pending:
+            pool.feedback(*one)
+        assert model.weights == pytest.approx(pool.stats().weights, rel=1e-9)
+        served = pool.predict(None, x)
+    if classes:
+        assert model.predict_proba_one(x) == pytest.approx(served.probabilities, rel=1e-9)
+    else:
+        assert model.predict_one(x) == pytest.approx(served.value, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("classes", "cell", "cause"),
+    [
+        ((1, 2), 1.0, "a vote or a probability"),
+        ((0, 1), 1.5, 'expert "a": probabilities cannot be negative'),
+        ((0, 1, 2), 0.5, "0.5 is not in classes"),
+        ((0, 1), [0.2, 0.3, 0.5], "for each class"),
+        ((0, 1), {0: "much"}, "expected numbers"),
+        ((1, True), 1, "different ones"),
+    ],
+)
+def test_advice_that_is_no_class_or_probability_is_refused(classes, cell, cause):
+    with pytest.raises(onlinesvc.InvalidInput, match=cause):
+        RiverClassifier(classes=classes).predict_one({"a": cell})
 
 
 def test_predicting_leaves_no_trace_and_a_pickle_goes_on_the_same():
