@@ -8,7 +8,7 @@ import pytest
 import onlinesvc
 from onlinesvc import NotFound, Status, limits
 from onlinesvc.engine import index
-from onlinesvc.engine.migrations import migrate, steps
+from onlinesvc.engine.migrations import fence, migrate, steps
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1.stored_pb2 import Config
 from tests.format import spellings
@@ -60,6 +60,15 @@ def test_a_crash_after_any_commit_leaves_a_pool_that_ends_the_same(store, fresh_
         # This is how a server of format 1 reads the version, and refuses.
         assert Config.FromString(store.read("pool:spellings", ["config"]).records[0]).format == 2
         assert ending() == expected
+
+
+def test_a_fenced_pool_is_closed_to_format_1_and_still_migrates(store, fresh_store):
+    pieces = [one._replace(records=fence(one.records)) for one in SPACES["pool:spellings"]]
+    assert all(fence(one.records) is one.records for one in pieces)
+    store.load("pool:spellings", pieces, replace=True)
+    assert Config.FromString(store.read("pool:spellings", ["config"]).records[0]).format == 2
+    with onlinesvc.local(fresh_store) as svc:
+        assert svc.pool("spellings").event("pinned").state == "pending"
 
 
 def test_servers_that_start_together_migrate_once_and_lose_nothing(store, fresh_store):

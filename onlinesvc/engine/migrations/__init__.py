@@ -3,6 +3,6 @@
 It may import the engine, and the protobufs in which format 1 was written.
 """
 
-from onlinesvc.engine.migrations.steps import migrate
+from onlinesvc.engine.migrations.steps import fence, migrate
 
-__all__ = ["migrate"]
+__all__ = ["fence", "migrate"]

@@ -6,6 +6,7 @@ convert the records, then the head and the state, and then index the ids. The la
 """
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -25,6 +26,7 @@ from onlinesvc.errors import Refused
 from onlinesvc.store.contract import Conflict, Store
 from onlinesvc.v1 import stored_pb2
 
+_VERSION_1 = bytes([8, 1])
 _PROGRESS = "migration"
 _RECORDS, _PAGES = 5_000, 1_000  # converted, or indexed, in one commit
 _OLD = re.compile(r"(s:|k:|[hfl](?=-?\d+$))(.*)", re.DOTALL)
@@ -45,6 +47,13 @@ def migrate(store: Store, name: str) -> None:
         _Migration(store, name).run()
 
 
+def fence(records: Mapping[str, bytes]) -> Mapping[str, bytes]:
+    """Some of a space's records. A `config` of format 1 becomes the start of a migration."""
+    if not (config := records.get("config", b"")).startswith(_VERSION_1):
+        return records
+    return {**records, "config": VERSION, _PROGRESS: encode(Progress(config))}
+
+
 class _Migration:
     """Every read and commit checks that the pool is as this one's last commit left it."""
 
@@ -54,35 +63,36 @@ class _Migration:
         self._records = Records(partial(store.read, self._space), self._cache)
 
     def run(self) -> None:
-        config, progress = self._records.get(["config", _PROGRESS])
-        if progress:
-            self._progress = decode(progress, Progress)
-        elif config in (b"", VERSION):
-            return
-        else:
+        if (config := self._records.one("config")) not in (b"", VERSION):
             self._begin(config)
+        if not (progress := self._records.one(_PROGRESS)):
+            return
+        self._progress = decode(progress, Progress)
         self._plan = Plan(format1.config(self._progress.config))
         if self._records.one("state"):
             self._convert_head(self._convert_records())
         self._index_ids()
         self._finish()
 
-    def _commit(self, due: float | None = None, last: bool = False) -> None:
-        records, cache = self._records, self._cache
-        records.put({_PROGRESS: b"" if last else encode(self._progress)})
-        if changes := records.changes(due):
+    def _end_step(self) -> None:
+        self._records.put({_PROGRESS: encode(self._progress)})
+        self._commit()
+
+    def _commit(self, due: float | None = None) -> None:
+        cache = self._cache
+        if changes := self._records.changes(due):
             cache.stamp(self._store.commit(self._space, cache.version, changes))
         cache.evict(list(cache.records))
         self._records = Records(partial(self._store.read, self._space), cache)
 
     def _begin(self, config: bytes) -> None:
-        if (version := stored_pb2.Config.FromString(config).format) != 1:
+        if not config.startswith(_VERSION_1):
+            version = stored_pb2.Config.FromString(config).format
             raise Refused(
                 f"pool {names.quoted(self._name)} is stored in format version {version}, and this "
                 f"server reads versions up to {FORMAT}: upgrade the server"
             )
-        self._progress = Progress(config)
-        self._records.put({"config": VERSION})
+        self._records.put(fence({"config": config}))
         self._commit()
 
     def _convert_records(self) -> set[int]:
@@ -94,7 +104,7 @@ class _Migration:
             old = list(filter(None, map(_OLD.match, piece.records)))
             for start in range(0, len(old), _RECORDS):
                 self._convert(old[start : start + _RECORDS])
-                self._commit()
+                self._end_step()
         return layouts
 
     def _convert(self, old: list[re.Match[str]]) -> None:
@@ -144,7 +154,7 @@ class _Migration:
                     progress.indexed = passed + start + len(some)
                     if ids:  # an old pending event may be followed by many pages that are gone
                         pool.save()
-                        self._commit()
+                        self._end_step()
                 passed += len(span)
 
     def _open(self) -> Pool:
@@ -157,7 +167,10 @@ class _Migration:
         return pool
 
     def _finish(self) -> None:
+        assert self._cache.version
+        self._store.drop_old_index(self._space, self._cache.version)
         pool, verbatim = self._open(), frozenset(self._progress.verbatim_ids)
         config = structs.replace(pool.plan.config, verbatim_ids=verbatim)
         changing.reconfigure(pool, format1.settled(config))
-        self._commit(upkeep.close(pool)[1], last=True)
+        self._records.put({_PROGRESS: b""})
+        self._commit(upkeep.close(pool)[1])
