@@ -15,10 +15,10 @@ ROOT = Path(__file__).parents[1]
 ADDRESS = re.search(r"127\.0\.0\.1:\d+", sys.argv[1])[0]
 
 
-def run_examples(page):
+def run_examples(page, which):
     examples = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
     assert examples, page
-    program = "\n".join(examples).replace("127.0.0.1:50051", ADDRESS)
+    program = "\n".join(examples[which]).replace("127.0.0.1:50051", ADDRESS)
     exec(compile(program, page, "exec"), {"print": lambda *_: None})
     with onlinesvc.connect(ADDRESS) as svc:
         assert svc.pool("load").stats().resolved
@@ -39,6 +39,11 @@ def use_the_rest(svc):
     assert np.allclose(pool.predict_many(None, np.ones((100, 2))).values, 1)
     assert pool.predict(None, {"a": np.float32(3), "b": None}).asleep == ("b",)
     assert (pool.event(0).outcome, len(pool.export()["id"])) == (7, 301)
+
+    pools = [svc.create_pool(f"p{n}", experts=["a"], rule="hedge") for n in range(32)]
+    with ThreadPoolExecutor(32) as threads:  # enough for bundles
+        served = list(threads.map(lambda n: pools[n % 32].predict(n, [n]).value, range(200)))
+    assert np.allclose(served, range(200))
 
     title = svc.create_pool("bandit", arms=["x", "y"], unanswered="ignore", fallback="x")
     choice = title.choose(features={"country": "fr", "text": np.float32([0.5, 1])}, eligible=["y"])
@@ -67,8 +72,8 @@ def refused(use):
 
 assert "onlinesvc_client" in onlinesvc.__file__
 exec("from onlinesvc import *", {})
-run_examples("README.md")
-run_examples("docs/client.md")
+run_examples("README.md", slice(-1, None))  # the others need the full package
+run_examples("docs/client.md", slice(None))
 with onlinesvc.connect(ADDRESS) as svc:
     use_the_rest(svc)
     fork_and_fall_back(svc)

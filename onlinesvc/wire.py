@@ -11,7 +11,7 @@ from onlinesvc import errors, limits
 from onlinesvc.v1 import service_pb2 as pb
 
 M = TypeVar("M", bound=Message)
-Batch = TypeVar("Batch", pb.PredictRequest, pb.FeedbackRequest)
+Request = TypeVar("Request", pb.PredictRequest, pb.FeedbackRequest)
 
 SERVICE = pb.DESCRIPTOR.services_by_name["OnlineService"]
 RETRY_TRAILER = "onlinesvc-retry"
@@ -79,7 +79,7 @@ def events(request: pb.PredictRequest | pb.FeedbackRequest) -> int:
     return len(request.ids or request.at)
 
 
-def layout(request: Batch) -> Hashable:
+def layout(request: Request) -> Hashable:
     """Requests with equal layouts can be joined."""
     alone = isinstance(request, pb.FeedbackRequest) and any(
         (request.revise, request.retract, request.revision, request.source, request.offset)
@@ -92,7 +92,7 @@ def layout(request: Batch) -> Hashable:
     )
 
 
-def join(requests: Sequence[Batch]) -> Batch:
+def join(requests: Sequence[Request]) -> Request:
     """One request with the events of all, which have the same layout."""
     if len(requests) == 1:
         return requests[0]

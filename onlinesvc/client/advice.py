@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows
 from onlinesvc.client.values import (
+    by_expert,
     columns_of,
     is_absent,
     labelled,
@@ -37,7 +38,9 @@ def add_advice(rows: Rows, roster: Roster, advice: Any) -> None:
             rows.add("advice", numbers("advice", array))
             return
         columns = dict(zip(experts, array.T, strict=True))
-    rows.headings["experts"] = list(columns := _by_expert(roster, columns))
+    if roster.options:
+        columns = by_expert(columns, roster.known)
+    rows.headings["experts"] = list(columns)
     if roster.options:
         _Distributions(rows, roster, columns).add()
     elif columns:
@@ -60,18 +63,6 @@ def _column(rows: Rows, name: str, values: Any) -> NDArray[np.float64]:
     if array.shape != (len(rows.ids),):
         raise InvalidInput(f"{what}: shape {array.shape}, not one number for each of the ids")
     return array
-
-
-def _by_expert(roster: Roster, columns: dict[str, Any]) -> dict[str, Any]:
-    """Gather columns named `expert:class` into a table for the expert."""
-    gathered: dict[str, Any] = {}
-    for name, column in columns.items():
-        expert, _, option = name.rpartition(":")
-        if name not in roster.known and expert in roster.known and option in roster.options:
-            gathered.setdefault(expert, {})[option] = column
-        else:
-            gathered[name] = column
-    return gathered
 
 
 class _Distributions:

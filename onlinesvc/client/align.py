@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from onlinesvc.client.values import (
     columns_of,
     is_numbered,
@@ -94,8 +96,10 @@ def one_column(values: Any) -> Any:
     """A frame's only column, or its rows as tuples."""
     if isinstance(values, Mapping | list | tuple) or not (columns := columns_of(values)):
         return values
-    first, *others = columns.values()
-    return list(zip(first, *others, strict=True)) if others else first
+    if len(columns) == 1:
+        return next(iter(columns.values()))
+    cells = (one.tolist() if isinstance(one, np.ndarray) else one for one in columns.values())
+    return list(zip(*cells, strict=True))
 
 
 def _labels(values: Any) -> list[str]:

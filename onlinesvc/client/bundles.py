@@ -4,10 +4,11 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from onlinesvc import wire
-from onlinesvc.client.modes import Future, Mode
+from onlinesvc.client.gather import Caller
+from onlinesvc.client.modes import Mode
 from onlinesvc.errors import Unavailable
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -17,15 +18,9 @@ _LARGE = 32 << 10  # bytes in a request that gains nothing from a bundle
 _LINGER = 0.001  # seconds that a bundle waits to be filled
 
 
-class _Caller(NamedTuple):
-    request: Any
-    deadline: float
-    future: Future
-
-
 @dataclass
 class _Bundle:
-    callers: list[_Caller] = field(default_factory=list)  # once it is sent, by position
+    callers: list[Caller] = field(default_factory=list)  # once it is sent, by position
     events: int = 0
     closed: bool = False  # to more callers
     sent: threading.Event = field(default_factory=threading.Event)
@@ -58,11 +53,11 @@ class Bundler:
         try:
             if len(self._under_way) <= _FEW or not _is_small(request):
                 return await self._mode.finish(self._start(method, request, deadline))
-            return await self._bundled(_Caller(request, deadline, self._mode.future()))
+            return await self._bundled(Caller(request, deadline, self._mode.future()))
         finally:
             self._under_way.discard(token)
 
-    async def _bundled(self, caller: _Caller) -> Any:
+    async def _bundled(self, caller: Caller) -> Any:
         with self._lock:
             if not (bundle := self._filling) or bundle.events >= _FULL:
                 bundle = _Bundle()

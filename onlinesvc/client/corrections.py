@@ -17,8 +17,8 @@ from onlinesvc.errors import InvalidInput
 from onlinesvc.v1 import service_pb2 as pb
 
 
-def heading(pool: str, revise: bool | str, retract: bool = False) -> pb.FeedbackRequest:
-    """A revision has a name, by which the pool knows a retry. The caller may choose it."""
+def template(pool: str, revise: bool | str, retract: bool = False) -> pb.FeedbackRequest:
+    """A request with no rows. A revision has a name, by which the pool knows a retry."""
     if not (revise or retract):
         return pb.FeedbackRequest(pool=pool)
     name = revise if isinstance(revise, str) else secrets.token_hex(12)

@@ -1,12 +1,10 @@
 """Putting events and outcomes into the proto's fields."""
 
 from collections.abc import Collection, Iterable, Mapping, Set
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from onlinesvc.client import dtypes
 from onlinesvc.client.advice import add_advice
 from onlinesvc.client.align import Aligner
 from onlinesvc.client.corrections import add_times
@@ -15,10 +13,8 @@ from onlinesvc.client.quantiles import add_quantiles, steps_ahead
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows, new_ids
 from onlinesvc.client.values import (
-    Id,
     columns_of,
     is_pandas,
-    labelled,
     numbers,
     reading,
     text,
@@ -26,45 +22,6 @@ from onlinesvc.client.values import (
 )
 from onlinesvc.errors import InvalidInput
 from onlinesvc.identity import canonical, spelled_as
-from onlinesvc.v1 import service_pb2 as pb
-
-
-def event(
-    roster: Roster,
-    id_: Id | None,
-    advice: Any,
-    features: Any,
-    key: Id | None,
-    eligible: Any,
-    at: Any = None,
-    horizon: int | None = None,
-    current: Any = None,
-) -> pb.PredictRequest:
-    ids = new_ids(1) if id_ is None else [id_]
-    if eligible is horizon is current is None and (
-        advice is None or not (roster.options or roster.settings.quantiles)
-    ):
-        with suppress(Exception):  # all but dicts of numbers go the long way, which explains itself
-            request = pb.PredictRequest(pool=roster.settings.name, ids=map(text, ids))
-            if key is not None:
-                request.keys.append(text(key))
-            if at is not None:
-                request.at.append(text(at))
-            if advice is not None:
-                request.experts.extend(advice.keys())
-                request.advice.extend(advice.values())
-            if features is not None:
-                request.number_names.extend(features.keys())
-                request.numbers.extend(features.values())
-                request.number_dtypes.extend(dtypes.of_row(features.values()))
-            return request
-    if not (eligible is None or isinstance(eligible, str)):
-        eligible = [labelled(eligible) or list(eligible)]
-    advice, features, keys, at, current = (
-        None if it is None else [it] for it in (advice, features, key, at, current)
-    )
-    rows = events(roster, ids, advice, features, keys, eligible, at, horizon or 0, current)
-    return rows.write(pb.PredictRequest(pool=roster.settings.name), slice(None))
 
 
 def events(

@@ -1,6 +1,7 @@
 """A pool's events as columns: all that is needed to audit each prediction, or to replay them."""
 
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,19 @@ from numpy.typing import NDArray
 from onlinesvc import wire
 from onlinesvc.client.results import Choices, Predictions
 from onlinesvc.client.roster import gives_estimates
+from onlinesvc.client.standby import Call
 from onlinesvc.v1 import service_pb2 as pb
 
 _TEXTS = {"": None, wire.EMPTY_TEXT: ""}
+
+
+async def event_pages(call: Call, pool: str, advice: bool = False) -> AsyncIterator[pb.EventPage]:
+    request = pb.ListEventsRequest(pool=pool, advice=advice)
+    while True:
+        yield (page := await call("ListEvents", request))
+        if not page.next:
+            return
+        request.cursor = page.next
 
 
 def read_export(pool: pb.Pool, pages: list[pb.EventPage]) -> dict[str, Any]:
@@ -52,10 +63,7 @@ def read_export(pool: pb.Pool, pages: list[pb.EventPage]) -> dict[str, Any]:
         columns["horizon"] = horizons.astype(int)
     if any(times := texts("at")):
         columns["at"] = times
-    columns["learned_before"], columns["learned_as"] = (
-        numbers("learned_before"),
-        numbers("learned_as"),
-    )
+    columns |= {field: numbers(field) for field in ("learned_before", "learned_as")}
     columns["learned_time"] = _moments(numbers("learned_times"))
     for expert, given in advice.items():
         for option, column in zip(options or [""], given.T, strict=True):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import date
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from onlinesvc.client.rows import Rows
 from onlinesvc.client.values import columns_of, is_absent, numbers, reading, texts, with_levels
 from onlinesvc.errors import InvalidInput
 from onlinesvc.names import quoted
+
+_NUMBER = Number | np.bool_
 
 
 def add_features(rows: Rows, roster: Roster, features: Any) -> None:
@@ -34,11 +37,16 @@ def add_features(rows: Rows, roster: Roster, features: Any) -> None:
     blocks: dict[str, list[NDArray[Any]]] = defaultdict(list)
     numeric: list[tuple[Any, int]] = []  # as given, with how many numbers each stands for
     for name, values in columns.items():
-        with reading(what := f"feature {quoted(name)}"):
-            vectors = _vectors(what, values)
-            kind, block = _column(what, values if vectors is None else vectors)
+        if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub":
+            kind, block, vectors = "number", values.astype(float, copy=False), None
+        else:
+            with reading(what := f"feature {quoted(name)}"):
+                vectors = _vectors(what, values)
+                kind, block = _column(what, values if vectors is None else vectors, roster)
         if block.shape[:1] != (len(rows.ids),) or block.ndim != (1 if vectors is None else 2):
-            raise InvalidInput(f"{what}: give one value or one vector for each of the ids")
+            raise InvalidInput(
+                f"feature {quoted(name)}: give one value or one vector for each of the ids"
+            )
         named = [name] if vectors is None else [f"{name}_{at}" for at in range(block.shape[1])]
         headings[kind] += named
         blocks[kind].append(block)
@@ -69,18 +77,32 @@ def _vectors(what: str, values: Any) -> NDArray[Any] | None:
     return np.array(vectors)
 
 
-def _column(what: str, values: Any) -> tuple[str, NDArray[Any]]:
+def _column(what: str, values: Any, roster: Roster) -> tuple[str, NDArray[Any]]:
     # As objects, or NumPy would cut the zeros from the end of an image.
     column = np.array(values, object) if isinstance(values, list | tuple) else np.asanyarray(values)
     if column.dtype.kind in "OUSM" and column.ndim == 1:
         cells = column.tolist()
-        if any(isinstance(cell, bytes | bytearray) for cell in cells):
+        types = set(map(type, cells))
+        if any(issubclass(one, bytes | bytearray) for one in types):
             blobs = [b"" if is_absent(cell) else bytes(memoryview(cell)) for cell in cells]
             return "blob", np.array(blobs, object)
-        if column.dtype.kind == "M" or any(isinstance(cell, str | date) for cell in cells):
+        if column.dtype.kind == "M" or any(issubclass(one, str | date) for one in types):
+            if roster.learns_features and column.dtype == object and types != {str}:
+                _refuse_numbers(what, cells)
             sent = texts(what, column)
             if "" in sent:
                 pairs = zip(sent, cells, strict=True)
                 sent = [to or (wire.EMPTY_TEXT if isinstance(it, str) else "") for to, it in pairs]
             return "text", np.array(sent, object)
     return "number", numbers(what, column)
+
+
+def _refuse_numbers(what: str, cells: list[Any]) -> None:
+    """Among text they would go as text, and be learned as categories."""
+    number = next((it for it in cells if isinstance(it, _NUMBER) and not is_absent(it)), None)
+    if number is not None:
+        word = next(it for it in cells if isinstance(it, str | date))
+        raise InvalidInput(
+            f"{what}: it has both numbers ({number}) and text ({quoted(str(word))}). Give "
+            "categories all as text, and leave a missing number out"
+        )

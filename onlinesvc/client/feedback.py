@@ -6,15 +6,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from onlinesvc.client import corrections, encode, frames
+from onlinesvc.client import corrections, encode, frames, singles
 from onlinesvc.client.buffer import Kind, Part
+from onlinesvc.client.export import event_pages
 from onlinesvc.client.handle import Handle
 from onlinesvc.client.modes import operation
-from onlinesvc.client.results import (
-    Receipt,
-    Receipts,
-    Status,
-)
+from onlinesvc.client.results import Receipt, Receipts, Status
 from onlinesvc.client.rows import Rows, message
 from onlinesvc.client.values import Id, Outcome
 from onlinesvc.client.writer import BaseWriter
@@ -27,7 +24,7 @@ _ACTUALS = 4_000  # in a request: each may resolve dozens of forecasts
 _SLOW = 0.25  # seconds for a call
 
 
-class Feedback(Handle, Generic[W]):
+class FeedbackCalls(Handle, Generic[W]):
     _writer: ClassVar[type[Any]]
 
     @operation
@@ -46,11 +43,7 @@ class Feedback(Handle, Generic[W]):
             many = self._feedback_many([id], [outcome], timeout, revise=revise, happened=happened)
             receipt: Receipt = (await many)[0]
         else:
-            if type(outcome) is float and type(id) is str and id.isascii() and not self.classes:
-                request = pb.FeedbackRequest(pool=self.name, ids=[id], values=[outcome])
-            else:
-                rows = encode.outcomes(self._roster, [id], [outcome])
-                request = rows.write(pb.FeedbackRequest(pool=self.name), slice(None))
+            request = singles.outcome(self._roster, id, outcome)
             receipt = await self._link.gathered("Feedback", request, Receipts, timeout)
             self._touch()
         if receipt.status is Status.INVALID:
@@ -74,29 +67,29 @@ class Feedback(Handle, Generic[W]):
         """
         await self._catch_up(timeout)
         rows = encode.outcomes(self._roster, ids, outcomes, happened)
-        heading = corrections.heading(self.name, revise)
+        template = corrections.template(self.name, revise)
         if source:
-            heading.MergeFrom(message(pb.FeedbackRequest, source=source, offset=offset))
-        return await self._report(heading, rows, timeout)
+            template.MergeFrom(message(pb.FeedbackRequest, source=source, offset=offset))
+        return await self._report(template, rows, timeout)
 
     feedback_many = operation(_feedback_many)
 
     async def _report(
-        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
+        self, template: pb.FeedbackRequest, rows: Rows, timeout: float | None
     ) -> Receipts:
         by_id, replies = "at" not in rows.columns, []
         for cut in rows.cuts() if by_id else rows.cuts(_ACTUALS):
-            request = rows.write(copy(heading), cut, by_id)
-            request.offset += cut.start if heading.source else 0
+            request = rows.write(copy(template), cut, by_id)
+            request.offset += cut.start if template.source else 0
             replies.append(await self._call("Feedback", request, timeout))
         self._touch()
         return Receipts(rows.ids, replies)
 
     async def _report_actuals(
-        self, heading: pb.FeedbackRequest, rows: Rows, timeout: float | None
+        self, template: pb.FeedbackRequest, rows: Rows, timeout: float | None
     ) -> Receipts:
         order = calendar_order(rows.columns["at"], rows.columns["keys"])
-        sent = list(await self._report(heading, rows.take(order), timeout))
+        sent = list(await self._report(template, rows.take(order), timeout))
         back = np.argsort(order).tolist()
         statuses, causes = [sent[at].status for at in back], [sent[at].cause for at in back]
         return Receipts(rows.ids, [pb.FeedbackResponse(statuses=statuses, causes=causes)])
@@ -121,7 +114,7 @@ class Feedback(Handle, Generic[W]):
         if frame is not None:
             at, outcomes, keys = frames.actuals(frame)
         rows = encode.actuals(self._roster, at, outcomes, keys, happened)
-        return await self._report_actuals(corrections.heading(self.name, revise), rows, timeout)
+        return await self._report_actuals(corrections.template(self.name, revise), rows, timeout)
 
     @operation
     async def retract(
@@ -148,12 +141,12 @@ class Feedback(Handle, Generic[W]):
             raise InvalidInput(
                 "retract: give ids, or `at` and any `keys`, or `since` and any `until`"
             )
-        heading = corrections.heading(self.name, True, retract=True)
+        template = corrections.template(self.name, True, retract=True)
         if at is not None:
-            return await self._report_actuals(heading, encode.targets(at, keys), timeout)
+            return await self._report_actuals(template, encode.targets(at, keys), timeout)
         if since is not None:
             ids = await self._within(since, until, by)
-        return await self._report(heading, encode.named(ids), timeout)
+        return await self._report(template, encode.named(ids), timeout)
 
     @operation
     async def revise(
@@ -182,10 +175,10 @@ class Feedback(Handle, Generic[W]):
 
     async def _within(self, since: Any, until: Any, by: str) -> list[str]:
         within = corrections.span(since, until, by)
-        return [id_ for page in await self._pages(advice=False) for id_ in within(page)]
+        return [id_ async for page in event_pages(self._call, self.name) for id_ in within(page)]
 
     async def _send_buffered(self, part: Part, timeout: float) -> Receipts:
-        """Each says how long it has waited, which takes no agreement between clocks."""
+        """Outcomes carry their ages, not their times, so the two clocks need not agree."""
         await self._catch_up(timeout)
         _, ids, outcomes, given = map(list, zip(*part.entries, strict=True))
         retract = part.kind is Kind.RETRACTION
@@ -193,11 +186,11 @@ class Feedback(Handle, Generic[W]):
         ages = (sent := time.monotonic()) - np.array(given)
         if part.kind:  # one that has hardly waited is ordered by its arrival, which is exact
             rows.add("ages", np.where(ages < _SLOW, 0, ages))
-            heading = corrections.heading(self.name, part.name, retract)
-            return await self._report(heading, rows, timeout)
-        heading = pb.FeedbackRequest(pool=self.name)
+            template = corrections.template(self.name, part.name, retract)
+            return await self._report(template, rows, timeout)
+        template = pb.FeedbackRequest(pool=self.name)
         rows.add("ages", ages)
-        receipts = await self._report(heading, rows, timeout)
+        receipts = await self._report(template, rows, timeout)
         if not (receipts.counts[Status.LATE] or receipts.counts[Status.CONFLICT]):
             return receipts
         statuses = np.array(receipts.statuses)
@@ -205,7 +198,7 @@ class Feedback(Handle, Generic[W]):
             # They may have become late on the way, such as in the socket of a server that hung.
             rows = rows.take(late := np.flatnonzero(statuses == Status.LATE))
             rows.columns["ages"] += taken
-            statuses[late] = (await self._report(heading, rows, timeout)).statuses
+            statuses[late] = (await self._report(template, rows, timeout)).statuses
         # The reward of a fallback is not learned, and is no fault of the caller's.
         fell_back = np.array([id_ in self._standby.retracted for id_ in ids])
         statuses[fell_back & (statuses == Status.CONFLICT)] = Status.LATE

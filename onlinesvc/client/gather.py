@@ -13,7 +13,7 @@ from onlinesvc.errors import Error, Overloaded, Timeout, Unavailable
 _MOST = 1_000  # events in one gathered batch
 
 
-class _Caller(NamedTuple):
+class Caller(NamedTuple):
     request: Any
     deadline: float
     future: Future
@@ -31,14 +31,14 @@ class Gatherer:
         self._mode, self._send, self._read = mode, send, read
         self._lock = threading.Lock()
         self._sender: Running | None = None
-        self._callers: list[_Caller] = []
+        self._callers: list[Caller] = []
 
     async def call(self, request: Any, deadline: float) -> Any:
         future = None
         with self._lock:
             if self._sender and self._sender():
                 future = self._mode.future()
-                self._callers.append(_Caller(request, deadline, future))
+                self._callers.append(Caller(request, deadline, future))
             else:
                 self._sender = lambda: True
         if future is not None:
@@ -60,7 +60,7 @@ class Gatherer:
                 if not callers:
                     self._sender = None
                     return
-            alike: dict[Hashable, list[_Caller]] = defaultdict(list)
+            alike: dict[Hashable, list[Caller]] = defaultdict(list)
             for caller in callers:
                 if not caller.future.done():
                     alike[wire.layout(caller.request)].append(caller)
@@ -68,7 +68,7 @@ class Gatherer:
                 await self._answer(group)
             await self._mode.sleep(0)  # those just answered may have a next call ready
 
-    async def _answer(self, callers: list[_Caller]) -> None:
+    async def _answer(self, callers: list[Caller]) -> None:
         answers: Sequence[Any]
         try:
             request = wire.join([caller.request for caller in callers])

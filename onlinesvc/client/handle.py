@@ -75,13 +75,6 @@ class Handle:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 
-    async def _pages(self, advice: bool) -> list[pb.EventPage]:
-        request, pages = pb.ListEventsRequest(pool=self.name, advice=advice), list[pb.EventPage]()
-        while not pages or request.cursor:
-            pages.append(await self._call("ListEvents", request))
-            request.cursor = pages[-1].next
-        return pages
-
     async def _update(self, **changes: Any) -> None:
         request = message(pb.UpdatePoolRequest, pool=self.name, **changes)
         settings = await self._call("UpdatePool", request)
@@ -99,15 +92,10 @@ class Handle:
                 self._adopt(await self._call("GetPool", pb.PoolName(pool=self.name), timeout))
             return write(self._roster, *given)
 
-    @property
-    def _options(self) -> int:
-        return len(self.classes) + len(self.settings.arms) + len(self.settings.quantiles)
-
     def _cuts(self, rows: Rows, rounds: Any = None) -> list[slice]:
         # Half of the limit leaves room for experts added since this handle last heard.
-        cuts = rows.cuts(
-            limits.events_per_request(len(self.settings.experts), self._options) // 2, rounds
-        )
+        most = limits.events_per_request(len(self.settings.experts), self._roster.depth) // 2
+        cuts = rows.cuts(most, rounds)
         if len(cuts) > 1:
             names.check("ids", rows.ids, limits.ID)  # no one request might see a repeat
             if (spelled := canonical(rows.ids)) is not rows.ids:

@@ -6,15 +6,13 @@ from typing import Any
 
 from onlinesvc import limits
 from onlinesvc.client import encode
-from onlinesvc.client.export import read_export
+from onlinesvc.client.export import event_pages, read_export
 from onlinesvc.client.feedback import W
 from onlinesvc.client.modes import Awaiting, Blocking, operation
 from onlinesvc.client.reports import Event, Model, Preview, Stats, read_event, read_stats
-from onlinesvc.client.results import (
-    Observed,
-)
+from onlinesvc.client.results import Observed
 from onlinesvc.client.rows import message
-from onlinesvc.client.serving import Serving
+from onlinesvc.client.serving import ServingCalls
 from onlinesvc.client.values import Id, by_name, text
 from onlinesvc.client.writer import AsyncWriter, Writer
 from onlinesvc.errors import InvalidInput
@@ -27,7 +25,7 @@ def seconds(wait: Seconds | None) -> float | None:
     return wait.total_seconds() if isinstance(wait, timedelta) else wait
 
 
-class BasePool(Serving[W]):
+class BasePool(ServingCalls[W]):
     """Every call that takes `timeout` tries again until that many seconds have passed.
 
     Large batches go as several requests, each committed by itself. After an error, send the whole
@@ -204,7 +202,7 @@ class BasePool(Serving[W]):
     @operation
     async def export(self) -> dict[str, Any]:
         """The pending and remembered events, oldest first, as a dict of columns."""
-        pages = await self._pages(advice=True)
+        pages = [page async for page in event_pages(self._call, self.name, advice=True)]
         # Read last, so that it has every arm of the pages.
         self._adopt(await self._call("GetPool", pb.PoolName(pool=self.name)))
         return read_export(self.settings, [page for page in pages if page.ids])

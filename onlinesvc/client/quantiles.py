@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onlinesvc import identity
 from onlinesvc.client.roster import Roster
 from onlinesvc.client.rows import Rows
-from onlinesvc.client.values import columns_of, is_absent, is_pandas, numbers
+from onlinesvc.client.values import by_expert, columns_of, is_absent, is_pandas, numbers
 from onlinesvc.errors import InvalidInput
 from onlinesvc.names import quoted
 
@@ -23,27 +23,15 @@ def add_quantiles(rows: Rows, roster: Roster, advice: Any) -> None:
             raise _mismatch("advice", given.shape[1:], levels)
         experts = roster.advisers.of(f"advice of shape {given.shape}", given.shape[1])
     else:
-        by_expert = _by_expert(roster, columns)
-        experts, given = list(by_expert), np.empty((len(rows.ids), len(by_expert), len(levels)))
-        for at, (name, values) in enumerate(by_expert.items()):
+        tables = by_expert(columns, roster.known)
+        experts, given = list(tables), np.empty((len(rows.ids), len(tables), len(levels)))
+        for at, (name, values) in enumerate(tables.items()):
             table = _table(what := f"advice of {quoted(name)}", values, levels)
             if table.shape != (len(rows.ids), len(levels)):
                 raise _mismatch(what, table.shape, levels)
             given[:, at] = table
     rows.headings["experts"] = experts
     rows.add("advice", given)
-
-
-def _by_expert(roster: Roster, columns: dict[str, Any]) -> dict[str, Any]:
-    """Gather columns named `expert:level` into a table for the expert."""
-    gathered: dict[str, Any] = {}
-    for name, column in columns.items():
-        expert, _, level = name.rpartition(":")
-        if name not in roster.known and expert in roster.known:
-            gathered.setdefault(expert, {})[level] = column
-        else:
-            gathered[name] = column
-    return gathered
 
 
 def _table(what: str, values: Any, levels: list[float]) -> NDArray[np.float64]:

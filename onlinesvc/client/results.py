@@ -62,7 +62,7 @@ class Observed(NamedTuple):
     skipped: int  # rows that the pool had had before
 
 
-class _Batch(Generic[Item]):
+class _Results(Generic[Item]):
     def __init__(self, ids: Sequence[str], replies: Sequence[Any]) -> None:
         self.ids, self._replies = ids, replies
 
@@ -93,7 +93,7 @@ class _Batch(Generic[Item]):
         return list(chain.from_iterable(getattr(reply, field)[:] for reply in self._replies))
 
 
-class _Answers(_Batch[Item]):
+class _Answers(_Results[Item]):
     def __init__(self, ids: Sequence[str], replies: Sequence[Any], fallbacks: int = 0) -> None:
         """`fallbacks` is how many events, at the end, the pool did not answer."""
         self.ids, self._replies, self._fallbacks = ids, replies, fallbacks
@@ -168,12 +168,13 @@ def _fields(reply: pb.PredictResponse) -> Iterator[tuple[Any, ...]]:
     levels, quantiles, bounds = reply.levels[:], iter(reply.quantiles), iter(reply.intervals)
     pairs = zip(bounds, bounds, strict=True)
     events = range(len(reply.values or reply.labels))
+    asleep, failed = _asleep(reply) if reply.asleep else [()] * len(events), reply.failed[:]
     return zip(
         reply.values or repeat(np.nan),
         reply.labels or repeat(""),
         [dict(zip(classes, chances, strict=False)) for _ in events],
-        _asleep(reply) if reply.asleep else repeat(()),
-        repeat(tuple(reply.failed)),
+        asleep,
+        [tuple(name for name in failed if name in own) for own in asleep] if failed else repeat(()),
         reply.unsure or repeat(False),
         reply.review or repeat(False),
         [dict(zip(levels, quantiles, strict=False)) for _ in events],
@@ -201,7 +202,7 @@ class Choices(_Answers[Choice]):
         return list(map(Choice, self.ids, self.arms, self._list("probabilities"), self._marks()))
 
 
-class Receipts(_Batch[Receipt]):
+class Receipts(_Results[Receipt]):
     @cached_property
     def statuses(self) -> list[Status]:
         return list(map(_STATUSES.__getitem__, self._list("statuses")))

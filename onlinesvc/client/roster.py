@@ -48,6 +48,8 @@ class Roster:
         self.detectors = {expert.name for expert in pool.experts if expert.detector}
         ever = dict.fromkeys([*pool.classes, *(arm.name for arm in pool.arms)])
         self.options = {name: position for position, name in enumerate(ever)}
+        self.depth = len(pool.classes) + len(pool.arms) + len(pool.quantiles) or 1  # of one advice
+        self.learns_features = bool(pool.arms) or any(one.learns for one in pool.experts)
         self.is_binary = len(pool.classes) == 2
         self.is_blank = not (pool.experts or pool.arms)  # only its name is known
         self.estimates = gives_estimates(pool)

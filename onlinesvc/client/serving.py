@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from onlinesvc import names
-from onlinesvc.client import encode, frames
+from onlinesvc.client import encode, frames, singles
 from onlinesvc.client.fallback import Fallback, checked, choices, predictions
-from onlinesvc.client.feedback import Feedback, W
+from onlinesvc.client.feedback import FeedbackCalls, W
 from onlinesvc.client.modes import operation
 from onlinesvc.client.outage import Hurry, Limit, Unsent
 from onlinesvc.client.results import Choice, Choices, Prediction, Predictions
@@ -21,7 +21,7 @@ T = TypeVar("T")
 Answers = TypeVar("Answers", Predictions, Choices)
 
 
-class Serving(Feedback[W]):
+class ServingCalls(FeedbackCalls[W]):
     """With a `fallback`, a call is answered within its `timeout` even if the pool is down."""
 
     @operation
@@ -43,7 +43,7 @@ class Serving(Feedback[W]):
         """
         fallback, limit = await self._prepare(False, fallback, timeout, advice)
         given = (id, advice, features, key, None, at, horizon)
-        request = await self._encoded(limit, encode.event, *given)
+        request = await self._encoded(limit, singles.event, *given)
         result: Prediction = await self._serve_one(Predictions, request, fallback, limit)
         return result
 
@@ -105,7 +105,7 @@ class Serving(Feedback[W]):
         """
         fallback, limit = await self._prepare(True, fallback, timeout)
         given = (id, advice, features, key, eligible, None, None, current)
-        request = await self._encoded(limit, encode.event, *given)
+        request = await self._encoded(limit, singles.event, *given)
         result: Choice = await self._serve_one(Choices, request, fallback, limit)
         return result
 
@@ -181,7 +181,7 @@ class Serving(Feedback[W]):
     ) -> Answers:
         cuts, replies = self._cuts(rows), []
         if isinstance(limit, Hurry):
-            width = 10 + max(len(self.experts), 1) * max(self._options, 1)  # an id costs about 10
+            width = 10 + max(len(self.experts), 1) * self._roster.depth  # an id costs about 10
             limit = limit.for_batch(len(rows.ids) * width)
         for at, cut in enumerate(cuts):
             try:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from onlinesvc.client.corrections import heading
+from onlinesvc.client.corrections import template
 from onlinesvc.errors import Error, Exhausted, NotFound, Timeout, Unavailable
 from onlinesvc.names import quoted
 from onlinesvc.v1 import service_pb2 as pb
@@ -17,7 +17,7 @@ Call = Callable[[str, Any], Awaitable[Any]]
 
 log = logging.getLogger("onlinesvc")
 _BATCH = 10_000  # retractions in a request
-_KEPT = 100_000  # ids that are owed, and that were retracted
+_KEPT = 100_000  # ids that are kept: of those to retract, and of those retracted
 _QUIET = 10.0  # seconds between warnings
 _RETRY = 0.25  # seconds after a failure
 _FRESH, _STALE = 1.0, 30.0  # the least and the most seconds between readings of the weights
@@ -85,7 +85,8 @@ class Standby:
 
     async def retract(self, call: Call) -> None:
         while owed := dict(islice(self.owed.copy().items(), _BATCH)):
-            # One that was learned before it fell back is spared. A slow request makes more seem so.
+            # The pool spares an event that it learned before the fallback. Time on the way makes
+            # the fallback seem later, so those go again, aged by the time that the first try took.
             try:
                 sent = time.monotonic()
                 statuses = await self._retract(call, owed, sent)
@@ -101,7 +102,7 @@ class Standby:
         self.in_doubt = bool(self.owed) and self.in_doubt
 
     async def _retract(self, call: Call, owed: dict[str, float], now: float) -> Sequence[int]:
-        request = heading(self.name, revise=True, retract=True)
+        request = template(self.name, revise=True, retract=True)
         request.fallback = True
         request.ids.extend(owed)
         request.ages.extend(now - begun for begun in owed.values())

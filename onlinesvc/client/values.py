@@ -1,8 +1,8 @@
 """Values as Python programs hold them. Whatever has labels is read by its labels."""
 
 import math
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -13,20 +13,25 @@ from onlinesvc import identity
 from onlinesvc.errors import InvalidInput
 from onlinesvc.identity import is_absent as is_absent
 from onlinesvc.identity import text as text
+from onlinesvc.names import quoted
 
 Id = str | int
 Outcome = float | str
+_OF_VALUES = (TypeError, ValueError, OverflowError)
 
 
-@contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Whatever Python, NumPy or protobuf make of a caller's value is the caller's mistake."""
-    try:
-        yield
-    except InvalidInput:
-        raise
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InvalidInput(f"{what}: {error}") from None
+class reading:
+    """A block in which what Python, NumPy or protobuf raise of a value is the caller's mistake."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        if isinstance(error, _OF_VALUES) and not isinstance(error, InvalidInput):
+            raise InvalidInput(f"{self._what}: {error}") from None
 
 
 def texts(what: str, values: Any) -> list[str]:
@@ -94,8 +99,35 @@ def columns_of(table: Any) -> dict[str, Any] | None:
         table = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
     if isinstance(table, Mapping):
         return {text(name): column for name, column in table.items()}
+    if is_pandas(table) and table.ndim == 2:
+        return _columns_of_frame(table)
     headings = getattr(table, "column_names", None) or getattr(table, "columns", None)
     return None if headings is None else {text(name): table[name] for name in headings}
+
+
+def _columns_of_frame(frame: Any) -> dict[str, Any]:
+    """Plain numbers come as arrays, since each look at a series takes microseconds."""
+    headings, kinds = identity.texts(frame.columns), frame.dtypes.tolist()
+    if len(set(headings)) < len(headings):
+        [(twice, _)] = Counter(headings).most_common(1)
+        raise InvalidInput(f"the frame has two columns named {quoted(twice)}")
+    plain = {kind for kind in set(kinds) if isinstance(kind, np.dtype) and kind.kind in "fiub"}
+    if len(plain) == len(set(kinds)) == 1:
+        return dict(zip(headings, frame.to_numpy().T, strict=True))
+    columns = zip(headings, kinds, frame.items(), strict=True)
+    return {name: one.values if kind in plain else one for name, kind, (_, one) in columns}
+
+
+def by_expert(columns: dict[str, Any], experts: Container[str]) -> dict[str, Any]:
+    """Columns named `expert:class` or `expert:level` become one table for the expert."""
+    grouped: dict[str, Any] = {}
+    for name, column in columns.items():
+        expert, _, part = name.rpartition(":")
+        if name not in experts and expert in experts:
+            grouped.setdefault(expert, {})[part] = column
+        else:
+            grouped[name] = column
+    return grouped
 
 
 def with_levels(table: Any, wanted: Container[str]) -> Any:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -13,6 +13,7 @@ import numpy as np
 from onlinesvc import limits
 from onlinesvc.api.calls import CALLS, give_feedback
 from onlinesvc.client import corrections
+from onlinesvc.client.export import event_pages
 from onlinesvc.engine.pool import SPACE
 from onlinesvc.errors import Error, InvalidInput
 from onlinesvc.server.metrics import Meter
@@ -32,7 +33,7 @@ _AT_ONCE = 16  # pools
 _OF_SPAN = {b"since", b"until", b"by"}
 
 
-class Span(NamedTuple):
+class SpanCorrection(NamedTuple):
     within: Callable[[pb.EventPage], list[str]]
     outcome: list[str]  # one, or none to retract
     time: float
@@ -60,7 +61,7 @@ async def _drain(
 ) -> None:
     name = space.removeprefix(SPACE)
 
-    async def settle(entries: Sequence[Entry]) -> None:
+    async def consume(entries: Sequence[Entry]) -> None:
         dead = await _apply(pools, meter, name, entries)
         await asyncio.to_thread(inbox.finish, space, entries, dead)
 
@@ -72,7 +73,7 @@ async def _drain(
             count = min(_BATCH, 1 + len(entries) * _BATCH_BYTES // (1 + size))
             async with turns:  # Redis reads the next entries while these are learned
                 more = asyncio.to_thread(inbox.take, space, count)
-                entries, _ = await asyncio.gather(more, settle(entries))
+                entries, _ = await asyncio.gather(more, consume(entries))
     except Exception as error:
         unexpected = not isinstance(error, Error)
         log.warning("stream put off: %s", error, extra={"pool": name}, exc_info=unexpected)
@@ -83,7 +84,7 @@ async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]
     """Commit the outcomes. Returns the cause for each entry that cannot be used."""
     dead: dict[str, str] = {}
     forms: dict[Form, list[tuple[Entry, list[str], float]]] = {}
-    spans: list[tuple[Entry, Span]] = []
+    spans: list[tuple[Entry, SpanCorrection]] = []
     for entry in entries:
         try:
             if b"since" in entry.fields and not entry.fields.keys() & {b"id", b"at"}:
@@ -111,30 +112,31 @@ async def _apply(pools: Pools, meter: Meter, name: str, entries: Sequence[Entry]
     return dead
 
 
-def _read_span(entry: Entry) -> Span:
+def _read_span(entry: Entry) -> SpanCorrection:
     texts = {field: entry.fields[field].decode() for field in entry.fields.keys() & _OF_SPAN}
     within = corrections.span(texts[b"since"], texts.get(b"until"), texts.get(b"by", "learned"))
     (action, _), (_, *outcome), time = _read(entry._replace(fields=entry.fields | {b"id": b""}))
     if not action:
         raise InvalidInput("since: a span of time needs revise 1 or retract 1")
-    return Span(within, outcome, time)
+    return SpanCorrection(within, outcome, time)
 
 
 async def _correct_span(
-    pools: Pools, meter: Meter, name: str, entry: Entry, span: Span
+    pools: Pools, meter: Meter, name: str, entry: Entry, span: SpanCorrection
 ) -> dict[str, str]:
     """A page at a time. Each revision has the entry's time, so another try changes nothing."""
-    listing, dead = pb.ListEventsRequest(pool=name), dict[str, str]()
-    while True:
-        page = await pools.read(name, lambda pool: CALLS["ListEvents"].serve(pool, listing))
+    dead: dict[str, str] = {}
+
+    def call(method: str, request: Any) -> Awaitable[Any]:
+        return pools.read(name, lambda pool: CALLS[method].serve(pool, request))
+
+    async for page in event_pages(call, name):
         if ids := span.within(page):
             request = pb.FeedbackRequest(pool=name, ids=ids, times=[span.time] * len(ids))
             request.revise, request.retract = True, not span.outcome
             request.labels.extend(span.outcome * len(ids))
             dead |= await _commit(pools, meter, request, [entry] * len(ids))
-        if not page.next:
-            return dead
-        listing.cursor = page.next
+    return dead
 
 
 def _read(entry: Entry) -> tuple[Form, list[str], float]:

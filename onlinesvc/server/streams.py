@@ -23,8 +23,8 @@ class _Slot(NamedTuple, Generic[Reply]):
 
 
 async def pipelined(
-    requests: AsyncIterator[wire.Batch],
-    submit: Callable[[wire.Batch], "asyncio.Future[Reply]"],
+    requests: AsyncIterator[wire.Request],
+    submit: Callable[[wire.Request], "asyncio.Future[Reply]"],
     reply_type: type[Reply],
     stopping: asyncio.Event | None = None,
 ) -> AsyncIterator[Reply]:

@@ -829,7 +829,7 @@ class PredictResponse(_message.Message):
 
     @_builtins.property
     def failed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Hosted experts that raised or missed the deadline on this batch, and so were asleep."""
+        """Hosted experts that raised or missed the deadline on some event. `asleep` says on which."""
 
     @_builtins.property
     def unsure(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:

@@ -7,8 +7,9 @@ import pytest
 
 import onlinesvc
 from onlinesvc import wire
-from onlinesvc.client import encode
+from onlinesvc.client import encode, singles
 from onlinesvc.client.export import read_export
+from onlinesvc.client.results import Predictions
 from onlinesvc.client.roster import Roster
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -49,7 +50,7 @@ def test_a_column_of_vectors_becomes_numbered_features(features):
 @pytest.mark.parametrize("vector", [[0.5], (0.5,), np.float32([0.5]), pd.Series([0.5])])
 def test_one_event_may_have_a_vector(vector):
     pool = bandit("x")
-    request = encode.event(Roster(pool, pool), "e", None, {"v": vector}, None, None)
+    request = singles.event(Roster(pool, pool), "e", None, {"v": vector}, None, None)
     assert (request.number_names, request.numbers) == (["v_0"], [0.5])
 
 
@@ -117,3 +118,20 @@ def test_caps_and_costs_are_set_by_name(svc, name):
     assert pool.stats().classes["1"].recall == 1
     pool.update(costs={})
     assert pool.predict(None, {"a": 0.1}).label == "0"
+
+
+def test_an_event_is_told_only_of_the_experts_that_failed_on_it():
+    reply = pb.PredictResponse(values=[1, 2], experts="ab", asleep=[0, 0, 0, 1], failed=["b"])
+    assert [one.failed for one in Predictions(["e", "f"], [reply])] == [(), ("b",)]
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame])
+def test_one_text_does_not_turn_a_bandits_numbers_into_categories(table):
+    with pytest.raises(onlinesvc.InvalidInput, match=r'"age": it has both numbers \(31\) and text'):
+        sent(["e", "f"], features=table({"age": [31, "n/a"]}))
+    assert sent(["e", "f"], features=table({"city": [NAN, "Lyon"]})).texts == ["", "Lyon"]
+
+
+def test_a_frame_with_one_name_twice_is_refused():
+    with pytest.raises(onlinesvc.InvalidInput, match='two columns named "x"'):
+        sent(["e"], features=pd.DataFrame([[1, 2]], columns=["x", "x"]))

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from onlinesvc import limits
-from onlinesvc.client.modes import Tasks
+from onlinesvc.client.modes import Awaiting, Tasks
 from onlinesvc.client.pool import AsyncPool
 from onlinesvc.client.rows import Rows
-from onlinesvc.client.service import AsyncClient
+from onlinesvc.client.service import BaseClient
 from onlinesvc.errors import InvalidInput, Unavailable
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.service import Service
@@ -43,22 +43,27 @@ class ServiceLink:
 
 
 class WholePool(AsyncPool):
+    @property
+    def depth(self) -> int:
+        """How many numbers one expert's advice has."""
+        return self._roster.depth
+
     def _cuts(self, rows: Rows, rounds: Any = None) -> list[slice]:
         """A batch is one request, so that one which is refused changes nothing."""
         return [slice(None)]
 
 
-class InnerClient(AsyncClient):
+class InnerClient(BaseClient[WholePool], Awaiting):
     _pool = WholePool
 
     def __init__(self, service: Service, meter: Meter) -> None:
         self.link = ServiceLink(service, meter)
         self._link = self.link  # type: ignore[assignment]
         self._service = service
-        self._handles: dict[str, AsyncPool] = {}
+        self._handles: dict[str, WholePool] = {}
         self._as_of = 0, 0.0
 
-    async def handle(self, name: str) -> AsyncPool:
+    async def handle(self, name: str) -> WholePool:
         """Reading a pool's settings for each request would cost as much as a prediction."""
         as_of = self._service.changes, time.monotonic() // _FRESH_SECONDS
         if as_of != self._as_of:

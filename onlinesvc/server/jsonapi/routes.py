@@ -72,7 +72,7 @@ async def predict(asked: Asked) -> Any:
     """Blend the experts' advice."""
     pool, given = await asked.client.handle(asked.pool), asked.body
     if not asked.is_batch:
-        rows.check_size("advice", 1, len(given.advice or ()), rows.depth(pool))
+        rows.check_size("advice", 1, len(given.advice or ()), pool.depth)
         where = {"key": given.key, "at": given.at, "horizon": given.horizon}
         made = await pool.predict(given.id, given.advice, features=rows.features(given), **where)
         return rows.prediction(made)
@@ -135,11 +135,8 @@ async def actuals(asked: Asked) -> Any:
 async def retract(asked: Asked) -> Any:
     """Unlearn events, by id or by series and time."""
     pool, given = await asked.client.handle(asked.pool), asked.rows
-    ids, at, keys = (
-        rows.complete(given, "id"),
-        rows.complete(given, "at"),
-        rows.column(given, "key"),
-    )
+    ids, at = rows.complete(given, "id"), rows.complete(given, "at")
+    keys = rows.column(given, "key")
     if bool(ids) == bool(at) or (ids and keys):
         raise InvalidInput("give `id`, or `at` and any `key`")
     return rows.receipts(await pool.retract(ids, at=at, keys=keys), asked.is_batch)

@@ -11,6 +11,7 @@ from onlinesvc.client.pool import AsyncPool
 from onlinesvc.errors import InvalidInput
 from onlinesvc.identity import text
 from onlinesvc.server.jsonapi import shapes
+from onlinesvc.server.jsonapi.link import WholePool
 
 Events = Sequence[shapes.Predict] | Sequence[shapes.Choose]
 
@@ -45,24 +46,19 @@ def features(row: shapes.Predict | shapes.Choose) -> dict[str, Any] | None:
     }
 
 
-def tables(pool: AsyncPool, rows: Events) -> dict[str, Any]:
+def tables(pool: WholePool, rows: Events) -> dict[str, Any]:
     """The advice and the features, each as a dict of columns."""
     advice, given = [row.advice or {} for row in rows], [features(row) or {} for row in rows]
     experts, widths = dict.fromkeys(chain.from_iterable(advice)), dict[str, int]()
     for name, value in chain.from_iterable(map(dict.items, given)):
         widths[name] = max(widths.get(name, 1), len(value) if isinstance(value, list) else 1)
-    check_size("advice", len(rows), len(experts), depth(pool))
+    check_size("advice", len(rows), len(experts), pool.depth)
     check_size("features", len(rows), sum(widths.values()))
     return {"advice": _columns(advice, experts), "features": _columns(given, widths)}
 
 
 def _columns(rows: Sequence[dict[str, Any]], names: Iterable[str]) -> dict[str, list[Any]] | None:
     return {name: [row.get(name) for row in rows] for name in names} or None
-
-
-def depth(pool: AsyncPool) -> int:
-    """How many numbers one expert's advice has, if several."""
-    return len(pool.classes) + len(pool.settings.arms) + len(pool.settings.quantiles)
 
 
 def check_size(what: str, rows: int, columns: int, depth: int = 1) -> None:

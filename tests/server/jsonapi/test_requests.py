@@ -186,3 +186,10 @@ def test_calls_from_many_connections_are_counted_with_those_of_grpc(server, pool
     }.items():
         assert after[sample] - before.get(sample, 0) == count
     assert pool.stats().resolved == 40
+
+
+def test_one_rows_text_does_not_turn_the_others_numbers_into_categories(server, name):
+    pool = server.client.create_pool(name, arms=["x", "y"], unanswered="ignore")
+    rows = [{"features": {"age": age}} for age in (31, "n/a")]
+    assert send(server.url, "POST", f"{path(name)}/choose", rows).code == 400
+    assert pool.stats().predicted == 0
