@@ -18,13 +18,12 @@ SIZES = (10_000, 100_000, 1_000_000)  # pending events
 
 
 def pending(events: int) -> Iterator[Changes]:
-    """Random ids, and 200 bytes of ticket for each."""
+    """260 bytes for each: about what its ticket, id and entry in the index take."""
     draw = random.Random(events)
     for first in range(0, events, 10_000):
         numbers = range(first + 1, first + 10_001)
         yield Changes(
-            {f"tickets:{n}": draw.randbytes(3200) for n in numbers[::16]},
-            ids={draw.randbytes(18).hex(): n for n in numbers},
+            {f"tickets:{n}": draw.randbytes(16 * 260) for n in numbers[::16]},
         )
 
 

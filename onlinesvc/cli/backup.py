@@ -44,9 +44,10 @@ def backup(file: Path, url: str) -> None:
 @click.command(cls=Command)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @_store
-@click.option("--replace", is_flag=True, help="Overwrite pools and models of the same names.")
+@click.option("--replace", is_flag=True, help="Overwrite pools of the same names.")
 def restore(file: Path, url: str, replace: bool) -> None:
     """Load a backup into a store of any kind."""
+    from onlinesvc.engine.migrations import fence
     from onlinesvc.store.archive import Archive
 
     if url == "memory://":
@@ -54,7 +55,8 @@ def restore(file: Path, url: str, replace: bool) -> None:
     with file.open("rb") as opened:
         archive = Archive(opened)
         with closing(open_store(url)) as store:
-            spaces = archive.restore(store, replace)
+            # A pool of 0.1.0 comes back without its index, so that release must not serve it.
+            spaces = archive.restore(store, replace, fence)
     click.echo(f"Restored {_summary(spaces)} from {file}.")
 
 

@@ -1,6 +1,6 @@
 """Backups: every space of a store in one file, which any kind of store can restore.
 
-onlinesvc backup 1
+onlinesvc backup 2
 for each space:   for each piece:   a line of JSON, then the values of its records
                   an empty line
 a line of JSON, from the name of each space to where it starts
@@ -10,7 +10,7 @@ where that line starts (8 bytes), and the SHA-256 of all before it
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +19,10 @@ import orjson
 from onlinesvc.errors import AlreadyExists, Error, InvalidInput, NotFound, Refused
 from onlinesvc.store.contract import MODELS, Changes, Store
 
-_MAGIC, _FORMAT = b"onlinesvc backup ", b"1"
+Records = Mapping[str, bytes]
+
+_MAGIC, _FORMAT = b"onlinesvc backup ", b"2"
+_FORMATS = b"1", _FORMAT  # the first also has each pool's index of ids, which is passed over
 _OFFSET, _DIGEST = 8, 32  # bytes
 
 
@@ -73,7 +76,7 @@ def _blocks(store: Store, file: BinaryIO, starts: dict[str, int]) -> Iterator[by
         for piece in store.dump(space):
             starts.setdefault(space, file.tell())
             sizes = {name: len(value) for name, value in piece.records.items()}
-            yield orjson.dumps({"due": piece.due, "ids": piece.ids, "records": sizes}) + b"\n"
+            yield orjson.dumps({"due": piece.due, "records": sizes}) + b"\n"
             yield b"".join(piece.records.values())
         if space in starts:
             yield b"\n"
@@ -89,10 +92,10 @@ class Archive:
             raise InvalidInput("a backup is read twice, so it must be a file and not a pipe")
         if file.read(len(_MAGIC)) != _MAGIC:
             raise InvalidInput(f"{file.name} is not an onlinesvc backup")
-        if (version := file.readline(20).strip()) != _FORMAT:
+        if (version := file.readline(20).strip()) not in _FORMATS:
             raise Refused(
                 f"{file.name} is damaged or has format version {version.decode(errors='replace')};"
-                f" this program reads {_FORMAT.decode()}"
+                f" this program reads versions up to {_FORMAT.decode()}"
             )
         if not self._is_whole():
             raise InvalidInput(f"{file.name} is damaged or cut short: its checksum is wrong")
@@ -100,8 +103,13 @@ class Archive:
         file.seek(int.from_bytes(file.read(_OFFSET)))
         self._starts: dict[str, int] = orjson.loads(file.readline())
 
-    def restore(self, store: Store, replace: bool = False) -> list[str]:
-        """Load each space at once, and return their names. Other spaces are left alone."""
+    def restore(
+        self, store: Store, replace: bool = False, convert: Callable[[Records], Records] = dict
+    ) -> list[str]:
+        """Load each space at once, and return their names. Other spaces are left alone.
+
+        The records of each piece of a pool pass through `convert`.
+        """
         present = store.spaces().keys()
         spaces = sorted(self._starts, key=lambda space: not space.startswith(MODELS))
         spaces = [s for s in spaces if not (s.startswith(MODELS) and s in present)]
@@ -113,7 +121,11 @@ class Archive:
             )
         for done, space in enumerate(spaces):
             try:
-                store.load(space, self._pieces(space), replace)
+                store.load(
+                    space,
+                    self._pieces(space, dict if space.startswith(MODELS) else convert),
+                    replace,
+                )
             except Error as error:
                 raise type(error)(
                     f"{error}; {done} of {len(spaces)} were restored before {space}"
@@ -129,10 +141,10 @@ class Archive:
             left -= len(block)
         return digest.digest() == file.read()
 
-    def _pieces(self, space: str) -> Iterator[Changes]:
+    def _pieces(self, space: str, convert: Callable[[Records], Records]) -> Iterator[Changes]:
         file = self._file
         file.seek(self._starts[space])
         while (line := file.readline()) != b"\n":
             head = orjson.loads(line)
             records = {name: file.read(size) for name, size in head["records"].items()}
-            yield Changes(records, ids=head["ids"], due=head["due"])
+            yield Changes(convert(records), due=head["due"])

@@ -1,17 +1,17 @@
 """What every store does.
 
-A store holds *spaces*. A space has a version, named records of bytes, an index from ids to
-non-zero integers, and a time at which it next needs attention. Stores block, are safe to share
-between threads, and raise `Unavailable` when unreachable and `Exhausted` when full.
+A store holds *spaces*. A space has a version, named records of bytes, and a time at which it next
+needs attention. Stores block, are safe to share between threads, and raise `Unavailable` when
+unreachable and `Exhausted` when full.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from onlinesvc.store.inbox import Inbox
 
-FORMAT = 1  # of how a store lays out its spaces; a store in any other format is refused
+T = TypeVar("T")
 
 # Before the name of a space that is named by its content, and that others refer to.
 MODELS = "model:"
@@ -21,25 +21,17 @@ class Conflict(Exception):
     """The version has moved on, or another writer has the turn. Nothing was written."""
 
 
-class Taken(Conflict):
-    """One of `Changes.new_ids` is in the index already. Nothing was written."""
-
-
 class Snapshot(NamedTuple):
     version: str | None  # a fresh random token for each commit; None if there is no such space
     now: float  # the store's clock, in seconds since the epoch
     records: Sequence[bytes | None] = ()
-    places: Sequence[int] = ()  # 0 for an id that is not in the index
 
 
 class Changes(NamedTuple):
-    """One commit. No name or id is in two of the fields."""
+    """One commit. No name is in two of the fields."""
 
     records: Mapping[str, bytes] = {}
     dropped_records: Sequence[str] = ()
-    new_ids: Mapping[str, int] = {}  # must not be in the index yet; saves the writer a read
-    ids: Mapping[str, int] = {}  # set whether they are there or not
-    dropped_ids: Sequence[str] = ()
     due: float | None = None  # replaces the space's due time
     frees_room: bool = False  # it expires or forgets events, so a full store takes it too
 
@@ -60,9 +52,15 @@ class Fault(NamedTuple):
 FULL, READ_ONLY = "the store is full", "the store is read-only"
 
 
+def raised(result: T | Exception) -> T:
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
 class Store(Protocol):
-    def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
-        """The version, some records and some places, all as of one moment."""
+    def read(self, space: str, records: Sequence[str] = ()) -> Snapshot:
+        """The version and some records, as of one moment."""
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
         """Commit to different spaces in one round trip. Each succeeds or fails by itself.
@@ -73,16 +71,16 @@ class Store(Protocol):
 
     def commit(self, space: str, version: str | None, changes: Changes) -> Snapshot:
         """One commit, whose error is raised."""
-        [result] = self.commit_all([Commit(space, version, changes)])
-        if isinstance(result, Exception):
-            raise result
-        return result
+        return raised(self.commit_all([Commit(space, version, changes)])[0])
 
-    def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
+    def turn(
+        self, space: str, renew: bool = False, once: bool = False
+    ) -> AbstractContextManager[Snapshot]:
         """Wait for a short, expiring turn, during which only this thread's commits succeed.
 
-        Turns go round fairly, so that a slow writer gets on beside a fast one. With `renew` the
-        turn lasts as long as the work does, up to a minute, and still ends soon after a crash.
+        It gives the version at its start. Turns go round fairly, so that a slow writer gets on
+        beside a fast one. With `renew` the turn lasts as long as the work does, up to a minute, and
+        still ends soon after a crash. With `once` a commit may end it, which saves a round trip.
         """
 
     def spaces(self) -> dict[str, float | None]:
@@ -94,7 +92,7 @@ class Store(Protocol):
     def dump(self, space: str) -> Iterator[Changes]:
         """A live space as of one moment, in pieces of bounded size; none if it is missing.
 
-        A piece has only `records`, `ids` and `due`. Two pieces may repeat an entry.
+        A piece has only `records` and `due`. Two pieces may repeat a record.
         """
 
     def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:

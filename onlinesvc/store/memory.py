@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from itertools import islice
 
 from onlinesvc.errors import AlreadyExists, InvalidInput, NotFound
 from onlinesvc.store import pieces, turns
-from onlinesvc.store.contract import Changes, Commit, Conflict, Fault, Snapshot, Store, Taken
+from onlinesvc.store.contract import Changes, Commit, Conflict, Fault, Snapshot, Store
 from onlinesvc.store.inbox import Inbox
 
 
@@ -18,17 +17,12 @@ class _Space:
     version: str | None = None
     due: float | None = None
     records: dict[str, bytes] = field(default_factory=dict)
-    ids: dict[str, int] = field(default_factory=dict)
     queue: turns.Queue = field(default_factory=turns.Queue)
 
     def apply(self, changes: Changes) -> None:
         for name in changes.dropped_records:
             self.records.pop(name, None)
-        for id_ in changes.dropped_ids:
-            self.ids.pop(id_, None)
         self.records.update(changes.records)
-        self.ids.update(changes.new_ids)
-        self.ids.update(changes.ids)
         self.version, self.due = turns.new_token(), changes.due
 
 
@@ -42,18 +36,19 @@ class MemoryStore(Store):
         self._spaces: dict[str, _Space] = {}
         self._turns = turns.Turns(self._queue)
 
-    def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
+    def read(self, space: str, records: Sequence[str] = ()) -> Snapshot:
         with self._lock:
             its = self._spaces.get(space) or _Space()
-            values, places = list(map(its.records.get, records)), [its.ids.get(i, 0) for i in ids]
-            return Snapshot(its.version, time.time(), values, places)
+            return Snapshot(its.version, time.time(), list(map(its.records.get, records)))
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
         with self._lock:
             return [self._commit(*commit) for commit in commits]
 
-    def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
-        return self._turns.take(space, renew)
+    def turn(
+        self, space: str, renew: bool = False, once: bool = False
+    ) -> AbstractContextManager[Snapshot]:
+        return self._turns.take(space, renew, once=False)  # leaving costs nothing here
 
     def spaces(self) -> dict[str, float | None]:
         with self._lock:
@@ -67,11 +62,9 @@ class MemoryStore(Store):
         with self._lock:
             if not (its := self._spaces.get(space)):
                 return
-            records, ids, due = its.records.copy(), iter(its.ids.copy().items()), its.due
+            records, due = its.records.copy(), its.due
         yield Changes(due=due)
         yield from (Changes(piece, due=due) for piece in pieces.of_records(records.items()))
-        while places := dict(islice(ids, pieces.IDS)):
-            yield Changes(ids=places, due=due)
 
     def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
         loaded = _Space(turns.new_token())
@@ -100,17 +93,14 @@ class MemoryStore(Store):
 
     def _commit(self, space: str, version: str | None, changes: Changes) -> Snapshot | Exception:
         its, now = self._spaces.get(space) or _Space(), time.time()
-        if its.version != version or not its.queue.admits(self._turns.token(space), now):
+        if its.version != version or not its.queue.admits(self._turns.held(space).token, now):
             return Conflict()
-        if not its.ids.keys().isdisjoint(changes.new_ids):
-            return Taken()
         its.apply(changes)
         self._spaces[space] = its
         return Snapshot(its.version, now)
 
-    def _queue(self, space: str, token: str, wanted: bool) -> bool:
+    def _queue(self, space: str, token: str, wanted: bool) -> Snapshot | None:
         with self._lock:
-            if not (its := self._spaces.get(space)):
-                return True
-            its.queue = its.queue.after(token, wanted, time.time())
-            return its.queue.first == token
+            its, now = self._spaces.get(space) or _Space(), time.time()
+            its.queue = its.queue.after(token, wanted, now)
+            return Snapshot(its.version, now) if its.queue.first == token else None

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 BYTES = 4 << 20
-IDS = 20_000
 
 
 def of_records(records: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:

@@ -4,6 +4,10 @@ import pytest
 
 from onlinesvc.store.contract import Changes, Conflict
 
+# A large commit takes another way into Redis.
+SMALL, LARGE = {}, {"ballast": bytes(70_000)}
+either_size = pytest.mark.parametrize("ballast", [SMALL, LARGE], ids=["small", "large"])
+
 # For a test that opens its store by URL again, as a command or another process does.
 durable = pytest.mark.parametrize(
     "url", ["sqlite", "redis", "cluster", "moving slot"], indirect=True
@@ -16,28 +20,28 @@ def write(store, space="p", **changes):
 
 
 def gather(pieces):
-    records, ids = {}, {}
+    records = {}
     for piece in pieces:
-        for whole, part in ((records, piece.records), (ids, piece.ids)):
-            assert all(whole[name] == part[name] for name in whole.keys() & part.keys())
-            whole.update(part)
-    return records, ids
+        assert all(records.setdefault(name, data) == data for name, data in piece.records.items())
+    return records
 
 
 def numbered(count, prefix="e"):
-    return {f"{prefix}{n}": n + 1 for n in range(count)}
+    return {f"{prefix}{n}": b"%d" % n for n in range(count)}
 
 
-def increment(store, space="p", think=lambda: None):
+def increment(store, space="p", think=lambda: None, ballast=SMALL):
     """Add one to a counter as a server does, taking a turn after two conflicts."""
 
     def attempt():
-        version, _, [count], _ = store.read(space, ["count"])
+        version, _, [count] = store.read(space, ["count"])
         think()
-        count = int(count or 0) + 1
+        count = int(count or 0)
         try:
             store.commit(
-                space, version, Changes({"count": b"%d" % count}, (), {f"e{count}": count})
+                space,
+                version,
+                Changes({"count": b"%d" % (count + 1), f"e{count}": b"%d" % count} | ballast),
             )
         except Conflict:
             return False
@@ -45,5 +49,5 @@ def increment(store, space="p", think=lambda: None):
 
     done = attempt() or attempt()
     while not done:
-        with store.turn(space):
+        with store.turn(space, once=True):
             done = attempt()

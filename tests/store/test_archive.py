@@ -29,7 +29,7 @@ def source_url(tmp_path):
 @pytest.fixture
 def source(source_url, opened):
     store = opened(source_url)
-    write(store, "p", records={"state": b"\n\n\0", "é": b""}, ids={'"\\': -(2**51)}, due=1 / 3)
+    write(store, "p", records={"state": b"\n\n\0", 'é"\\': b""}, due=1 / 3)
     write(store, "a pool with nothing")
     write(store, "model:trees", records={"model": b"trees"})
     return store
@@ -53,7 +53,7 @@ def run(command, *args, **options):
 
 @durable
 def test_a_store_moves_to_any_other_and_back(source, source_url, store, url, tmp_path, opened):
-    write(source, "big", new_ids=numbered(25_000))
+    write(source, "big", records=numbered(25_000))
     file, back = tmp_path / "backup", f"sqlite:///{tmp_path}/back.db"
     assert "3 pools and 1 model" in run(backup, file, "--store", source_url)
     assert "Restored 3 pools" in run(restore, file, env={"ONLINESVC_STORE": url})
@@ -79,8 +79,8 @@ def test_replacing_keeps_other_pools_and_their_models(source, file, store, url):
     write(store, "model:stumps", records={"model": b"stumps"})
     run(restore, file, "--store", url, "--replace")
     assert contents(store) == contents(source) | {
-        "other": (None, ({}, {})),
-        "model:stumps": (None, ({"model": b"stumps"}, {})),
+        "other": (None, {}),
+        "model:stumps": (None, {"model": b"stumps"}),
     }
 
 
@@ -111,7 +111,7 @@ def test_any_changed_missing_or_added_byte_is_noticed(file):
 
 
 def test_an_unknown_format_is_refused_before_the_store_is_made(file, tmp_path):
-    file.write_bytes(file.read_bytes().replace(b"backup 1", b"backup 999"))
+    file.write_bytes(file.read_bytes().replace(b"backup 2", b"backup 999"))
     with pytest.raises(Refused, match="format version 999"):
         run(restore, file, "--store", f"sqlite:///{tmp_path}/new.db")
     assert not (tmp_path / "new.db").exists()

@@ -3,7 +3,7 @@
 import multiprocessing
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -12,15 +12,24 @@ from hypothesis import strategies as st
 
 from onlinesvc.errors import AlreadyExists
 from onlinesvc.store import turns
-from onlinesvc.store.contract import Changes, Commit, Conflict, Taken
+from onlinesvc.store.contract import Changes, Commit, Conflict
 from onlinesvc.store.urls import open_store
 from tests.redis_servers import wait_until
-from tests.store.spaces import durable, gather, increment, numbered, write
+from tests.store.spaces import (
+    LARGE,
+    SMALL,
+    durable,
+    either_size,
+    gather,
+    increment,
+    numbered,
+    write,
+)
 
 
 def test_a_missing_space_reads_as_empty_and_is_not_created(store):
-    version, now, records, places = store.read("p", ["a"], ["x"])
-    assert (version, records, places) == (None, [None], [0])
+    version, now, records = store.read("p", ["a"])
+    assert (version, records) == (None, [None])
     assert now == pytest.approx(time.time(), abs=60)
     with store.turn("p"), pytest.raises(Conflict):
         store.commit("p", "stale", Changes({"a": b"1"}))
@@ -30,21 +39,20 @@ def test_a_missing_space_reads_as_empty_and_is_not_created(store):
 
 
 def test_a_commit_is_seen_by_another_server(store, other):
-    places = {"a": 2**52 - 1, "b": -(2**52) + 1}
-    made = store.commit("p", None, Changes({"a": b"\0\xff", "empty": b""}, new_ids=places))
-    seen = other.read("p", ["a", "empty", "b", "a"], ["b", "none", "a", "b"])
+    made = store.commit("p", None, Changes({"a": b"\0\xff", "empty": b""}))
+    seen = other.read("p", ["a", "empty", "b", "a"])
     assert seen.version == made.version
     assert seen.records == [b"\0\xff", b"", None, b"\0\xff"]
-    assert seen.places == [places["b"], 0, places["a"], places["b"]]
 
 
-def test_a_stale_version_writes_nothing(store):
+@either_size
+def test_a_stale_version_writes_nothing(store, ballast):
     first = write(store, records={"a": b"1"})
-    second = write(store, records={"a": b"2"})
+    second = write(store, records={"a": b"2"} | ballast)
     for stale in (first, None):
         with pytest.raises(Conflict):
-            store.commit("p", stale, Changes({"a": b"3"}, new_ids={"x": 1}))
-    assert store.read("p", ["a"], ["x"])._replace(now=0) == (second, 0, [b"2"], [0])
+            store.commit("p", stale, Changes({"b": b"3"} | ballast, ["a"]))
+    assert store.read("p", ["a", "b"])._replace(now=0) == (second, 0, [b"2", None])
 
 
 def test_commits_made_together_succeed_or_fail_alone(store):
@@ -59,14 +67,6 @@ def test_commits_made_together_succeed_or_fail_alone(store):
     assert store.commit_all([]) == []
 
 
-def test_one_taken_id_writes_nothing(store):
-    version = write(store, new_ids={"old": 7})
-    with pytest.raises(Taken):
-        write(store, records={"a": b"1"}, new_ids=numbered(5000) | {"old": 8}, due=1.0)
-    assert store.read("p", ["a"], ["e0", "old"])._replace(now=0) == (version, 0, [None], [0, 7])
-    assert store.spaces() == {"p": None}
-
-
 def test_a_version_never_comes_back(store):
     old = write(store)
     store.load("p", list(store.dump("p")), replace=True)
@@ -75,21 +75,22 @@ def test_a_version_never_comes_back(store):
     assert len({old, restored, write(store)}) == 3
 
 
-def test_a_commit_may_be_far_larger_than_a_lua_call(store):
-    ids, records = numbered(20_001), {f"r{n}": b"%d" % n for n in range(10_001)}
-    write(store, records=records | {"model": bytes(1 << 20)}, new_ids=ids)
-    assert store.read("p", list(records), list(ids))[2:] == ([*records.values()], [*ids.values()])
-    write(store, dropped_records=list(records), dropped_ids=list(ids))
-    assert gather(store.dump("p")) == ({"model": bytes(1 << 20)}, {})
+@either_size
+def test_a_commit_may_be_far_larger_than_a_lua_call(store, ballast):
+    records = numbered(10_001)
+    write(store, records=records | ballast)
+    assert store.read("p", list(records)).records == [*records.values()]
+    write(store, records=ballast, dropped_records=list(records))
+    assert gather(store.dump("p")) == ballast
 
 
 def test_names_stay_text(store):
     names = ["", "p", "{p}", "p}:data", "%7Bp%7D", "%", "a b\r\n*", "'; DROP--", "é😀", 'q"\\', "1"]
     for n, name in enumerate(names):
-        write(store, name, records={name: b"r"}, new_ids={name.strip("\r\n*"): n + 1}, due=n / 3)
+        write(store, name, records={name: b"r"}, due=n / 3)
     assert store.spaces() == {name: n / 3 for n, name in enumerate(names)}
-    for n, name in enumerate(names):
-        assert gather(store.dump(name)) == ({name: b"r"}, {name.strip("\r\n*"): n + 1})
+    for name in names:
+        assert gather(store.dump(name)) == {name: b"r"}
 
 
 def test_each_commit_replaces_the_due_time(store):
@@ -101,43 +102,29 @@ def test_each_commit_replaces_the_due_time(store):
 texts = st.sampled_from(["version", "due", "1", "01", "1e3", "null"]) | st.text(
     st.characters(exclude_categories=["Cc", "Cs"]), max_size=3
 )
-steps = st.tuples(
-    st.dictionaries(texts, st.none() | st.binary(max_size=4), max_size=4),
-    st.dictionaries(texts, st.just(0) | st.integers(-(2**52), 2**52), max_size=6),
-)
+values = st.none() | st.binary(max_size=4) | st.just(LARGE["ballast"])
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(steps, min_size=1, max_size=6))
-def test_a_space_behaves_as_two_dictionaries(store, history):
+@given(st.lists(st.dictionaries(texts, values, max_size=4), min_size=1, max_size=6))
+def test_a_space_behaves_as_a_dictionary(store, history):
+    def present(records):
+        return {name: value for name, value in records.items() if value is not None}
+
     store.delete("p")
-    records, ids = {}, {}
-    for values, places in history:
-        write(
-            store,
-            records={name: value for name, value in values.items() if value is not None},
-            dropped_records=[name for name, value in values.items() if value is None],
-            new_ids={name: place for name, place in places.items() if place and not ids.get(name)},
-            ids={name: place for name, place in places.items() if place and ids.get(name)},
-            dropped_ids=[name for name, place in places.items() if not place],
-        )
-        records |= values
-        ids |= places
-        assert store.read("p", list(records), list(ids))[2:] == (
-            [*records.values()],
-            [*ids.values()],
-        )
-    assert gather(store.dump("p")) == (
-        {name: value for name, value in records.items() if value is not None},
-        {name: place for name, place in ids.items() if place},
-    )
+    records = {}
+    for step in history:
+        write(store, records=present(step), dropped_records=list(step.keys() - present(step)))
+        records |= step
+        assert store.read("p", list(records)).records == [*records.values()]
+    assert gather(store.dump("p")) == present(records)
 
 
 def test_racing_writers_lose_no_update(store, other):
-    servers = [store, other]
+    servers, sizes = [store, other], [SMALL, LARGE, LARGE]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: increment(servers[n % 2]), range(200)))
-    assert gather(store.dump("p")) == ({"count": b"200"}, {f"e{n}": n for n in range(1, 201)})
+        list(pool.map(lambda n: increment(servers[n % 2], ballast=sizes[n % 3]), range(120)))
+    assert gather(store.dump("p")) == {"count": b"120"} | numbered(120) | LARGE
 
 
 def test_many_threads_commit_to_many_spaces(store):
@@ -155,6 +142,29 @@ def test_only_the_thread_with_the_turn_commits(store):
             write(store)
             pool.submit(write, store, "another").result()
         pool.submit(write, store).result()
+
+
+@either_size
+def test_a_turn_gives_the_version_and_its_one_commit_hands_it_on(
+    store, other, ballast, monkeypatch
+):
+    def take():
+        with other.turn("p") as granted:
+            return granted.version
+
+    monkeypatch.setattr(turns, "LENGTH", 60)
+    with store.turn("p") as granted:
+        assert granted.version is None
+    version = write(store)
+    with ThreadPoolExecutor(1) as pool:
+        with store.turn("p", once=True) as granted:
+            assert (granted.version, granted.now) == (version, pytest.approx(time.time(), abs=60))
+            waiting = pool.submit(take)
+            with pytest.raises(Conflict):
+                store.commit("p", "stale", Changes(ballast))
+            assert not wait([waiting], 0.02).done
+            version = write(store, records=ballast)
+        assert waiting.result(30) == version
 
 
 def test_the_turn_of_a_dead_writer_expires(store, other, monkeypatch):
@@ -190,22 +200,17 @@ def test_a_slow_writer_gets_on_beside_a_fast_process(store, url):
     assert store.read("p", ["count"]).records == [b"%d" % (count.value + 5)]
 
 
-def test_a_dump_is_of_one_moment_while_commits_go_on(store):
-    ids, records = numbered(3000), {f"r{n}": b"old" for n in range(300)} | {"empty": b""}
-    write(store, records=records, new_ids=ids, due=5.0)
+@either_size
+def test_a_dump_is_of_one_moment_while_commits_go_on(store, ballast):
+    records = numbered(3000) | {"empty": b""}
+    write(store, records=records, due=5.0)
     pieces = []
     for step, piece in enumerate(store.dump("p")):
         pieces.append(piece)
-        write(
-            store,
-            records=dict.fromkeys([*list(records)[step % 3 :: 3], f"new{step}"], b"new"),
-            dropped_records=list(records)[(step + 1) % 3 :: 3],
-            new_ids=numbered(20, f"step{step}:"),
-            ids=dict.fromkeys(list(ids)[step % 5 :: 5], -1),
-            dropped_ids=list(ids)[(step + 1) % 5 :: 5],
-        )
-    assert len(pieces) > 2
-    assert gather(pieces) == (records, ids)
+        changed = dict.fromkeys([*list(records)[step % 5 :: 5], f"new{step}"], b"new")
+        write(store, records=changed | ballast, dropped_records=list(records)[(step + 1) % 5 :: 5])
+    assert len(pieces) > 1
+    assert gather(pieces) == records
     assert {piece.due for piece in pieces} == {5.0}
 
 
@@ -216,16 +221,16 @@ def test_a_dump_comes_in_bounded_pieces(store):
 
 
 def test_a_load_swaps_the_whole_space_at_its_end(store):
-    write(store, records={"old": b"1"}, new_ids={"old": 1})
+    write(store, records={"old": b"1"})
 
     def pieces():
         for name in "ab":
-            yield Changes({name: b"2"}, ids={name: 2}, due=3.0)
+            yield Changes({name: b"2"}, due=3.0)
             assert store.read("p", ["old", name]).records == [b"1", None]
             assert store.spaces() == {"p": None}
 
     store.load("p", pieces(), replace=True)
-    assert gather(store.dump("p")) == ({"a": b"2", "b": b"2"}, {"a": 2, "b": 2})
+    assert gather(store.dump("p")) == {"a": b"2", "b": b"2"}
     assert store.spaces() == {"p": 3.0}
 
 
@@ -240,14 +245,14 @@ def test_a_failed_or_unwanted_load_changes_nothing(store):
         store.load("p", broken(), replace=True)
     with pytest.raises(AlreadyExists):
         store.load("p", [Changes({"a": b"2"})], replace=False)
-    assert store.read("p", ["a"])._replace(now=0) == (version, 0, [b"1"], [])
+    assert store.read("p", ["a"])._replace(now=0) == (version, 0, [b"1"])
 
 
 def test_a_space_made_again_starts_empty(store, other):
-    write(store, records={"a": b"1"}, new_ids={"x": 1})
+    write(store, records={"a": b"1"})
     assert other.delete("p")
     write(other)
-    assert store.read("p", ["a"], ["x"])[2:] == ([None], [0])
+    assert store.read("p", ["a"]).records == [None]
 
 
 def test_a_space_that_survives_a_racing_delete_is_listed(store):

@@ -23,9 +23,9 @@ def fill(store, draw):
         with suppress(Exhausted):
             for _ in range(10_000):
                 space = "small" if len(batches["large"]) > 2 * len(batches["small"]) else "large"
-                ids = numbered(records, f"{len(batches[space])}:")
-                write(store, space, records={i: draw.randbytes(size) for i in ids}, new_ids=ids)
-                batches[space].append([*ids])
+                names = numbered(records, f"{len(batches[space])}:")
+                write(store, space, records={i: draw.randbytes(size) for i in names})
+                batches[space].append([*names])
             pytest.fail("the store never filled")
     return batches
 
@@ -38,13 +38,13 @@ def fill_and_free(url, seed):
         assert store.probe().cause == FULL
         first, *kept = batches["small"]
         with store.turn("small"):
-            write(store, "small", dropped_records=first, dropped_ids=first, frees_room=True)
+            write(store, "small", dropped_records=first, frees_room=True)
     with closing(open_store(url)) as store:  # a server may be started again on a full store
         assert store.delete("large")
         wait_until(lambda: store.probe() is None, "room")
-        write(store, "new", records={"a": bytes(50_000)}, new_ids=numbered(100))
-        records, ids = gather(store.dump("small"))
-        assert records.keys() == ids.keys() == {name for batch in kept for name in batch}
+        write(store, "new", records={"a": bytes(50_000)})
+        records = gather(store.dump("small"))
+        assert records.keys() == {name for batch in kept for name in batch}
         assert store.spaces().keys() == {"small", "new"}
 
 

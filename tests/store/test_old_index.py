@@ -11,7 +11,7 @@ from onlinesvc.errors import Refused
 from onlinesvc.store.contract import Conflict
 from onlinesvc.store.redis.keys import keys
 from tests.redis_servers import RedisServer
-from tests.store.spaces import write
+from tests.store.spaces import gather, numbered, write
 
 SPACE, OTHER, MANY = "pool:review", "pool:held", 25_000
 
@@ -65,27 +65,23 @@ def old(request, tmp_path):
     yield from request.param(tmp_path)
 
 
-def records(store, space):
-    return {name: value for piece in store.dump(space) for name, value in piece.records.items()}
-
-
 def test_an_old_index_goes_only_at_the_given_version_and_takes_nothing_with_it(old, opened):
     store, entries = opened(old[0]), old[1]
-    version, before, others = store.read(SPACE).version, records(store, SPACE), entries(OTHER)
+    version, before, others = store.read(SPACE).version, gather(store.dump(SPACE)), entries(OTHER)
     with pytest.raises(Conflict):
         store.drop_old_index(SPACE, "before a restore")
     assert entries(SPACE) >= MANY
     for _ in range(2):
         store.drop_old_index(SPACE, version)
         assert (entries(SPACE), entries(OTHER)) == (0, others)
-    assert (store.read(SPACE).version, records(store, SPACE)) == (version, before)
+    assert (store.read(SPACE).version, gather(store.dump(SPACE))) == (version, before)
     assert store.delete(OTHER)
     assert entries(OTHER) == 0 < others
 
 
 def test_a_backup_fails_if_ids_go_while_it_copies_their_pool(server, opened):
     store = opened(server.url)
-    version = write(store, records={f"r{n}": b"1" for n in range(2000)})
+    version = write(store, records=numbered(2000))
     server.call("HSET", keys("p").data, "id", 1)
     pieces = store.dump("p")
     next(pieces)

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
+FORMAT = 1  # of these keys; a Redis in any other is refused
 SPACES = "onlinesvc:spaces"  # a hash from each space's name to its format
 
 

@@ -1,56 +1,56 @@
-"""Sends commands to the Redis node that has their key, and never sends one twice.
+"""Sends commands to the Redis node that has their key, and never runs one twice.
 
 redis-py's clients resend a command whose reply was lost, and cannot put `WAIT` on the connection of
 a redirected write. So this uses its connections directly. A lone Redis is a cluster that never
 redirects.
 """
 
-import hashlib
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
-from importlib.resources import files
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import hiredis
 from redis import exceptions
-from redis.connection import Connection
 from redis.crc import key_slot
+from redis.exceptions import ResponseError
 
 from onlinesvc.errors import Error, Exhausted, Refused, Unavailable
+from onlinesvc.store.contract import raised
 from onlinesvc.store.redis.address import Address, Node
+from onlinesvc.store.redis.scripting import Argument, Command, script, with_source
 
-Argument = str | bytes | int | float
-Command = tuple[Argument, ...]
-Request = tuple[str | Node, Command]  # with the key that it names, or the node that is to run it
+Request = tuple[str | Node, Command]  # after the key that it names, or the node that is to run it
+_Try = tuple[Node, bool, Command]  # the flag: whether ASKING goes first, as after a redirection
+_Connection = Any  # redis-py's, whose methods have no types
 
 _LATER = {"TRYAGAIN", "CLUSTERDOWN", "BUSY"}  # nothing ran, and it may work in a moment
 _REFUSALS = {"NOPERM", "WRONGTYPE", "ERR"}
-_SOURCES: dict[Argument, str] = {}  # of scripts, by digest
-
-
-class _Try(NamedTuple):
-    row: int
-    node: Node
-    commands: list[Command]  # the last is the one that was asked for
 
 
 class Link:
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._idle: dict[Node, deque[Connection]] = defaultdict(deque)  # at most one a thread
-        self._owners: dict[int, Node] = {}  # by slot, as learned from redirections
-        self._guide = address.node  # asked when a slot's owner is unknown
+        self.default = address.node  # asked when a slot's owner is unknown
+        self._idle: dict[Node, deque[_Connection]] = defaultdict(deque)  # at most one a thread
+        self._owners: dict[int, Node] = {}  # by slot
         self._nodes = [address.node]
+        # WAIT counts only the writes of its own connection.
+        wait = ("WAIT", address.replicas, max(1, int(address.timeout * 500)))
+        self._wait: list[Command] = [wait] if address.replicas else []
 
     def call(self, key: str | Node, *command: Argument) -> Any:
-        """Run a command on the node that has a key, or on a given node."""
-        return _raised(self.each([(key, command)])[0])
+        return raised(self.each([(key, command)])[0])
 
-    def script(self, name: str, keys: Sequence[str], *args: Argument, confirm: bool = False) -> Any:
-        return _raised(self.each([scripted(name, keys, args)], confirm)[0])
+    def run(self, name: str, keys: Sequence[str], *args: Argument, confirm: bool = False) -> Any:
+        """Run a script."""
+        return raised(self.each([(keys[0], script(name, keys, *args))], confirm)[0])
+
+    def together(self, key: str, *commands: Command) -> list[Any]:
+        """Run reads on the node that has `key`, in one round trip."""
+        return list(map(raised, self.each([(key, command) for command in commands])))
 
     def each(self, requests: Sequence[Request], confirm: bool = False) -> list[Any]:
         """Run commands in one round trip for each node. A reply may be an `Error`.
@@ -58,203 +58,193 @@ class Link:
         With `confirm`, wait for the replicas that the URL asks for. A command is sent again only
         if Redis has answered that it did not run.
         """
-        replies: list[Any] = [None] * len(requests)
+        tries = [(self._owner(key), False, command) for key, command in requests]
+        replies = self._round(tries, confirm)
         deadline = time.monotonic() + self.address.timeout
-        tries = [
-            _Try(row, self._owner(key), [command]) for row, (key, command) in enumerate(requests)
-        ]
-        while tries:
-            answered, tries, pause = self._round(tries, confirm), [], False
-            for (row, node, commands), reply in answered:
-                if isinstance(reply, exceptions.ResponseError):
-                    key, command = requests[row][0], commands[-1]
-                    if time.monotonic() > deadline:
-                        pass
-                    elif isinstance(reply, exceptions.NoScriptError):
-                        whole = ("EVAL", _SOURCES[command[1]], *command[2:])
-                        tries.append(_Try(row, node, [*commands[:-1], whole]))
-                    elif isinstance(reply, exceptions.MovedError):
-                        self._owners[_slot(key)] = owner = (reply.host or node[0], reply.port)
-                        tries.append(_Try(row, owner, [command]))
-                    elif isinstance(reply, exceptions.AskError):
-                        owner = (reply.host or node[0], reply.port)
-                        tries.append(_Try(row, owner, [("ASKING",), command]))
-                    elif reply.status_code in _LATER:
-                        tries.append(_Try(row, self._owner(key), [command]))
-                        pause = True
-                    elif isinstance(reply, exceptions.ReadOnlyError):
-                        self.close()  # after a failover, the host name leads to the new primary
-                    reply = _explain(node, reply)
-                replies[row] = reply
-            if pause:
+        while rows := [row for row, one in enumerate(replies) if isinstance(one, ResponseError)]:
+            if any(replies[row].status_code in _LATER for row in rows):
                 time.sleep(0.01)
+            again = {}
+            for row in rows:
+                if retry := self._retry(requests[row][0], tries[row], replies[row], deadline):
+                    tries[row] = again[row] = retry
+                else:
+                    replies[row] = _explain(tries[row][0], replies[row])
+            for row, reply in zip(again, self._round([*again.values()], confirm), strict=True):
+                replies[row] = reply
         return replies
 
-    def together(self, key: str, *commands: Command) -> list[Any]:
-        """Run reads on the node that has `key`, in one round trip. The first must name it."""
-        return list(map(_raised, self.each([(key, command) for command in commands])))
+    def transact(self, key: str, check: Command, writes: Iterable[Command]) -> int | Error | None:
+        """Run `writes` atomically if `check` gives an integer and `key` then stays unchanged.
 
-    def ask(self, node: Node, *command: Argument) -> Any:
-        """Run a command that has no key on one node."""
-        return self.call(node, *command)
-
-    def try_script(self, node: Node, name: str, *args: Argument) -> Any:
-        """Run a script with no keys on one node, in both the ways that `script` may."""
-        source, digest = _script(name, False)
-        self.ask(node, "EVAL", source, 0, *args)
-        return self.ask(node, "EVALSHA", digest, 0, *args)
+        Returns that integer once the replicas have them, or None if nothing was written.
+        """
+        node = self._owner(key)
+        # MULTI must be seen to succeed first, or the writes would run one by one, unchecked.
+        connection = self._send(node, [_pack([("WATCH", key), check, ("MULTI",)])])
+        commands = [*writes, ("EXEC",), *self._wait]
+        watching, checked, begun = self._receive(node, connection, 3, done=False)
+        if not (watching == begun == b"OK" and isinstance(checked, int)):
+            if not isinstance(connection, Exception):
+                connection.disconnect()  # which ends the transaction, whatever its state
+            return begun if isinstance(begun, Error) else None
+        connection = self._send(node, (_pack([one]) for one in commands), connection)
+        replies = self._receive(node, connection, len(commands))
+        result = self._confirmed(node, replies)[-1] if self._wait else replies[-1]
+        if isinstance(result, Error):
+            return result
+        return checked if isinstance(result, list) else None
 
     def discover(self) -> list[Node]:
-        """A cluster's primaries. Also learns all its nodes, to stand in for a lost one."""
-        asked = self._guide
-        shards = [
-            [(host.decode() if host else asked[0], port) for host, port, *_ in members]
-            for _, _, *members in self.ask(asked, "CLUSTER", "SLOTS")
-        ]
-        self._nodes = sorted({self.address.node}.union(*shards))
-        return sorted({shard[0] for shard in shards})
+        """A cluster's primaries. Also learns its slots, and who to ask if a node is lost."""
+        asked, owners, nodes = self.default, dict[int, Node](), {self.address.node}
+        for first, last, *members in self.call(asked, "CLUSTER", "SLOTS"):
+            shard = [(host.decode() if host else asked[0], port) for host, port, *_ in members]
+            owners |= dict.fromkeys(range(first, last + 1), shard[0])
+            nodes.update(shard)
+        self._owners, self._nodes = owners, sorted(nodes)
+        return sorted(set(owners.values()))
 
     def close(self) -> None:
         for idle in list(self._idle.values()):
             with suppress(IndexError):
                 while True:
-                    idle.pop().disconnect()  # type: ignore[no-untyped-call]
+                    idle.pop().disconnect()
 
     def _owner(self, key: str | Node) -> Node:
         if not isinstance(key, str):
             return key
-        return self._owners.get(_slot(key), self._guide) if self._owners else self._guide
+        return self._owners.get(_slot(key), self.default) if self._owners else self.default
 
-    def _round(self, tries: list[_Try], confirm: bool) -> list[tuple[_Try, Any]]:
-        by_node = defaultdict(list)
-        for one in tries:
-            by_node[one.node].append(one)
-        replicas = self.address.replicas if confirm else 0
-        # WAIT counts only the writes of its own connection.
-        wait = [("WAIT", replicas, max(1, int(self.address.timeout * 500)))] if replicas else []
-        exchanges = [
-            self._exchange(node, [command for one in its for command in one.commands] + wait)
-            for node, its in by_node.items()
-        ]
-        for exchange in exchanges:  # the nodes work at the same time
-            next(exchange)
-        answered = []
-        for (node, its), exchange in zip(by_node.items(), exchanges, strict=True):
-            [replies] = exchange
-            doubt = _unconfirmed(node, replies[-1], replicas) if replicas else None
-            end = 0
-            for one in its:
-                end += len(one.commands)
-                reply = replies[end - 1]
-                answered.append((one, reply if isinstance(reply, Exception) else doubt or reply))
-        return answered
+    def _retry(
+        self, key: str | Node, tried: _Try, error: ResponseError, deadline: float
+    ) -> _Try | None:
+        """How to send again a command that did not run, if that may help."""
+        node, asking, command = tried
+        if isinstance(error, exceptions.NoScriptError):
+            return node, asking, with_source(command)
+        if time.monotonic() > deadline:
+            return None
+        if isinstance(error, exceptions.AskError):
+            owner = error.host or node[0], error.port
+            if moved := isinstance(error, exceptions.MovedError):
+                self._owners[error.slot_id] = owner
+            return owner, not moved, command
+        if isinstance(error, exceptions.ReadOnlyError):
+            self.close()  # after a failover, the host name leads to the new primary
+        return (self._owner(key), False, command) if error.status_code in _LATER else None
 
-    def _exchange(self, node: Node, commands: Sequence[Command]) -> Iterator[list[Any]]:
-        """Sends and yields nothing of note, then receives and yields the replies."""
-        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
-        connection = self._connection(node)
-        replies: list[Any] = []
-        sent = False
+    def _round(self, tries: Sequence[_Try], confirm: bool) -> list[Any]:
+        """Send to all the nodes before waiting for any."""
+        groups: dict[tuple[Node, bool], list[int]] = {}
+        for row, (node, asking, _) in enumerate(tries):
+            groups.setdefault((node, asking), []).append(row)
+        wait, sent = self._wait if confirm else [], []
+        for (node, asking), rows in groups.items():
+            commands = [tries[row][2] for row in rows]
+            if asking:
+                commands = [one for command in commands for one in (("ASKING",), command)]
+            commands += wait
+            sent.append((node, asking, rows, self._send(node, [_pack(commands)]), len(commands)))
+        replies: list[Any] = [None] * len(tries)
+        for node, asking, rows, connection, count in sent:
+            received = self._receive(node, connection, count)
+            if wait:
+                received = self._confirmed(node, received)
+            for row, reply in zip(rows, received[1::2] if asking else received, strict=True):
+                replies[row] = reply
+        return replies
+
+    def _confirmed(self, node: Node, replies: list[Any]) -> list[Any]:
+        """The replies before that of WAIT. None of them stands if too few replicas answered."""
+        *replies, copies = replies
+        if isinstance(copies, Exception):
+            doubt = f"{name_of(node)} cannot wait for replicas: {copies}"
+        elif copies < self.address.replicas:
+            doubt = f"only {copies} of {self.address.replicas} replicas of {name_of(node)} answered"
+        else:
+            return replies
+        return [one if isinstance(one, Exception) else Unavailable(doubt) for one in replies]
+
+    def _send(
+        self, node: Node, packed: Iterable[bytes], connection: _Connection = None
+    ) -> _Connection:
+        """Returns the connection to read from, or the error that broke it."""
+        connection = connection or self._connection(node)
         try:
-            connection.send_packed_command([packed], False)  # type: ignore[no-untyped-call]
-            sent = True
-            yield []
-            for _ in commands:
-                try:
-                    replies.append(connection.read_response())
-                except exceptions.ResponseError as error:
-                    replies.append(error.with_traceback(None))
-            self._idle[node].append(connection)
+            connection.send_packed_command(packed, False)
         except (exceptions.RedisError, OSError) as error:
-            connection.disconnect()  # type: ignore[no-untyped-call]
-            replies = [self._failure(node, error) for _ in commands]
-            if not sent:
-                yield []
-        yield replies
+            connection.disconnect()
+            return error
+        return connection
 
-    def _failure(self, node: Node, error: Exception) -> Exception:
-        if not isinstance(error, exceptions.ResponseError | exceptions.AuthenticationError):
-            self._avoid(node)
-            return _explain(node, error)
-        # The greeting failed, so no command was sent.
-        if isinstance(error, exceptions.ResponseError) and error.status_code in _LATER:
-            return error.with_traceback(None)
-        # Redis's words for that can quote the password.
-        return Refused(
-            f"{_name(node)} did not accept the user, password or database in the store URL"
-        )
+    def _receive(
+        self, node: Node, connection: _Connection, count: int, done: bool = True
+    ) -> list[Any]:
+        if isinstance(connection, Exception):
+            return self._failed(node, connection, count)
+        replies = []
+        for _ in range(count):
+            try:
+                replies.append(connection.read_response())
+            except ResponseError as error:
+                replies.append(error.with_traceback(None))
+            except (exceptions.RedisError, OSError) as error:
+                connection.disconnect()
+                return self._failed(node, error, count)
+        if done:
+            self._idle[node].append(connection)
+        return replies
 
-    def _connection(self, node: Node) -> Connection:
+    def _failed(self, node: Node, error: Exception, count: int) -> list[Exception]:
+        """The replies of a broken connection. Redis's own errors come from the greeting."""
+        if isinstance(error, ResponseError) and error.status_code in _LATER:
+            return [error.with_traceback(None)] * count
+        if isinstance(error, ResponseError | exceptions.AuthenticationError):
+            # Redis's words for that can quote the password.
+            why = f"{name_of(node)} did not accept the user, password or database in the store URL"
+            return [Refused(why) for _ in range(count)]
+        # Let another node say who has its slots now.
+        self._owners = {slot: owner for slot, owner in self._owners.copy().items() if owner != node}
+        if node == self.default:
+            self.default = next((other for other in self._nodes if other > node), self._nodes[0])
+        return [_explain(node, error) for _ in range(count)]
+
+    def _connection(self, node: Node) -> _Connection:
         try:
             connection = self._idle[node].pop()
         except IndexError:
             return self.address.connection(host=node[0], port=node[1], **self.address.options)
-        with suppress(exceptions.RedisError):
-            if not connection.can_read():
-                return connection
-        # Redis closed it while it was idle. It connects again when used.
-        connection.disconnect()  # type: ignore[no-untyped-call]
+        try:
+            closed = connection.can_read()
+        except exceptions.RedisError:
+            closed = True
+        if closed:  # by Redis, while it was idle; it connects again when used
+            connection.disconnect()
         return connection
 
-    def _avoid(self, node: Node) -> None:
-        """Let another node say who has the slots of one that failed."""
-        self._owners = {slot: owner for slot, owner in self._owners.copy().items() if owner != node}
-        if node == self._guide:
-            nodes = self._nodes
-            self._guide = next((other for other in nodes if other > node), nodes[0])
 
-
-def scripted(
-    name: str, keys: Sequence[str], args: Sequence[Argument], when_full: bool = False
-) -> Request:
-    """Runs `scripts/NAME.lua`. `when_full` gives the flag allow-oom to a script that has none."""
-    return keys[0], ("EVALSHA", _script(name, when_full)[1], len(keys), *keys, *args)
-
-
-def _raised(reply: Any) -> Any:
-    if isinstance(reply, Exception):
-        raise reply
-    return reply
-
-
-def _unconfirmed(node: Node, copies: Any, wanted: int) -> Unavailable | None:
-    if isinstance(copies, Exception):
-        return Unavailable(f"{_name(node)} cannot wait for replicas: {copies}")
-    if copies < wanted:
-        return Unavailable(f"only {copies} of {wanted} replicas of {_name(node)} answered")
-    return None
-
-
-def _name(node: Node) -> str:
+def name_of(node: Node) -> str:
     return f"Redis at {node[0]}:{node[1]}"
 
 
+def _pack(commands: Iterable[Command]) -> bytes:
+    return b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
+
+
 def _explain(node: Node, error: Exception) -> Error:
-    code = getattr(error, "status_code", None)
+    code, name = getattr(error, "status_code", None), name_of(node)
     if code == "OOM":
         return Exhausted(
-            f"{_name(node)} is full: raise its maxmemory, delete a pool, or lower a pool's memory"
+            f"{name} is full: raise its maxmemory, delete a pool, or lower a pool's memory"
         )
     if code == "MISCONF":
-        return Exhausted(f"{_name(node)} cannot write to its disk, which may be full: {error}")
-    if code in _REFUSALS and isinstance(error, exceptions.ResponseError):
-        return Refused(f"{_name(node)} refused a command: {error}")
-    return Unavailable(f"{_name(node)} is unavailable: {error}")
+        return Exhausted(f"{name} cannot write to its disk, which may be full: {error}")
+    if code in _REFUSALS and isinstance(error, ResponseError):
+        return Refused(f"{name} refused a command: {error}")
+    return Unavailable(f"{name} is unavailable: {error}")
 
 
 @lru_cache(maxsize=16_384)
 def _slot(key: str) -> int:
     return key_slot(key.encode())
-
-
-@cache
-def _script(name: str, when_full: bool) -> tuple[str, str]:
-    """A script, with the shared definitions after its line of flags, and its digest."""
-    folder = files(__package__) / "scripts"
-    flags, body = (folder / f"{name}.lua").read_text().split("\n", 1)
-    if when_full:
-        flags += " flags=allow-oom"
-    source = "\n".join([flags, (folder / "shared.lua").read_text(), body])
-    digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
-    _SOURCES[digest] = source
-    return source, digest

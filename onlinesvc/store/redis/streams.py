@@ -62,9 +62,7 @@ class Streams:
         its = keys(space)
         streams = [its.feedback, its.dead] if dead else [its.feedback]
         names = json.dumps([entry.id for entry in entries])
-        self._link.script(
-            "finish", streams, _GROUP, names, json.dumps([*dead.items()]), DEAD_LETTERS
-        )
+        self._link.run("finish", streams, _GROUP, names, json.dumps([*dead.items()]), DEAD_LETTERS)
 
     def backlog(self, space: str) -> tuple[int, float | None]:
         stream = keys(space).feedback
@@ -75,7 +73,7 @@ class Streams:
 
     def _take(self, stream: str, count: int) -> list[Any]:
         member, idle = (_GROUP, _CONSUMER), int(ABANDONED * 1000)
-        taken: list[Any] | None = self._link.script("claim", [stream], *member, idle, count)
+        taken: list[Any] | None = self._link.run("claim", [stream], *member, idle, count)
         if taken is None:
             return []
         if room := count - len(taken):

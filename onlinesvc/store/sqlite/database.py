@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from onlinesvc.errors import AlreadyExists, Error, Exhausted, NotFound, Refused, Unavailable
-from onlinesvc.store.contract import FORMAT, FULL, READ_ONLY, Conflict, Fault
+from onlinesvc.store.contract import FULL, READ_ONLY, Conflict, Fault, raised
 from onlinesvc.store.sqlite.reserve import Reserve, margin
 
 T = TypeVar("T")
 
+# A new file has the last. One of format 1 stays so, since 0.1.0 may still serve some of its pools.
+FORMATS = 1, 2
 PATIENCE = 5.0  # seconds to wait for another process's lock
 _APPLICATION = int.from_bytes(b"olsv")
-_LOG_BYTES = 32 << 20  # the write-ahead log is folded into the file when it passes this
+_LOG_BYTES = 4 << 20  # past this the log is folded into the file, which every commit waits for
 _PAGE_BYTES = 8192
 _CACHE_KB = 32 << 10
 _TRIAL_BYTES = 4 << 20  # the most that a probe writes
@@ -47,9 +49,8 @@ class _Job(Generic[T]):
 class Database:
     """All threads use one connection, since a commit empties the cache of every other."""
 
-    def __init__(self, path: Path, schema: str, create: bool, undone: Callable[[], None]) -> None:
-        """`undone` is called after a rollback, to drop whatever was cached from the transaction."""
-        self.path, self._undone = path, undone
+    def __init__(self, path: Path, schema: str, create: bool) -> None:
+        self.path = path
         self._log = Path(f"{path}-wal")
         self._reserve = Reserve(path)
         self._full = False  # since a write found no room, until a probe finds some
@@ -86,10 +87,7 @@ class Database:
             yield db
 
     def write(self, work: Callable[[sqlite3.Connection], T], frees_room: bool = False) -> T:
-        [result] = self.write_all([(work, frees_room)])
-        if isinstance(result, Exception):
-            raise result
-        return result
+        return raised(self.write_all([(work, frees_room)])[0])
 
     def write_all(
         self, works: Sequence[tuple[Callable[[sqlite3.Connection], T], bool]]
@@ -203,7 +201,7 @@ class Database:
             self._checkpoint()
             # The next commit restarts the log, and cuts it to this limit.
             self._db.execute("PRAGMA journal_size_limit = 0")
-            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+            self._db.execute(f"PRAGMA application_id = {_APPLICATION}")  # a write of one page
         with self._transaction():
             self._db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
             self._reserve.grow(size := int(keep * self._margin()))
@@ -229,7 +227,6 @@ class Database:
                 yield
                 self._db.commit()
             except BaseException:
-                self._undone()
                 self._db.rollback()
                 raise
 
@@ -274,11 +271,11 @@ class Database:
             PRAGMA temp_store = MEMORY;
         """)
         if not self._is_ours():
-            marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT}"
+            marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMATS[-1]}"
             db.executescript(f"BEGIN IMMEDIATE; {schema}; {marks}; COMMIT")
 
     def _is_ours(self) -> bool:
-        """False for an empty file. Anything else that is not a store of this format is refused."""
+        """False for an empty file. Anything else that is not a store in `FORMATS` is refused."""
         application, version, tables = self._db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
@@ -287,8 +284,10 @@ class Database:
             return False
         if application != _APPLICATION:
             raise Refused(f"{self.path} is not an onlinesvc store; name another file")
-        if version != FORMAT:
-            raise Refused(f"{self.path} has format version {version}; this program reads {FORMAT}")
+        if version not in FORMATS:
+            raise Refused(
+                f"{self.path} has format version {version}; this release reads 1 to {FORMATS[-1]}"
+            )
         return True
 
     def _patiently(self, attempt: Callable[[], T]) -> T:

@@ -9,15 +9,17 @@ from functools import cache
 from itertools import chain, islice
 from sqlite3 import Connection
 
+import orjson
+
 from onlinesvc.store.pieces import of_records
-from onlinesvc.store.sqlite.packing import pack
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (
     space INTEGER NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (space, name)
 )"""
 
-_CHUNK = 128
+_CHUNK = 64
+_LARGE = 4096  # bytes: half a page
 
 
 def get(db: Connection, space: int, names: Sequence[str]) -> list[bytes | None]:
@@ -36,12 +38,16 @@ def put(db: Connection, space: int, records: Mapping[str, bytes]) -> None:
 
 def drop(db: Connection, space: int, names: Sequence[str], least: int = 0) -> None:
     """Remove those of the records that have at least so many bytes."""
-    if names:
-        db.execute(
-            "DELETE FROM records WHERE space = ? AND name IN (SELECT value FROM json_each(?))"
-            " AND length(records.value) >= ?",
-            (space, pack(names), least),
-        )
+    db.execute(
+        "DELETE FROM records WHERE space = ? AND name IN (SELECT value FROM json_each(?))"
+        " AND length(records.value) >= ?",
+        (space, orjson.dumps(names).decode(), least),
+    )
+
+
+def drop_shrinking(db: Connection, space: int, records: Mapping[str, bytes]) -> None:
+    """A large record that is replaced in place by a small one would keep a page to itself."""
+    drop(db, space, [name for name, value in records.items() if len(value) < _LARGE], _LARGE)
 
 
 def pieces(db: Connection, space: int) -> Iterator[dict[str, bytes]]:

@@ -2,20 +2,21 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 
+import orjson
+
 from onlinesvc.errors import AlreadyExists, Error, InvalidInput, Unavailable
 from onlinesvc.store import turns
 from onlinesvc.store.contract import Changes, Commit, Conflict, Fault, Snapshot, Store
 from onlinesvc.store.inbox import Inbox
-from onlinesvc.store.sqlite import index, old_index
+from onlinesvc.store.sqlite import old_index
 from onlinesvc.store.sqlite import records as table
 from onlinesvc.store.sqlite.database import Database
-from onlinesvc.store.sqlite.packing import unpacked
 
 # A space with no name is being loaded or erased, and may be erased by anyone once it is due.
 _SCHEMA = """
@@ -35,58 +36,33 @@ class SqliteStore(Store):
         file = url.removeprefix("sqlite:///")
         if file in (url, "", ":memory:"):
             raise InvalidInput("write sqlite:///FILE, or sqlite:////FOLDER/FILE for a full path")
-        self._index = index.Index()
         self._turns = turns.Turns(self._queue)
-        schema = ";".join([_SCHEMA, table.SCHEMA, index.SCHEMA])
-        self._file = Database(Path(file).expanduser().resolve(), schema, create, self._index.forget)
+        self._file = Database(
+            Path(file).expanduser().resolve(), f"{_SCHEMA};{table.SCHEMA}", create
+        )
 
-    def read(self, space: str, records: Sequence[str] = (), ids: Sequence[str] = ()) -> Snapshot:
+    def read(self, space: str, records: Sequence[str] = ()) -> Snapshot:
         def work(db: Connection) -> Snapshot:
-            row = db.execute(
-                "SELECT number, version FROM spaces WHERE name = ?", (space,)
-            ).fetchone()
-            if row is None:
-                return Snapshot(None, time.time(), [None] * len(records), [0] * len(ids))
-            number, version = row
-            values, places = table.get(db, number, records), self._index.get(db, number, ids)
-            return Snapshot(version, time.time(), values, places)
+            number, version, _ = _find(db, space)
+            return Snapshot(version, time.time(), table.get(db, number, records))
 
         return self._file.read(work)
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
-        return self._file.write_all([(self._work(*c), c.changes.frees_room) for c in commits])
+        fresh, held = turns.new_token(), self._turns.held
+        results = self._file.write_all(
+            [
+                (partial(_commit, one, held(one.space), fresh), one.changes.frees_room)
+                for one in commits
+            ]
+        )
+        self._turns.note(commits, results)
+        return results
 
-    def _work(
-        self, space: str, version: str | None, changes: Changes
-    ) -> Callable[[Connection], Snapshot]:
-        fresh, turn = turns.new_token(), self._turns.token(space)
-        places = {**dict.fromkeys(changes.dropped_ids, 0), **changes.ids, **changes.new_ids}
-        new = list(changes.new_ids)
-
-        def work(db: Connection) -> Snapshot:
-            now = time.time()
-            number, current, queue, turn_ends = db.execute(
-                "SELECT number, version, queue, turn_ends FROM spaces WHERE name = ?", (space,)
-            ).fetchone() or (None, None, "", 0)
-            if current != version or not turns.Queue(queue, turn_ends).admits(turn, now):
-                raise Conflict
-            if number is None:
-                number = _add_space(db, space, None)
-            self._index.put(db, number, places, new)
-            db.execute(
-                "UPDATE spaces SET version = ?, due = ? WHERE number = ?",
-                (fresh, changes.due, number),
-            )
-            table.drop(db, number, changes.dropped_records)
-            if changes.dropped_ids:  # large records shrink then, and in place would keep their page
-                table.drop(db, number, list(changes.records), least=4096)
-            table.put(db, number, changes.records)
-            return Snapshot(fresh, now)
-
-        return work
-
-    def turn(self, space: str, renew: bool = False) -> AbstractContextManager[None]:
-        return self._turns.take(space, renew)
+    def turn(
+        self, space: str, renew: bool = False, once: bool = False
+    ) -> AbstractContextManager[Snapshot]:
+        return self._turns.take(space, renew, once)
 
     def spaces(self) -> dict[str, float | None]:
         # One row, as in records.py. `quote` keeps every digit of a time, where JSON keeps 15.
@@ -94,7 +70,9 @@ class SqliteStore(Store):
             "SELECT json_group_object(name, json(lower(quote(due)))) FROM spaces"
             " WHERE name IS NOT NULL"
         )
-        found: dict[str, float | None] = self._file.read(lambda db: unpacked(db, query))
+        found: dict[str, float | None] = orjson.loads(
+            self._file.read(lambda db: db.execute(query).fetchone()[0])
+        )
         return found
 
     def delete(self, space: str) -> bool:
@@ -109,9 +87,6 @@ class SqliteStore(Store):
                 number, due = row
                 yield Changes(due=due)
                 yield from (Changes(piece, due=due) for piece in table.pieces(db, number))
-                yield from (
-                    Changes(ids=piece, due=due) for piece in index.Index().pieces(db, number)
-                )
 
     def load(self, space: str, pieces: Iterable[Changes], replace: bool) -> None:
         """Fill a nameless space in short transactions, so that others go on, then name it."""
@@ -126,13 +101,9 @@ class SqliteStore(Store):
         def add(piece: Changes, db: Connection) -> None:
             renew(db)
             table.put(db, number, piece.records)
-            self._index.put(db, number, dict(piece.ids))
 
         def swap(db: Connection) -> None:
-            if (
-                not replace
-                and db.execute("SELECT 1 FROM spaces WHERE name = ?", (space,)).fetchone()
-            ):
+            if not replace and _find(db, space)[0]:
                 raise AlreadyExists(f'"{space}" is in the store already')
             renew(db)
             _unname(space, db)
@@ -152,10 +123,10 @@ class SqliteStore(Store):
 
     def drop_old_index(self, space: str, version: str) -> None:
         def step(db: Connection) -> bool:
-            query = "SELECT number FROM spaces WHERE name = ? AND version = ?"
-            if not (row := db.execute(query, (space, version)).fetchone()):
+            number, current, _ = _find(db, space)
+            if current != version:
                 raise Conflict
-            return old_index.erase_some(db, row[0])
+            return old_index.erase_some(db, number)
 
         while self._file.write(step, frees_room=True):
             pass
@@ -177,16 +148,13 @@ class SqliteStore(Store):
     def close(self) -> None:
         self._file.close()
 
-    def _queue(self, space: str, token: str, wanted: bool) -> bool:
-        def work(db: Connection) -> bool:
-            query = "SELECT queue, turn_ends FROM spaces WHERE name = ?"
-            if not (before := db.execute(query, (space,)).fetchone()):
-                return True
-            after = turns.Queue(*before).after(token, wanted, time.time())
-            if after != before:
-                update = "UPDATE spaces SET queue = ?, turn_ends = ? WHERE name = ?"
-                db.execute(update, (*after, space))
-            return after.first == token
+    def _queue(self, space: str, token: str, wanted: bool) -> Snapshot | None:
+        def work(db: Connection) -> Snapshot | None:
+            (number, version, before), now = _find(db, space), time.time()
+            if (after := before.after(token, wanted, now)) != before:
+                update = "UPDATE spaces SET queue = ?, turn_ends = ? WHERE number = ?"
+                db.execute(update, (*after, number))
+            return Snapshot(version, now) if after.first == token else None
 
         return self._file.write(work, frees_room=True)  # or such a commit could not get its turn
 
@@ -200,12 +168,37 @@ class SqliteStore(Store):
             ).fetchone()
             if row:
                 db.execute("UPDATE spaces SET due = 0 WHERE number = ?", row)
-                if not (table.erase_some(db, row[0]) or self._index.erase_some(db, row[0])):
+                if not (table.erase_some(db, row[0]) or old_index.erase_some(db, row[0])):
                     db.execute("DELETE FROM spaces WHERE number = ?", row)
             return row is not None
 
         while self._file.write(step, frees_room=True):
             pass
+
+
+def _find(db: Connection, space: str) -> tuple[int, str | None, turns.Queue]:
+    """A space's number, version and queue. A missing one has the number 0."""
+    query = "SELECT number, version, queue, turn_ends FROM spaces WHERE name = ?"
+    number, version, tokens, ends = db.execute(query, (space,)).fetchone() or (0, None, "", 0)
+    return number, version, turns.Queue(tokens, ends)
+
+
+def _commit(commit: Commit, turn: turns.Turn, fresh: str, db: Connection) -> Snapshot:
+    (number, version, queue), now = _find(db, commit.space), time.time()
+    if version != commit.version or not queue.admits(turn.token, now):
+        raise Conflict
+    number, changes = number or _add_space(db, commit.space, None), commit.changes
+    if turn.once:
+        queue = queue.after(turn.token, False, now)
+    db.execute(
+        "UPDATE spaces SET version = ?, due = ?, queue = ?, turn_ends = ? WHERE number = ?",
+        (fresh, changes.due, *queue, number),
+    )
+    if changes.dropped_records:  # events are being discarded, which is also when records shrink
+        table.drop(db, number, changes.dropped_records)
+        table.drop_shrinking(db, number, changes.records)
+    table.put(db, number, changes.records)
+    return Snapshot(fresh, now)
 
 
 def _add_space(db: Connection, name: str | None, due: float | None) -> int:

@@ -11,12 +11,13 @@ import pytest
 from redis import ResponseError
 
 from onlinesvc.errors import Exhausted, Refused, Unavailable
-from onlinesvc.store.contract import FULL, Changes
+from onlinesvc.store.contract import FULL, Changes, Commit, Conflict
 from onlinesvc.store.redis import store as redis_store
+from onlinesvc.store.redis.keys import keys
 from onlinesvc.store.urls import open_store
 from tests import certificates
 from tests.redis_servers import RedisCluster, RedisServer, free_port, wait_until
-from tests.store.spaces import gather, increment, numbered, write
+from tests.store.spaces import LARGE, either_size, gather, increment, numbered, write
 
 NO_CONFIG = ("--rename-command", "CONFIG", "")
 
@@ -188,25 +189,53 @@ def test_a_full_redis_refuses_whole_commits_and_still_reads_dumps_and_deletes(tm
         version = write(store, records={"a": b"1"})
         server.call("CONFIG", "SET", "maxmemory", 1)
         with store.turn("p"), pytest.raises(Exhausted, match="maxmemory"):
-            write(store, records={"b": b"2"}, dropped_records=["a"], new_ids={"x": 1})
+            write(store, records={"b": b"2"}, dropped_records=["a"])
         with pytest.raises(Exhausted):
             store.load("p", [Changes()], replace=True)
         assert store.read("p").version == version
-        assert gather(store.dump("p")) == ({"a": b"1"}, {})
+        assert gather(store.dump("p")) == {"a": b"1"}
         assert store.delete("p")
         assert server.call("KEYS", "*") == []
 
 
-def test_the_commit_that_fills_redis_is_written_whole(tmp_path, opened):
-    with RedisServer(tmp_path, "--maxmemory", "4mb") as server:
+@pytest.mark.parametrize("count", [5_000, 20_000])  # by the script, and under WATCH
+def test_the_commit_that_fills_redis_is_written_whole(tmp_path, opened, count):
+    with RedisServer(tmp_path, "--maxmemory", "8mb") as server:
         store, done = opened(server.url), 0
         with suppress(Exhausted):
             while done < 100:
-                write(store, records={"done": b"%d" % (done + 1)}, ids=numbered(9000, f"{done}:"))
+                write(store, records=numbered(count, f"{done}:") | {"done": b"%d" % (done + 1)})
                 done += 1
-        records, ids = gather(store.dump("p"))
+        records = gather(store.dump("p"))
         assert 0 < done < 100
-        assert (int(records["done"]), len(ids)) == (done, done * 9000)
+        assert (int(records.pop("done")), len(records)) == (done, done * count)
+
+
+@pytest.mark.parametrize("forbidden", ["watch", "multi", "exec"])
+def test_a_large_commit_is_checked_even_where_transactions_are_forbidden(server, opened, forbidden):
+    server.call("ACL", "SETUSER", "some", "reset", "on", ">pw", "~*", "+@all", f"-{forbidden}")
+    store = opened(server.url.replace("//", "//some:pw@"))
+    stale = write(store)
+    write(store, records=LARGE)
+    with pytest.raises(Conflict):
+        store.commit("p", stale, Changes({"a": b"1"} | LARGE))
+    assert gather(store.dump("p")) == LARGE
+
+
+def test_a_large_commit_loses_to_one_that_comes_after_its_check(server, opened):
+    class Racing(dict):
+        def items(self):  # read between the check and the writes
+            wait_until(
+                lambda: any("x" in it["flags"] for it in server.call("CLIENT LIST")), "MULTI"
+            )
+            del Racing.items
+            write(other, records={"a": b"first"})
+            return self.items()
+
+    store, other = opened(server.url), opened(server.url)
+    with pytest.raises(Conflict):
+        store.commit("p", write(store), Changes(Racing(LARGE)))
+    assert gather(store.dump("p")) == {"a": b"first"}
 
 
 def test_a_killed_redis_is_unavailable_and_comes_back_with_its_data(tmp_path, opened):
@@ -233,7 +262,10 @@ def test_a_hung_redis_is_unavailable_and_its_late_reply_misleads_nobody(tmp_path
         assert store.read("p", ["b"]).records == [b"2"]
 
 
-def test_a_commit_whose_reply_is_lost_is_not_called_a_conflict(server, opened):
+@pytest.mark.parametrize(
+    ("ballast", "last"), [({}, b"EVALSHA"), (LARGE, b"EXEC")], ids=["small", "large"]
+)
+def test_a_commit_whose_reply_is_lost_is_not_called_a_conflict(server, opened, ballast, last):
     def relay(listener):
         with (
             listener.accept()[0] as near,
@@ -244,7 +276,7 @@ def test_a_commit_whose_reply_is_lost_is_not_called_a_conflict(server, opened):
             while True:
                 with suppress(TimeoutError):
                     far.sendall(request := near.recv(1 << 16))
-                    if b"EVALSHA" in request or not request:
+                    if last in request or not request:
                         return
                 with suppress(TimeoutError):
                     near.sendall(far.recv(1 << 16))
@@ -256,7 +288,7 @@ def test_a_commit_whose_reply_is_lost_is_not_called_a_conflict(server, opened):
         thread.start()
         store = opened(f"redis://127.0.0.1:{listener.getsockname()[1]}")
         with pytest.raises(Unavailable):
-            store.commit("p", version, Changes({"a": b"1"}))
+            store.commit("p", version, Changes({"a": b"1"} | ballast))
         thread.join()
     wait_until(lambda: direct.read("p", ["a"]).records == [b"1"], "the commit")
 
@@ -268,15 +300,15 @@ def test_nothing_is_confirmed_until_the_replicas_have_it(tmp_path, opened):
     ):
         primary.call("SET", "warm", 1)
         wait_until(lambda: "online" in str(primary.call("INFO", "replication")), "the replica")
-        increment(opened(f"{primary.url}?replicas=1&socket_timeout=20"))
+        increment(opened(f"{primary.url}?replicas=1&socket_timeout=20"), ballast=LARGE)
         assert opened(replica.url).read("p", ["count"]).records == [b"1"]
         with pytest.raises(Unavailable, match="read only"):
             increment(opened(replica.url))
-        version = opened(primary.url).read("p").version
         replica.kill()
-        store = opened(f"{primary.url}?replicas=1&socket_timeout=1.5")
-        with pytest.raises(Unavailable, match="0 of 1 replicas"):
-            store.commit("p", version, Changes())
+        store = opened(f"{primary.url}?replicas=1&socket_timeout=1")
+        for ballast in ({}, LARGE):
+            with pytest.raises(Unavailable, match="0 of 1 replicas"):
+                store.commit("p", opened(primary.url).read("p").version, Changes(ballast))
         with pytest.raises(Unavailable, match="0 of 1 replicas"):
             store.read("p")
 
@@ -284,7 +316,7 @@ def test_nothing_is_confirmed_until_the_replicas_have_it(tmp_path, opened):
 def test_a_cluster_spreads_spaces_and_a_delete_leaves_no_keys(cluster, opened):
     store = opened(cluster.url)
     for n in range(20):
-        write(store, f"pool:{n}", new_ids={"x": 1})
+        write(store, f"pool:{n}")
     assert all(node.call("DBSIZE") > 1 for node in cluster.nodes)
     unfinished = store.dump("pool:1")
     next(unfinished)
@@ -293,14 +325,15 @@ def test_a_cluster_spreads_spaces_and_a_delete_leaves_no_keys(cluster, opened):
     unfinished.close()
 
 
-def test_commits_go_on_at_each_step_of_moving_a_slot(cluster, opened):
+@either_size
+def test_commits_go_on_at_each_step_of_moving_a_slot(cluster, opened, ballast):
     store = opened(cluster.url)
     increment(store)
     steps = 0
     for _ in cluster.move_slot("{p}"):
         with store.turn("p"):
-            increment(store)
-        increment(opened(cluster.url))
+            increment(store, ballast=ballast)
+        increment(opened(cluster.url), ballast=ballast)
         assert store.spaces() == {"p": None}
         steps += 1
     assert steps == 3
@@ -308,13 +341,13 @@ def test_commits_go_on_at_each_step_of_moving_a_slot(cluster, opened):
 
 
 def test_a_dump_misses_nothing_when_its_slot_moves_midway(cluster, opened):
-    store, ids = opened(cluster.url), numbered(3000)
-    write(store, new_ids=ids)
+    store, records = opened(cluster.url), numbered(3000)
+    write(store, records=records)
     pieces = store.dump("p")
     early = list(islice(pieces, 7))
-    write(store, dropped_ids=list(ids)[::2])
+    write(store, dropped_records=list(records)[::2])
     list(cluster.move_slot("{p}"))
-    assert gather([*early, *pieces]) == ({}, ids)
+    assert gather([*early, *pieces]) == records
 
 
 def test_a_slot_that_starts_to_move_during_a_load_loses_nothing(cluster, opened):
@@ -331,19 +364,28 @@ def test_a_slot_that_starts_to_move_during_a_load_loses_nothing(cluster, opened)
     assert store.read("p", ["a"]).records == [b"old"]
 
 
-def test_a_cluster_is_reached_when_the_node_in_the_url_is_gone(tmp_path, opened):
+def test_a_dead_shard_fails_only_its_own_commits_even_if_the_url_names_it(tmp_path, opened):
     with RedisCluster(tmp_path) as cluster:
+        spaces, dead = [f"pool:{n}" for n in range(12)], cluster.nodes[0]
+        versions = [write(opened(cluster.url), space) for space in spaces]
+        lost = {space for space in spaces if keys(space).data.encode() in dead.call("KEYS", "*")}
         store = opened(cluster.url)
-        cluster.nodes[0].kill()
-        with pytest.raises(Unavailable):
-            store.read("p")
-        assert store.read("p").version is None  # whose slot is on the last node
+        dead.kill()
+        results = store.commit_all(
+            [Commit(*it, Changes(LARGE)) for it in zip(spaces, versions, strict=True)]
+        )
+        assert 0 < len(lost) < len(spaces)
+        for space, result in zip(spaces, results, strict=True):
+            if space in lost:
+                assert isinstance(result, Unavailable)
+            else:
+                assert store.read(space).version == result.version
 
 
 @pytest.mark.parametrize("upset", [lambda s: s.delete("p"), lambda s: next(s.dump("p"))])
 def test_a_dump_that_can_no_longer_be_of_one_moment_fails(server, opened, upset):
     store = opened(server.url)
-    write(store, new_ids=numbered(2000))
+    write(store, records=numbered(2000))
     pieces = store.dump("p")
     next(pieces)
     upset(store)
@@ -354,7 +396,7 @@ def test_a_dump_that_can_no_longer_be_of_one_moment_fails(server, opened, upset)
 def test_what_a_killed_backup_or_restore_leaves_expires(server, opened, monkeypatch):
     monkeypatch.setattr(redis_store, "_LEASE", 1)
     store = opened(server.url)
-    write(store, new_ids=numbered(2000))
+    write(store, records=numbered(2000))
     stalled = store.dump("p")
     next(stalled)
 
@@ -365,7 +407,7 @@ def test_what_a_killed_backup_or_restore_leaves_expires(server, opened, monkeypa
 
     with pytest.raises(Unavailable, match="unfinished copy"):
         store.load("q", pieces(), replace=False)
-    write(store, dropped_ids=["e1"])
+    write(store, dropped_records=["e1"])
     assert server.call("DBSIZE") == 2
     with pytest.raises(Refused):
         list(stalled)

@@ -7,10 +7,9 @@ from contextlib import closing
 import pytest
 
 from onlinesvc.errors import NotFound, Refused, Unavailable
-from onlinesvc.store.contract import Changes
+from onlinesvc.store.contract import Changes, Commit
 from onlinesvc.store.sqlite import database
 from onlinesvc.store.urls import open_store
-from tests.redis_servers import wait_until
 from tests.store.spaces import gather, numbered, write
 
 
@@ -76,17 +75,14 @@ def test_a_locked_file_is_unavailable_and_then_recovers(store, path, monkeypatch
     assert write(store)
 
 
-def test_a_bad_commit_does_not_fail_those_that_share_its_sync(store, path):
-    def commit(n):
-        return store.commit(f"s{n}", None, Changes({"a": None if n == 3 else b"1"}, ids={"x": 1}))
-
-    with ThreadPoolExecutor(6) as pool, closing(sqlite3.connect(path)) as hung:
-        hung.execute("BEGIN IMMEDIATE")  # so that the commits pile up
-        commits = [pool.submit(commit, n) for n in range(6)]
-        wait_until(lambda: all(each.running() for each in commits), "the commits to start")
-        hung.rollback()
-    assert [each.exception() is None for each in commits] == [n != 3 for n in range(6)]
-    assert [store.read(f"s{n}", ids=["x"]).places for n in range(6)] == [[n != 3] for n in range(6)]
+def test_a_bad_commit_does_not_fail_those_that_share_its_sync(store):
+    values = [b"1", None, b"2"]
+    results = store.commit_all(
+        [Commit(f"s{n}", None, Changes({"a": a})) for n, a in enumerate(values)]
+    )
+    assert [isinstance(result, Exception) for result in results] == [False, True, False]
+    assert [store.read(f"s{n}", ["a"]).records[0] for n in range(3)] == values
+    assert store.spaces().keys() == {"s0", "s2"}
 
 
 FILL = """
@@ -100,27 +96,27 @@ limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 write(store, records={"a": b"1"})
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
 try:
-    write(store, records={"a": b"2", "big": bytes(2 << 20)}, new_ids={"x": 1})
+    write(store, records={"a": b"2", "big": bytes(2 << 20)})
 except Exhausted:
-    print(*store.read("p", ["a", "big"], ["x"])[2:])
+    print(store.read("p", ["a", "big"]).records)
 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-write(store, new_ids={"x": 2})
+write(store, records={"b": b"2"})
 """
 
 
 def test_a_full_disk_gives_exhausted_and_no_half_commit(url, opened):
     said = subprocess.check_output([sys.executable, "-c", FILL, url], text=True)
-    assert said == "[b'1', None] [0]\n"
-    assert gather(opened(url).dump("p")) == ({"a": b"1"}, {"x": 2})
+    assert said == "[b'1', None]\n"
+    assert gather(opened(url).dump("p")) == {"a": b"1", "b": b"2"}
 
 
 COUNT = """
 import sys
-from onlinesvc.store.sqlite import database, index, runs
+from onlinesvc.store.sqlite import database
 from onlinesvc.store.urls import open_store
 from tests.store.spaces import increment
 
-database._LOG_BYTES, index.JOURNAL, runs.SEALED = 200_000, 10, 20
+database._LOG_BYTES = 200_000
 store = open_store(sys.argv[1])
 while True:
     increment(store)
@@ -137,10 +133,10 @@ def test_killed_writers_lose_nothing_that_was_confirmed(url, path, opened):
             confirmed += len(writer.stdout.read(60))
             writer.kill()
             confirmed += len(writer.stdout.read())
-    records, ids = gather(opened(url).dump("p"))
-    count = int(records["count"])
+    records = gather(opened(url).dump("p"))
+    count = int(records.pop("count"))
     assert 120 <= confirmed <= count <= confirmed + 2
-    assert ids == {f"e{n}": n for n in range(1, count + 1)}
+    assert records == numbered(count)
     assert run_sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
@@ -153,10 +149,23 @@ def test_the_files_stop_growing_when_the_data_does(url, path, opened, monkeypatc
 
 
 def test_a_delete_and_a_failed_load_leave_no_rows(store, path):
-    write(store, records={f"r{n}": b"1" for n in range(2500)}, new_ids=numbered(140_000))
-    write(store, new_ids={"last": 1})
+    write(store, records=numbered(2500))
     with pytest.raises(ZeroDivisionError):
-        store.load("q", (Changes({"a": b"1"}, ids={"x": 1 // n}) for n in (1, 0)), replace=False)
+        store.load("q", (Changes({"a": bytes(1 // n)}) for n in (1, 0)), replace=False)
     store.delete("p")
-    for table in ("spaces", "records", "journal", "runs", "filters", "ids"):
+    for table in ("spaces", "records"):
         assert run_sql(path, f"SELECT * FROM {table}") == []
+
+
+def test_records_that_shrink_give_their_room_back(store, path):
+    for batch in range(20):
+        names = list(numbered(20, f"{batch}."))
+        write(store, records=dict.fromkeys([*names, "spent"], bytes(14_000)))
+        write(store, records=dict.fromkeys(names, bytes(300)), dropped_records=["spent"])
+    assert store.read("p", ["0.0"]).records == [bytes(300)]
+    [(used,)] = run_sql(
+        path,
+        "SELECT (page_count - freelist_count) * page_size"
+        " FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
+    )
+    assert used < 400 * 3_000

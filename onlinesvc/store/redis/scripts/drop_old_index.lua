@@ -7,6 +7,6 @@ local cursor, found = unpack(redis.call('HSCAN', KEYS[1], ARGV[2], 'MATCH', neit
 if #found > 0 then
   local fields = {DUMP, DUMP_ENDS} -- a backup under way by 0.1.0 must fail, not miss these ids
   for i = 1, #found, 2 do fields[#fields + 1] = found[i] end
-  bulk('HDEL', KEYS[1], fields)
+  bulk('HDEL', KEYS[1], fields, 1, #fields)
 end
 return cursor

@@ -9,9 +9,9 @@ redis.call('EXPIRE', undo, ARGV[2])
 -- slot, an old cursor would skip fields. The scan then starts again.
 local process = redis.call('INFO', 'server'):match('run_id:(%x+)') or ''
 local start = ARGV[4]:match('^' .. process .. ':(%d+)') or 0
-local cursor, found = unpack(redis.call('HSCAN', live and space or undo, start, 'COUNT', ARGV[5]))
-local changed = live and redis.call('HLEN', undo) > 1
-local ids, records = {}, {}
+local cursor, found =
+  unpack(redis.call('HSCAN', live and space or undo, start, 'MATCH', RECORD .. '*', 'COUNT', ARGV[5]))
+local changed, records = live and redis.call('HLEN', undo) > 1, {}
 for i = 1, #found, 2 do
   local field, value = found[i], found[i + 1]
   if not live then
@@ -19,12 +19,9 @@ for i = 1, #found, 2 do
   elseif changed and redis.call('HEXISTS', undo, field) == 1 then
     value = false
   end
-  local kind = field:sub(1, 1)
-  if value and kind == RECORD then
+  if value then
     records[#records + 1] = field:sub(2)
     records[#records + 1] = value
-  elseif value and kind ~= OWN then
-    ids[#ids + 1] = cjson.encode(field) .. ':' .. value -- cjson would round a number to 14 digits
   end
 end
 if live and cursor == '0' then
@@ -33,4 +30,4 @@ elseif live then
   redis.call('HSET', space, DUMP_ENDS, microseconds() + ARGV[2] * 1e6)
 end
 if cursor ~= '0' then cursor = process .. ':' .. cursor end
-return {cursor, '{' .. table.concat(ids, ',') .. '}', records}
+return {cursor, records}

@@ -23,4 +23,4 @@ if last and acknowledged == #finished
   and redis.call('XTRIM', stream, 'MINID', last) == #finished - 1 then
   finished = {last}
 end
-bulk('XDEL', stream, finished)
+bulk('XDEL', stream, finished, 1, #finished)

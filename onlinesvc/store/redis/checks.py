@@ -1,30 +1,32 @@
 """Whether a Redis is fit to hold the only copy of our data, and what it promises."""
 
 from onlinesvc.errors import Exhausted, Refused, Unavailable
-from onlinesvc.store.contract import FORMAT, FULL, READ_ONLY, Fault
+from onlinesvc.store.contract import FULL, READ_ONLY, Fault
 from onlinesvc.store.redis.address import Node
-from onlinesvc.store.redis.keys import SPACES, keys
-from onlinesvc.store.redis.link import Link
+from onlinesvc.store.redis.keys import FORMAT, SPACES, keys
+from onlinesvc.store.redis.link import Link, name_of
+from onlinesvc.store.redis.scripting import script, with_source
 
 _SPARE_BYTES = 4 << 20  # free in a Redis that has been full, before it counts as having room
 
 
 def check(link: Link, to_keep: bool) -> None:
     """Any Redis may be read, since a backup is the way out of one that could lose data."""
-    for (host, port), info in _primaries(link).items():
+    for node, info in _primaries(link).items():
+        name = name_of(node)
         if int(info["redis_version"].split(".")[0]) < 7:
-            raise Refused(f"Redis at {host}:{port} is {info['redis_version']}; use 7.0 or later")
+            raise Refused(f"{name} is {info['redis_version']}; use 7.0 or later")
         if not to_keep:
             continue
         # The volatile policies evict only keys that expire, and a space's keys never do.
         if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
             raise Refused(
-                f"Redis at {host}:{port} has the eviction policy {policy}, which could drop a "
+                f"{name} has the eviction policy {policy}, which could drop a "
                 "pool; set maxmemory-policy to noeviction"
             )
         if info.get("aof_enabled") == "0" and not link.address.allow_data_loss:
             raise Refused(
-                f"Redis at {host}:{port} has no append-only file, so a crash would lose all that "
+                f"{name} has no append-only file, so a crash would lose all that "
                 "came after its last snapshot. Run `CONFIG SET appendonly yes appendfsync always` "
                 "on it and put the same in its configuration, or accept the loss by adding "
                 "?allow_data_loss=true to the store URL"
@@ -36,11 +38,13 @@ def check(link: Link, to_keep: bool) -> None:
 
 def probe(link: Link, was_full: bool) -> Fault | None:
     for node, info in _primaries(link).items():
-        name = f"Redis at {node[0]}:{node[1]}"
+        name = name_of(node)
         if info.get("role") == "slave":  # even if it takes writes, its next sync drops them
             return Fault(READ_ONLY, f"{name} is a replica; put its primary in the store URL")
         try:
-            forbidden = link.try_script(node, "probe", keys("").data)
+            # A commit may need either form, and an ACL can forbid each.
+            link.call(node, *with_source(command := script("probe", [], keys("").data)))
+            forbidden = link.call(node, *command)
         except Exhausted as error:
             return Fault(FULL, str(error))
         except Refused as error:
@@ -74,22 +78,22 @@ def describe(link: Link) -> dict[str, str]:
 
 
 def _primaries(link: Link) -> dict[Node, dict[str, str]]:
-    first = _info(link, link.address.node)
+    first = _info(link, asked := link.default)
     if first.get("cluster_enabled") != "1":
-        return {link.address.node: first}
-    return {node: _info(link, node) for node in link.discover() or [link.address.node]}
+        return {asked: first}
+    return {node: _info(link, node) for node in link.discover() or [asked]}
 
 
 def _info(link: Link, node: Node) -> dict[str, str]:
     """Managed services forbid CONFIG, and allow INFO."""
-    lines = link.ask(node, "INFO").decode(errors="replace").splitlines()
+    lines = link.call(node, "INFO").decode(errors="replace").splitlines()
     return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
 def _persistence(link: Link, node: Node, info: dict[str, str]) -> str:
     logged = info.get("aof_enabled") == "1"
     try:
-        flat = link.ask(node, "CONFIG", "GET", "save", "appendfsync", "no-appendfsync-on-rewrite")
+        flat = link.call(node, "CONFIG", "GET", "save", "appendfsync", "no-appendfsync-on-rewrite")
         settings = {
             name.decode(): its.decode() for name, its in zip(flat[::2], flat[1::2], strict=True)
         }
