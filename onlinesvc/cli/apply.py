@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from onlinesvc.analysis.words import counted, printable
 from onlinesvc.cli.connection import with_client
 from onlinesvc.cli.options import Command
 from onlinesvc.errors import Error
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 @with_client
 def apply(client: "Client", file: Path, dry_run: bool, prune: bool, yes: bool) -> None:
     """Make the pools match a TOML or YAML FILE, such as `show --toml` writes."""
-    from onlinesvc.analysis.charts.terminal import printable
     from onlinesvc.cli.differences import steps
     from onlinesvc.cli.poolfile import read_pools
 
@@ -31,11 +31,11 @@ def apply(client: "Client", file: Path, dry_run: bool, prune: bool, yes: bool) -
         details = [*step.lines, *(f"! loses {loss}" for loss in step.losses)]
         click.echo("\n    ".join(map(printable, [step.title, *details])))
     if not prune and (others := len(set(client.list_pools()) - wanted.keys())):
-        click.echo(f"Not in the file, and left alone: {_pools(others)}.")
+        click.echo(f"Not in the file, and left alone: {counted(others, 'pool')}.")
     if not needed:
         click.echo("Nothing to change.")
     elif dry_run:
-        click.echo(f"Would change {_pools(len(needed))}.")
+        click.echo(f"Would change {counted(len(needed), 'pool')}.")
     else:
         if not yes and any(step.losses for step in needed):
             click.confirm("What is marked ! cannot be undone. Go on (--yes)?", abort=True)
@@ -44,10 +44,6 @@ def apply(client: "Client", file: Path, dry_run: bool, prune: bool, yes: bool) -
                 step.do()
             except Error as error:
                 raise click.ClickException(
-                    f"{step.title}: {error}. Changed before that: {_pools(done)}"
+                    f"{step.title}: {error}. Changed before that: {counted(done, 'pool')}"
                 ) from error
-        click.echo(f"Changed {_pools(len(needed))}.")
-
-
-def _pools(count: int) -> str:
-    return f"{count:,} pool{'s' * (count != 1)}"
+        click.echo(f"Changed {counted(len(needed), 'pool')}.")

@@ -38,7 +38,7 @@ class Step:
 
 def steps(client: Client, wanted: Mapping[str, Declared], prune: bool) -> list[Step]:
     """It changes nothing, and raises if any pool cannot be made to match."""
-    present, found = client.list_pools(), []
+    present, found = set(client.list_pools()), []
     hosts = any(declared.models for declared in wanted.values())
     models = client.list_models() if hosts else []
     for name, declared in wanted.items():
@@ -53,7 +53,8 @@ def steps(client: Client, wanted: Mapping[str, Declared], prune: bool) -> list[S
                 found.append(step)
         except (InvalidInput, Refused) as error:
             raise type(error)(f"pool {names.quoted(name)}: {error}. Nothing was changed") from None
-    return found + [_deletion(client, name) for name in present if prune and name not in wanted]
+    pruned = sorted(present - wanted.keys()) if prune else []
+    return found + [_deletion(client, name) for name in pruned]
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from onlinesvc.analysis.charts.terminal import printable
+from onlinesvc.analysis.words import printable
 from onlinesvc.client.reports import Event, ExpertStats, Stats
 from onlinesvc.v1 import service_pb2 as pb
 
@@ -117,7 +117,7 @@ def print_stats(pool: pb.Pool, stats: Stats) -> None:
     for name, expert in stats.experts.items():
         if expert.failures:
             click.echo(
-                f"{name} failed on {expert.failures:,} batches: {_cell(expert.last_failure)}"
+                f"{_cell(name)} failed on {expert.failures:,} batches: {_cell(expert.last_failure)}"
             )
     if stats.correction:
         click.echo(f"Correction {_cell(stats.correction)}, added to the weighted advice.")
@@ -130,7 +130,7 @@ def print_stats(pool: pb.Pool, stats: Stats) -> None:
     if stats.backlog:
         click.echo(f"Stream: {stats.backlog:,} unread, the oldest {stats.lag:.1f} s old.")
     for note in stats.notes:
-        click.echo(note)
+        click.echo(printable(note))
 
 
 def review_columns(events: Sequence[Event], pool: pb.Pool) -> dict[str, list[Any]]:

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from onlinesvc.cli.options import Command, names_option
-from onlinesvc.cli.train import unanswered_option
+from onlinesvc.cli.options import Command, json_option, names_option, unanswered_option
 
 
 @click.command(cls=Command)
@@ -46,7 +45,7 @@ from onlinesvc.cli.train import unanswered_option
 @click.option("--time", metavar="COL", help="The column that puts the decisions in order.")
 @names_option("--features", "Columns that were known before the choice, to narrow the intervals.")
 @unanswered_option
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def evaluate(
     path: str,
     policy: tuple[str, ...],

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from onlinesvc import names
+from onlinesvc.analysis.words import printable
 from onlinesvc.cli.connection import with_client
-from onlinesvc.cli.options import Command
+from onlinesvc.cli.options import Command, json_option
 
 if TYPE_CHECKING:
     from onlinesvc.analysis.tables import Table
@@ -35,7 +36,7 @@ _PATIENCE = 120.0  # seconds for a server to come back
 @click.option("--outcome", metavar="COL", help="outcome by default, or y beside Nixtla's ds.")
 @click.option("--revise", is_flag=True, help="Replace the outcomes that the events have.")
 @click.option("--happened", metavar="COL", help="When each outcome happened, with its time zone.")
-@click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
+@json_option
 @with_client
 def ingest(
     client: "Client",
@@ -69,24 +70,16 @@ def ingest(
     def refused(fault: object, status: str = "invalid") -> None:
         counts[status] += 1
         if counts[status] <= _SHOWN:
-            console.print(str(fault), soft_wrap=True)
+            console.print(printable(str(fault)), soft_wrap=True)
 
     with console.status("Sending") as progress:
         for table in read_pieces(file, on_fault=refused):
-            counts.update(
-                _send(
-                    pool,
-                    table,
-                    _columns(table, id_columns, at, keys, outcome),
-                    refused,
-                    revise,
-                    happened,
-                )
-            )
+            columns = _columns(table, id_columns, at, keys, outcome)
+            counts.update(_send(pool, table, columns, refused, revise, happened))
             for note in table.notes:
                 if note not in told and len(told) < _SHOWN:
                     told.add(note)
-                    console.print(note, soft_wrap=True)
+                    console.print(printable(note), soft_wrap=True)
             progress.update(f"Sent {counts.total():,} outcomes")
     if as_json:
         print_json(dict(counts))
@@ -149,7 +142,7 @@ def _send(
             given[row] = outcomes[row] in pool.classes
         rows, faults = np.flatnonzero(given), dict[int, str]()
     else:
-        outcomes, faults = table.readable_numbers(outcome)
+        outcomes, faults = table.readable_numbers(outcome), table.faults(outcome)
         rows = np.flatnonzero(~np.isnan(outcomes))
     at, keys = labels([columns.at] if columns.at else []), labels(columns.keys)
     ids, how = None if columns.at else labels(columns.ids), dict[str, Any](timeout=_PATIENCE)

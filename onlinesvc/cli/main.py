@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from onlinesvc.analysis.words import printable
 from onlinesvc.cli.backup import backup, restore
 from onlinesvc.cli.compile import compile_rules
 from onlinesvc.cli.demo import demo
@@ -24,7 +25,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (Error, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            lines = map(printable, str(error).splitlines())
+            raise click.ClickException("\n".join(lines)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from onlinesvc.cli.connection import with_client
-from onlinesvc.cli.options import Group, names_option
+from onlinesvc.cli.options import Group, json_option, names_option
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client
@@ -39,7 +39,7 @@ def push(
 
 
 @models.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @with_client
 def list_(client: "Client", as_json: bool) -> None:
     """List the models, oldest first."""

@@ -1,4 +1,4 @@
-"""Reading a command line without passing over any of it."""
+"""Options that several commands share, and a command class that refuses repeated ones."""
 
 import csv
 from collections import Counter
@@ -43,8 +43,21 @@ def named_numbers(
 
 
 def _names(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> list[str]:
-    return [name for names in csv.reader(lists, skipinitialspace=True) for name in names if name]
+    rows = csv.reader(lists, skipinitialspace=True)
+    return [name.strip() for names in rows for name in names if name]
 
 
-def names_option(option: str, help: str) -> Callable[[Callback], Callback]:
+def names_option(option: str, help: str | None = None) -> Callable[[Callback], Callback]:
     return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)
+
+
+def _silence(text: str) -> float | str:
+    return text if text == "ignore" else float(text)
+
+
+unanswered_option = click.option(
+    "--unanswered", type=_silence, metavar="REWARD|ignore", help="What a blank reward means."
+)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

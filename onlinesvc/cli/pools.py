@@ -8,16 +8,16 @@ import click
 from onlinesvc.cli import corrections
 from onlinesvc.cli.apply import apply
 from onlinesvc.cli.connection import with_client
-from onlinesvc.cli.options import Group, named_numbers, shares
+from onlinesvc.cli.options import (
+    Group,
+    json_option,
+    named_numbers,
+    names_option,
+    shares,
+)
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client
-
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-def _listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
-    return [item.strip() for item in value.split(",")] if value else []
 
 
 def _changeable(command: Any) -> Any:
@@ -58,7 +58,7 @@ def pools() -> None:
 
 
 @pools.command("list")
-@_as_json
+@json_option
 @with_client
 def list_(client: "Client", as_json: bool) -> None:
     """Name the pools."""
@@ -73,14 +73,14 @@ def list_(client: "Client", as_json: bool) -> None:
 
 @pools.command()
 @click.argument("name")
-@click.option("--experts", metavar="A,B", callback=_listed)
+@names_option("--experts")
 @click.option("--host", "hosted", metavar="EXPERT=MODEL", multiple=True, help="A hosted expert.")
-@click.option("--detectors", metavar="A,B", callback=_listed, help="Experts that send raw scores.")
-@click.option("--classes", metavar="A,B", callback=_listed, help="Makes a pool that classifies.")
+@names_option("--detectors", "Experts that send raw scores.")
+@names_option("--classes", "Makes a pool that classifies.")
 @click.option(
     "--quantiles", metavar="0.1,0.5,0.9", callback=shares, help="Makes a pool of quantiles."
 )
-@click.option("--arms", metavar="A,B", callback=_listed, help="Makes a bandit pool.")
+@names_option("--arms", "Makes a bandit pool.")
 @click.option("--rule", default="auto", show_default=True)
 @click.option("--param", "params", metavar="NAME=NUMBER", multiple=True, callback=named_numbers)
 @click.option("--loss")
@@ -109,7 +109,7 @@ def create(
 @pools.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--key", help="Show the weights of one series.")
-@_as_json
+@json_option
 @click.option("--toml", is_flag=True, help="Print a file for `apply`: of every pool, if no NAME.")
 @click.option("--yaml", is_flag=True, help="The same, in YAML.")
 @with_client
@@ -207,7 +207,7 @@ def export(client: "Client", name: str, file: str) -> None:
 @click.argument("name")
 @click.option("--limit", default=20, show_default=True, help="How many events.")
 @click.option("--out", metavar="FILE", help="Write a table to fill in and pass to `ingest`.")
-@_as_json
+@json_option
 @with_client
 def review(client: "Client", name: str, limit: int, out: str | None, as_json: bool) -> None:
     """List the events whose outcomes the pool asks for, with their features and advice."""

@@ -10,8 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from onlinesvc.analysis.words import printable
 from onlinesvc.cli.connection import connect
-from onlinesvc.cli.options import Command, named_numbers, shares
+from onlinesvc.cli.options import (
+    Command,
+    json_option,
+    named_numbers,
+    names_option,
+    shares,
+)
 
 if TYPE_CHECKING:
     from onlinesvc.analysis.backtest import Backtest
@@ -25,9 +32,7 @@ _PATIENCE = 1.0  # seconds before a progress bar appears
 @click.option(
     "--outcome", metavar="COL", help='The outcome\'s column ("outcome"), or a file of outcomes.'
 )
-@click.option(
-    "--experts", metavar="A,B", multiple=True, help="The experts' columns (all that hold advice)."
-)
+@names_option("--experts", "The experts' columns (all that hold advice).")
 @click.option(
     "--benchmark", metavar="NAME", multiple=True, help="Your present method: scored, not blended."
 )
@@ -71,14 +76,13 @@ _PATIENCE = 1.0  # seconds before a progress bar appears
 @click.option(
     "--report", metavar="HTML", type=click.Path(dir_okay=False), help="Write a page of charts."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@json_option
 @click.option("--server", metavar="ADDR", help="Also load the history into a pool on this server.")
 @click.option("--pool", metavar="NAME", help="That pool. It is created if it does not exist.")
 @click.option("--id", metavar="COL", multiple=True, help="The columns by which it knows a row.")
 @click.option("--new", is_flag=True, help="Vouch that rows whose ids it does not know are new.")
 def replay(
     file: str,
-    experts: tuple[str, ...],
     out: str | None,
     report: str | None,
     as_json: bool,
@@ -98,8 +102,6 @@ def replay(
         raise click.UsageError("--out - and --json would both write to standard output")
 
     options = {name: value for name, value in options.items() if value}
-    if experts:
-        options["experts"] = [name.strip() for name in ",".join(experts).split(",")]
     if server or pool or new:
         result, loaded = _replay_and_load(file, options, server, pool, new)
     else:
@@ -189,7 +191,7 @@ def _progress() -> Iterator["Progress"]:
 
 def _text(result: "Backtest") -> Iterator[str]:
     from onlinesvc.analysis.backtest import wording
-    from onlinesvc.analysis.charts.terminal import aligned, printable
+    from onlinesvc.analysis.charts.terminal import aligned
 
     heading = f"{result.history.table.source}: {wording.setting(result)}"
     yield from map(

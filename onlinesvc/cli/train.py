@@ -7,19 +7,11 @@ from typing import Any
 
 import click
 
-from onlinesvc.cli.options import Command, names_option
+from onlinesvc.analysis.words import printable
+from onlinesvc.cli.options import Command, json_option, names_option, unanswered_option
 from onlinesvc.errors import Error, InvalidInput
 
 PRINTED_ROUNDS = 20
-
-
-def _silence(text: str) -> float | str:
-    return text if text == "ignore" else float(text)
-
-
-unanswered_option = click.option(
-    "--unanswered", type=_silence, metavar="REWARD|ignore", help="What a blank reward means."
-)
 
 
 @click.command(cls=Command)
@@ -60,7 +52,7 @@ unanswered_option = click.option(
 @click.option("--seed", type=click.IntRange(0), default=0, help="Shuffles the folds.")
 @click.option("--out", metavar="MODEL", type=click.Path(dir_okay=False), help="Write the model.")
 @click.option("--report", metavar="HTML", type=click.Path(dir_okay=False), help="Write a report.")
-@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+@json_option
 def train(file: str, out: str | None, report: str | None, as_json: bool, **choices: Any) -> None:
     """Train a boosted expert on the table FILE, and measure it on rows that it has not seen.
 
@@ -133,7 +125,6 @@ def _run(
 
 
 def _print(summary: dict[str, Any], model: Any, written: list[str]) -> None:
-    from onlinesvc.analysis.charts.terminal import printable
     from onlinesvc.analysis.training.summary import figures, headline, remarks
 
     lines = [headline(summary), ""]

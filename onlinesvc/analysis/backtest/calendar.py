@@ -158,8 +158,8 @@ def _column_readings(column: Column, rows: Ints) -> dict[str, Times]:
     table, name = column
     readings = times.read_times(table, name)
     if not readings:
-        numbers, faults = table.readable_numbers(name)
-        if faults:
+        numbers = table.readable_numbers(name)
+        if faults := table.faults(name, most=1):
             codes, labels = table.codes(name)
             odd = next((i for i, one in enumerate(labels[:500]) if not times.is_time(one)), None)
             where = f'{table.source}, column "{name}": the times are not all written alike'

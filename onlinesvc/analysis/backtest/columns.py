@@ -70,7 +70,7 @@ def label_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
         elif kind == "number" and any(
             pattern.fullmatch(name) for pattern in (PERIOD_NAME, SERIES_NAME, _OTHER_LABEL)
         ):
-            rising = (np.diff(table.readable_numbers(name)[0]) >= 0).all()  # as 2024.01 does
+            rising = (np.diff(table.readable_numbers(name)) >= 0).all()  # as 2024.01 does
             if rising or is_whole(table, name):
                 labels[name] = PERIOD
     return labels
@@ -91,7 +91,7 @@ def far_from(outcomes: Floats, table: Table, names: Sequence[str]) -> tuple[list
     rows = rows[:: 1 + len(rows) // 2000]
     errors = {}
     for name in names:
-        error = abs(table.readable_numbers(name)[0][rows] / 2 - outcomes[rows] / 2)
+        error = abs(table.readable_numbers(name)[rows] / 2 - outcomes[rows] / 2)
         if len(error := error[~np.isnan(error)]):
             errors[name] = float(np.median(error))
     if len(rows) < 10 or not errors:
@@ -110,4 +110,4 @@ def _counts_steps(table: Table, name: str) -> bool:
 
 
 def is_whole(table: Table, name: str) -> bool:
-    return not (table.readable_numbers(name)[0] % 1 > 0).any()
+    return not (table.readable_numbers(name) % 1 > 0).any()

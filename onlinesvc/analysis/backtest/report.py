@@ -12,6 +12,7 @@ from onlinesvc.analysis.backtest.comparing import event_losses
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.charts import Bars, Facts, Figure, Part, Section
+from onlinesvc.analysis.words import counted
 from onlinesvc.core.losses import loss_values
 from onlinesvc.core.types import Floats, Ints
 
@@ -151,7 +152,7 @@ def _fans(result: Backtest, time: _Timeline) -> Iterator[str | Figure]:
     ends = sorted({int(steps.min()), int(steps.max())})
     for step in ends:
         shown = events[steps == step][-_FAN:]
-        yield told + (f", {wording.count(step, 'step')} ahead." if len(ends) > 1 else ".")
+        yield told + (f", {counted(step, 'step')} ahead." if len(ends) > 1 else ".")
         x, x_title = time.x[shown], time.title
         if at := history.roles.get("at"):
             times = identity.canonical(history.table.take(history.rows[shown], at).labels(at))

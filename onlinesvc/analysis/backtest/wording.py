@@ -7,15 +7,12 @@ from onlinesvc.analysis.backtest.comparing import COVERAGE, MEAN, MEDIAN, Compar
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.charts import Grid
+from onlinesvc.analysis.words import counted
 
 
 def number(value: float) -> str:
     """Five significant digits, or all that come before the point."""
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:,.5g}"
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def change(ours: float, theirs: float) -> str:
@@ -30,15 +27,15 @@ def change(ours: float, theirs: float) -> str:
 def setting(result: Backtest) -> str:
     """What was run, in one line."""
     history, settings = result.history, result.settings
-    parts = [count(result.events, "event")]
+    parts = [counted(result.events, "event")]
     if result.scored < result.events:
         parts[0] += f" ({result.scored:,} with an outcome)"
     if history.rounds is not None:
-        parts.append(count(int(history.rounds[-1]) + 1, "round"))
+        parts.append(counted(int(history.rounds[-1]) + 1, "round"))
     if history.keys is not None:
-        parts.append(count(len(history.key_names), "key"))
+        parts.append(counted(len(history.key_names), "key"))
     if history.delay:
-        parts.append(f"outcomes {count(history.delay, 'round')} late")
+        parts.append(f"outcomes {counted(history.delay, 'round')} late")
     params = "".join(f" {name}={value:g}" for name, value in settings.params.items())
     return ", ".join([*parts, f"rule {settings.rule}{params}", f"{settings.loss} loss"])
 
@@ -52,7 +49,7 @@ def columns_used(history: History) -> list[str]:
     left_out = [
         f"{name} ({why})" for name, why in history.left_out.items() if name not in bounds[2:]
     ]
-    left_out += [count(len(bounds) - 2, "more bound")] if bounds[2:] else []
+    left_out += [counted(len(bounds) - 2, "more bound")] if bounds[2:] else []
     lists = {
         "Experts": history.experts,
         "Benchmarks": list(history.benchmarks),
@@ -96,7 +93,7 @@ def verdict(result: Backtest) -> list[str]:
     total, interval = comparison.total, comparison.interval
     line = f"Against {rival(result)}, the blend's loss is {change(total.blend, total.other)}"
     if total.events < result.scored:
-        line += f" on their {count(total.events, 'shared event')}"
+        line += f" on their {counted(total.events, 'shared event')}"
     if interval is None:
         lines = [
             f"{line}." + " There are too few rounds to tell that from noise." * bool(total.other)
@@ -216,7 +213,7 @@ def remarks(result: Backtest) -> list[str]:
         lines.append("WIS, the weighted interval score, is twice the mean pinball loss.")
     if early := max((result.scored - one.events for one in result.covered.values()), default=0):
         lines.append(
-            f"{count(early, 'event')} came before there were enough errors for an interval."
+            f"{counted(early, 'event')} came before there were enough errors for an interval."
         )
     if summary.correction:
         lines.append(

@@ -1,6 +1,6 @@
 """Figures as data, the self-contained page that shows them, and tables as text.
 
-It imports nothing else of this project.
+Of this project it imports only `words`.
 """
 
 from onlinesvc.analysis.charts.distributions import coverage, fan

@@ -1,17 +1,12 @@
-"""Tables and users' text in a terminal."""
+"""Tables in a terminal."""
 
-import re
 from collections.abc import Iterator
 
 import click
 from rich.cells import cell_len
 
 from onlinesvc.analysis.charts.pages import Grid
-
-
-def printable(text: str) -> str:
-    """A name from a file must not steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+from onlinesvc.analysis.words import printable
 
 
 def aligned(grid: Grid, *, numbers: bool = True) -> Iterator[str]:

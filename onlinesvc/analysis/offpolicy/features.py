@@ -59,7 +59,7 @@ class _Column:
     def __init__(self, table: Table, name: str, sample: NDArray[np.int64]) -> None:
         self.numbers, self.cuts = None, np.zeros(0)
         if table.kind(name) == "number":
-            self.numbers = np.clip(table.readable_numbers(name)[0], -1e100, 1e100)
+            self.numbers = np.clip(table.readable_numbers(name), -1e100, 1e100)
             self.codes = np.isnan(self.numbers) - 1  # a gap is its one category
             known = np.append(self.numbers[sample][self.codes[sample] < 0], [])
             known = known if len(known) else np.zeros(1)

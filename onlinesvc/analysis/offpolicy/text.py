@@ -7,6 +7,7 @@ from onlinesvc.analysis.charts import Grid
 from onlinesvc.analysis.charts.terminal import aligned
 from onlinesvc.analysis.offpolicy.estimates import Estimate, Range
 from onlinesvc.analysis.offpolicy.evaluation import Evaluation
+from onlinesvc.analysis.words import printable
 
 _HEADER = ["policy", "effective n", "IPS", "self-normalised", "doubly robust", "guaranteed", ""]
 _LEGEND = "Mean reward a decision, with 95% intervals. Those in brackets are approximate."
@@ -17,7 +18,7 @@ def render(evaluation: Evaluation) -> str:
     lines = aligned(Grid(_HEADER, rows), numbers=False)
     title = f"Decisions: {evaluation.decisions:,}. Arms: {evaluation.arms:,}."
     title += f" Features: {len(evaluation.features):,}."
-    notes = [textwrap.fill(note, 100) for note in evaluation.notes]
+    notes = [textwrap.fill(printable(note), 100) for note in evaluation.notes]
     return "\n".join([title, _LEGEND, "", *lines, "", *notes]).rstrip()
 
 

@@ -1,6 +1,6 @@
 """Tables as people save them: read from any common file, pipe or data frame, and written safely.
 
-It imports polars, and of this project only `errors` and `identity`.
+It imports polars, and of this project only `errors`, `identity` and `words`.
 """
 
 from onlinesvc.analysis.tables.cells import doubts_about_spelling, folded, lookalikes

@@ -130,7 +130,7 @@ def _is_sum(table: Table, row: int) -> bool:
     for name, cell in zip(table.names, _row(table, row), strict=True):
         if not cell or not is_value(cell) or re.match(DATE, cell):
             continue
-        values = table.readable_numbers(name)[0]
+        values = table.readable_numbers(name)
         if np.isnan(total := values[row]):
             continue
         above = np.nan_to_num(values[:row])

@@ -42,14 +42,16 @@ def parse(name: str, column: pl.Series, locale: Locale, notes: list[str]) -> Par
     return Parsed(values, rows)
 
 
-def why_no_number(cell: str) -> str:
-    for mark in _marks_in(cells.tidy(pl.Series([cell]))):
-        word = _MARK_NAMES[mark]
-        return (
-            f"may have a decimal {word} or a thousands {word}; "
-            "save the file with no thousands marks, and with commas between the cells"
-        )
-    return "is not a finite number; correct it, or leave the cell empty"
+def why_no_numbers(bad: pl.Series) -> list[str]:
+    """What is wrong with each of these cells."""
+    causes = {
+        mark: f"may have a decimal {word} or a thousands {word}; "
+        "save the file with no thousands marks, and with commas between the cells"
+        for mark, word in _MARK_NAMES.items()
+    }
+    otherwise = "is not a finite number; correct it, or leave the cell empty"
+    marks = cells.tidy(bad).str.extract(cells.EITHER_MARK, 0).str.extract("([.,])")
+    return [causes.get(mark, otherwise) for mark in marks]
 
 
 def _mark_of(name: str, column: pl.Series, locale: Locale, notes: list[str]) -> Mark | None:

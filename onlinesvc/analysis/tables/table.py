@@ -12,7 +12,7 @@ from onlinesvc import identity
 from onlinesvc.analysis.tables import cells
 from onlinesvc.analysis.tables.cells import Mark, folded
 from onlinesvc.analysis.tables.kinds import Kind, kind_of
-from onlinesvc.analysis.tables.numbers import Locale, Parsed, parse, why_no_number
+from onlinesvc.analysis.tables.numbers import Locale, Parsed, parse, why_no_numbers
 from onlinesvc.errors import InvalidInput, hint
 
 T = TypeVar("T")
@@ -103,7 +103,7 @@ class Table:
         return "" if value is None else str(value).strip()
 
     def remembered(self, question: Hashable, answer: Callable[[], T]) -> T:
-        """What was worked out from the cells before, which never change."""
+        """Cache an answer about the cells, which never change."""
         if question not in self._remembered:
             self._remembered[question] = answer()
         return self._remembered[question]  # type: ignore[no-any-return]
@@ -141,6 +141,12 @@ class Table:
         """
         return self.remembered(("codes", name, keep_na), lambda: self._codes(name, keep_na))
 
+    def distinct(self, name: str, *, keep_na: bool = False) -> tuple[NDArray[np.int64], list[str]]:
+        """As `codes`, but texts that differ stay apart."""
+        alike = _grouped(self.column(name))  # so that each is printed once
+        codes, written = _coded(_as_texts(self.column(name)[alike.firsts], keep_na))
+        return codes[alike.codes], written
+
     def groups(self, names: Sequence[str]) -> Groups:
         """The rows that are alike in all these columns."""
         return self.remembered(("groups", *names), lambda: self._groups(names))
@@ -166,9 +172,7 @@ class Table:
         return _grouped(pl.Series(self.groups(names[:-1]).codes * (len(labels) + 1) + codes))
 
     def _codes(self, name: str, keep_na: bool) -> tuple[NDArray[np.int64], list[str]]:
-        alike = _grouped(self.column(name))  # so that each is printed once
-        codes, written = _coded(_as_texts(self.column(name)[alike.firsts], keep_na))
-        codes = codes[alike.codes]
+        codes, written = self.distinct(name, keep_na=keep_na)
         spellings = identity.canonical(written)
         if len(set(spellings)) == len(written):
             return codes, written
@@ -178,7 +182,7 @@ class Table:
 
     def spellings(self, name: str) -> pl.Series:
         """The cells in the form in which ids and keys are compared."""
-        codes, written = _coded(self._texts(name, keep_na=True))
+        codes, written = self.distinct(name, keep_na=True)
         return pl.Series([*identity.canonical(written), None], dtype=pl.String)[codes]
 
     def labels(self, names: Sequence[str]) -> list[str]:
@@ -193,16 +197,25 @@ class Table:
     def numbers(self, name: str) -> NDArray[np.float64]:
         """The column as finite numbers, with NaN where one is absent. The array is read-only."""
         values, bad = self._parse(self.find(name))
-        if len(bad):
+        for fault in self.faults(name, most=1).values():
             more = f" ({len(bad) - 1:,} more in this column)" if len(bad) > 1 else ""
-            raise InvalidInput(self._fault(int(bad[0]), self.find(name)) + more)
+            raise InvalidInput(fault + more)
         return values
 
-    def readable_numbers(self, name: str) -> tuple[NDArray[np.float64], dict[int, str]]:
-        """For callers that go on past a bad cell: NaN in its place, and a message for its row."""
+    def readable_numbers(self, name: str) -> NDArray[np.float64]:
+        """As `numbers`, but a bad cell is NaN too."""
+        return self._parse(self.find(name)).values
+
+    def faults(self, name: str, most: int | None = None) -> dict[int, str]:
+        """A message for each row whose cell is neither a number nor absent."""
         name = self.find(name)
-        values, bad = self._parse(name)
-        return values, {row: self._fault(row, name) for row in bad.tolist()}
+        if not len(rows := self._parse(name).bad[:most]):
+            return {}
+        texts = self.columns[name][rows].cast(pl.String).str.strip_chars()
+        return {
+            row: f'{self.where(row, name)}: "{text[:60]}" {why}'
+            for row, text, why in zip(rows.tolist(), texts, why_no_numbers(texts), strict=True)
+        }
 
     def kind(self, name: str) -> Kind:
         """What a column holds. Bad cells, up to half of all, leave it a column of numbers."""
@@ -229,10 +242,6 @@ class Table:
             locale = Locale(lambda: self.decimal_mark, lambda: self._sample, self._semicolons)
             self._parsed[name] = parse(name, self.columns[name], locale, self.notes)
         return self._parsed[name]
-
-    def _fault(self, row: int, name: str) -> str:
-        cell = self.cell(row, name)
-        return f'{self.where(row, name)}: "{cell[:60]}" {why_no_number(cell)}'
 
 
 def _as_texts(column: pl.Series, keep_na: bool) -> pl.Series:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from onlinesvc.analysis.tables.cells import DATE
 from onlinesvc.analysis.tables.table import Table
+from onlinesvc.analysis.words import counted
 from onlinesvc.errors import InvalidInput
 
 EACH_ROW = "row"  # names the order of the rows as their time, if no column has this name
@@ -85,7 +86,7 @@ def duration(given: object) -> Duration:
         if unit in _SECONDS:
             return duration(timedelta(seconds=amount * _SECONDS[unit]))
         if unit in UNITS and amount.is_integer() and amount < 1000:
-            return Duration(_counted(int(amount), unit), f"{amount:.0f}{UNITS[unit]}")
+            return Duration(counted(int(amount), unit), f"{amount:.0f}{UNITS[unit]}")
     raise InvalidInput(
         "the delay is a whole number of rounds, 0 or more, or a duration such as 90min, 36h, 2d, "
         f"1w or 1mo, and not {given!r}"
@@ -96,12 +97,8 @@ def spans(lengths: Sequence[timedelta]) -> list[str]:
     """Lengths of time, in the largest unit that counts them all."""
     for unit, size in _SECONDS.items():
         if not any(length % timedelta(seconds=size) for length in lengths):
-            return [_counted(length // timedelta(seconds=size), unit) for length in lengths]
+            return [counted(length // timedelta(seconds=size), unit) for length in lengths]
     return [f"{length.total_seconds():g} seconds" for length in lengths]
-
-
-def _counted(amount: int, unit: str) -> str:
-    return f"{amount} {unit}{'' if abs(amount) == 1 else 's'}"
 
 
 def start_of(times: NDArray[np.datetime64], unit: str) -> NDArray[np.datetime64]:
@@ -118,7 +115,7 @@ def moments(table: Table, name: str) -> NDArray[np.int64] | NDArray[np.float64]:
     """A number for each row that rises with a column of times or of numbers."""
     readings = [one.instants for one in read_times(table, name).values()]
     if not readings:
-        values = table.readable_numbers(name)[0]
+        values = table.readable_numbers(name)
         table.refuse(name, np.isnan(values), "the column must hold times of one form, or numbers")
         return values
     table.refuse(name, np.isnat(readings[0]), "must be a time")
@@ -149,7 +146,7 @@ def _read_times(table: Table, name: str) -> dict[str, Times]:
         local = column.dt.replace_time_zone(None) if zoned else column
         instants, clocks = (one.to_numpy().astype("M8[us]") for one in (column, local))
         return {"": Times(instants, clocks, zoned)}
-    codes, labels = table.codes(name)
+    codes, labels = table.distinct(name)
     absent = np.datetime64("NaT", "us")
     return {
         form: Times(np.append(instants, absent)[codes], np.append(local, absent)[codes], zoned)

@@ -149,10 +149,9 @@ def _weights(table: Table, name: str, needed: NDArray[np.bool_]) -> NDArray[np.f
 def _column(table: Table, name: str, category: bool) -> NDArray[Any]:
     """Floats, or else categories as a client would send them: text, whole numbers or flags."""
     if table.kind(name) == "number" and not category:
-        numbers, faults = table.readable_numbers(name)
-        for fault in faults.values():
+        for fault in table.faults(name, most=1).values():
             raise InvalidInput(f'{fault}. If these are categories, add --categories "{name}"')
-        return numbers
+        return table.numbers(name)
     codes, texts = table.codes(name)
     labels: list[Any] = texts
     if all(map(_WHOLE.fullmatch, texts)):

@@ -17,6 +17,7 @@ from onlinesvc.analysis.training.validation import (
     loss,
     predictions,
 )
+from onlinesvc.analysis.words import counted
 
 
 def summarise(method: str, examples: Examples, trained: Trained) -> dict[str, Any]:
@@ -78,8 +79,8 @@ def error_unit(examples: Examples) -> float:
 def headline(summary: dict[str, Any]) -> str:
     return (
         f'{METHODS[summary["method"]].title} for "{summary["outcome"]}": '
-        f"{_count(summary['rounds'], 'round')}, {summary['rows']:,} rows, "
-        f"{_count(len(summary['features']), 'feature')}"
+        f"{counted(summary['rounds'], 'round')}, {summary['rows']:,} rows, "
+        f"{counted(len(summary['features']), 'feature')}"
     ) + (f', weighted by "{summary["weight"]}"' if summary["weight"] else "")
 
 
@@ -146,9 +147,9 @@ def _warnings(summary: dict[str, Any], examples: Examples, trained: Trained) -> 
     for name, rows in zip(map(str, examples.classes), counts, strict=True):
         tested = classes[name]["rows"] if name in classes else 0
         if rows < max(summary["folds"], 5):
-            notes.append(f'The class "{name}" has only {_count(rows, "row")}.')
+            notes.append(f'The class "{name}" has only {counted(rows, "row")}.')
         elif tested < 5:
-            notes.append(f'The class "{name}" has {_count(tested, "tested row")}.')
+            notes.append(f'The class "{name}" has {counted(tested, "tested row")}.')
     for name in summary["categories"]:
         if examples.X[name].nunique() > MOST_CATEGORIES:
             notes.append(f'"{name}" keeps its {MOST_CATEGORIES} commonest values; others are gaps.')
@@ -163,7 +164,3 @@ def _warnings(summary: dict[str, Any], examples: Examples, trained: Trained) -> 
         name = summary["features"][used[0]]
         notes.append(f'"{name}" alone gives the outcome away. If it comes later, --ignore it.')
     return notes
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

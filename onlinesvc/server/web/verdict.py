@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from onlinesvc.analysis.words import counted
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.statistics import ExpertStats, Stats
 from onlinesvc.server.web.marks import RECENT, listing
@@ -34,14 +35,14 @@ def _losses(stats: Stats, events: int) -> Iterator[str]:
     lately = _against((stats.recent_loss, stats.recent_mean_loss), recent)
     if events > RECENT and lately:
         yield f"lately its loss is {lately}"
-    span = f"over {'all' if events > RECENT else 'its'} {_counted(events, 'event')}"
+    span = f"over {'all' if events > RECENT else 'its'} {counted(events, 'event')}"
     yield f"{span}, its loss is " + (
         _against((stats.loss, stats.mean_loss), overall) or f"{stats.loss:.4g}"
     )
 
 
 def _named(expert: ExpertStats, events: int) -> str:
-    return expert.name + f", on its {_counted(expert.count, 'event')}" * (expert.count < events)
+    return expert.name + f", on its {counted(expert.count, 'event')}" * (expert.count < events)
 
 
 def _against(mean: tuple[float, float], experts: dict[str, tuple[float, float]]) -> str:
@@ -68,7 +69,7 @@ def _compared(ratio: float) -> str:
 
 def _rewards(plan: Plan, stats: Stats, events: int) -> Iterator[str]:
     highest = plan.settings.reward_range[1]
-    text = f"its mean reward is {highest - stats.loss:.4g} over {_counted(events, 'decision')}"
+    text = f"its mean reward is {highest - stats.loss:.4g} over {counted(events, 'decision')}"
     if events > RECENT and not math.isnan(stats.recent_loss):
         text += f", and {highest - stats.recent_loss:.4g} lately"
     yield text
@@ -102,12 +103,8 @@ def _caps(stats: Stats) -> Iterator[str]:
 
 def _corrections(stats: Stats) -> Iterator[str]:
     counts = {"revision": stats.counts.revised, "retraction": stats.counts.retracted}
-    made = [_counted(count, noun) for noun, count in counts.items() if count]
+    made = [counted(count, noun) for noun, count in counts.items() if count]
     if stats.relearned < stats.corrections:
         yield "its latest corrections are still being learned"
     elif made:
         yield f"the pool has taken in {listing(made)}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

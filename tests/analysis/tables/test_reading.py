@@ -216,7 +216,7 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
         return
     for name in table.names:
         assert table.kind(name) in ("number", "text", "date", "id", "empty")
-        assert len(table.readable_numbers(name)[0]) == len(table.texts(name)) == len(table)
+        assert len(table.readable_numbers(name)) == len(table.texts(name)) == len(table)
 
 
 @pytest.mark.parametrize(

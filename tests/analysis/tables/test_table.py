@@ -44,9 +44,17 @@ def test_a_bad_cell_is_named(cell):
     table = as_table({"a": ["1.5", "2.25", cell]})
     with pytest.raises(InvalidInput, match=f'row 2, column "a": "{cell}"'):
         table.numbers("a")
-    values, faults = table.readable_numbers("a")
-    assert_array_equal(values, [1.5, 2.25, np.nan])
-    assert list(faults) == [2]
+    assert_array_equal(table.readable_numbers("a"), [1.5, 2.25, np.nan])
+    assert list(table.faults("a")) == [2]
+
+
+def test_each_of_many_bad_cells_has_its_own_cause():
+    table = as_table({"a": ["1,234", "7", "soon"] * 20_000})
+    faults = table.faults("a")
+    assert len(faults) == 40_000
+    assert 'row 59997, column "a": "1,234" may have a decimal comma' in faults[59_997]
+    assert '"soon" is not a finite number' in faults[59_999]
+    assert list(table.faults("a", most=1)) == [0]
 
 
 def test_an_ambiguous_comma_is_settled_by_other_cells_or_refused():

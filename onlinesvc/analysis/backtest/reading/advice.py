@@ -181,7 +181,7 @@ def _no_advice(
     left_out = columns.label_columns(table, free) | left_out
     if source.kind(outcome) == "number" or not of_classes:
         numbers = [name for name in free if name not in left_out]
-        outcomes = source.readable_numbers(outcome)[0]
+        outcomes = source.readable_numbers(outcome)
         leaks = computed_from(outcomes, table, numbers + benchmarks, of_classes)
         left_out |= {name: why for name, why in leaks.items() if name in numbers}
     if of_classes:

@@ -27,7 +27,7 @@ def computed_from(
     if len(rows) < 3 or len(names) < 2 or not np.ptp(outcomes[rows]):
         return {}
     y = outcomes[rows]
-    columns = np.array([table.readable_numbers(name)[0][rows] for name in names])
+    columns = np.array([table.readable_numbers(name)[rows] for name in names])
     named = [bool(_ERROR_NAME.search(name)) for name in names]
     found: dict[str, str] = {}
     with np.errstate(all="ignore"):

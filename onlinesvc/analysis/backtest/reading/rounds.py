@@ -37,7 +37,7 @@ def number_rounds(table: Table, name: str, rows: Ints, series: Ints, unit: str =
     _, firsts, codes = np.unique(table.codes(name)[0][rows], return_index=True, return_inverse=True)
     codes = np.argsort(np.argsort(firsts))[codes]  # by first appearance
     adjacent = bool((np.diff(codes) >= 0).all())
-    values = table.readable_numbers(name)[0][rows]
+    values = table.readable_numbers(name)[rows]
     if not np.isnan(values).any():
         if not adjacent:
             _refuse_several_years(table, name, rows, codes)
