@@ -53,7 +53,7 @@ def blend_polls(
     afresh: bool = False,
     stopped: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Each day is predicted, then told. Unless `afresh`, running it again changes nothing."""
+    """Predict each day, then send its outcome. Unless `afresh`, a second run changes nothing."""
     import numpy as np
     from rich.console import Console
     from rich.table import Table
@@ -66,10 +66,8 @@ def blend_polls(
     for polls, outcome in days:
         if stopped():
             return
-        day, advice = (
-            f"{prefix}day-{polls['ordinal_date']}",
-            {name: polls[name] for name in _POLLSTERS},
-        )
+        day = f"{prefix}day-{polls['ordinal_date']}"
+        advice = {name: polls[name] for name in _POLLSTERS}
         blend = pool.predict(day, advice).value
         time.sleep(pause)
         pool.feedback(day, outcome)

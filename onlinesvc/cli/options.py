@@ -51,12 +51,15 @@ def names_option(option: str, help: str | None = None) -> Callable[[Callback], C
     return click.option(option, metavar="A,B", multiple=True, callback=_names, help=help)
 
 
-def _silence(text: str) -> float | str:
+def _reward_or_ignore(text: str) -> float | str:
     return text if text == "ignore" else float(text)
 
 
 unanswered_option = click.option(
-    "--unanswered", type=_silence, metavar="REWARD|ignore", help="What a blank reward means."
+    "--unanswered",
+    type=_reward_or_ignore,
+    metavar="REWARD|ignore",
+    help="What a blank reward means.",
 )
 
 

@@ -120,7 +120,7 @@ def _run(
     limits = [rounds] if rounds else methods.METHODS[method].limits
     trained = validation.train(estimator, examples, limits, folds, choose=not rounds, seed=seed)
     data = dump(trained.model)
-    data = provenance.marked(data, trained.model, log) if log else data
+    data = provenance.recorded(data, trained.model, log) if log else data
     return summarise(method, examples, trained), examples, trained, data
 
 

@@ -97,7 +97,7 @@ def test_intervals_are_added_to_a_live_pool(pools, address):
 
 
 def test_no_command_passes_over_a_repeated_option(pools):
-    assert "takes one value" in pools("create", "p", "--experts", "a", "--experts", "b").output
+    assert "takes one value" in pools("create", "p", "--rule", "boa", "--rule", "hedge").output
     for command in main.commands.values():
         for leaf in getattr(command, "commands", {"": command}).values():
             assert isinstance(leaf, Command), leaf.name

@@ -81,7 +81,7 @@ def test_only_what_is_wrong_now_is_marked(server, tab, tmp_path, monkeypatch):
     pool.add("old", model)
     batch(101)
     tab.open(server.url, pool="mended")
-    tab.shows("#summary .marks", "moody and old failing")
+    tab.shows("#summary .faults", "moody and old failing")
     pool.retire("old")
     for _ in range(20):
         batch(1)

@@ -129,7 +129,7 @@ def test_a_token_for_some_pools_sees_and_counts_only_those():
             staged.full(client, name)
         headers = {"Authorization": f"Bearer {some}"}
         listed = get(server.url, "/api/pools", headers).json()
-        assert (len(listed["rows"]), listed["total"], listed["marked"]) == (1, 1, 1)
+        assert (len(listed["rows"]), listed["total"], listed["faulty"]) == (1, 1, 1)
         for path in ("/api/pool", "/api/event", "/api/keys"):
             assert get(server.url, path, headers, pool="ads-1", event="e").status == 200
             assert get(server.url, path, headers, pool="other", event="e").status == 403
@@ -142,7 +142,9 @@ def test_a_pool_that_cannot_be_read_hides_no_other(server):
             store.commit(SPACE + name, None, Changes({"config": config}))
     server.client.create_pool("odd-sound", experts=["a"])
     server.client.list_pools()
-    faults = [str(row["marks"]) for row in get(server.url, "/api/pools", find="odd").json()["rows"]]
+    faults = [
+        str(row["faults"]) for row in get(server.url, "/api/pools", find="odd").json()["rows"]
+    ]
     assert ["cannot be read" in fault for fault in faults] == [True, True, False]
     assert "format version 999" in faults[1]
     assert scrape(server.url)["store_up",] == 1

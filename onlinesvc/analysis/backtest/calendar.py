@@ -115,13 +115,13 @@ def _schedule(
         issues = issues[used]
     _, firsts, targets = np.unique(at, return_index=True, return_inverse=True)
     first = np.searchsorted(issues, known[firsts], "right" if strict else "left")
-    # Whoever still forecasts a time does not know its outcome.
+    # An outcome is not known in any round that still forecasts its time.
     np.maximum.at(first, targets, rounds + 1)
     return rounds, targets, first[targets]
 
 
 def _period(issued: Times, at: Times) -> str | None:
-    """The unit of which the targets are the starts, if issues fall inside it: a day, at 09:00."""
+    """The period that each target names, such as a day, if forecasts are issued within it."""
     if at.local.dtype.kind != "M" or len(targets := np.unique(at.local)) < 3:
         return None
     issues = np.unique(issued.local)
@@ -175,7 +175,7 @@ def _column_readings(column: Column, rows: Ints) -> dict[str, Times]:
 
 
 def lexical(keys: list[Ints]) -> Ints:
-    """One key that sorts as these do in turn, the first one deciding."""
+    """One integer key with the lexicographic order of these."""
     merged = np.zeros(len(keys[0]), np.int64)
     for key in keys:
         if merged.max(initial=0) > 1 << 30:

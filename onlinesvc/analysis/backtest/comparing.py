@@ -10,14 +10,14 @@ from onlinesvc.core.losses import loss_values
 from onlinesvc.core.types import Floats, Ints, Settings
 
 MEAN, MEDIAN = "plain mean", "median"
-COVERAGE = 0.75  # of the events, below which a loss makes no headline
+HEADLINE_SHARE = 0.75  # of the events, which a rival must have forecast to be in the verdict
 # The 97.5% points of Student's t, from one degree of freedom up. SciPy is slow to import.
 _STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201)
-_CELLS = 1 << 16  # that fit the cache
+_CELLS = 1 << 16  # in a block, so that it fits the processor's cache
 
 
-class Part(NamedTuple):
-    """Mean losses over some events."""
+class MeanLosses(NamedTuple):
+    """Of the blend and of what it is compared with, over the same events."""
 
     events: int
     blend: float
@@ -28,10 +28,10 @@ class Comparison(NamedTuple):
     """On the events where both have a loss."""
 
     name: str
-    total: Part
+    total: MeanLosses
     interval: tuple[float, float] | None  # 95%, of the blend's loss over the other's
-    horizons: dict[str, Part]
-    series: dict[str, Part]
+    horizons: dict[str, MeanLosses]
+    series: dict[str, MeanLosses]
 
     @property
     def beyond_noise(self) -> bool:
@@ -86,17 +86,17 @@ def median(advice: Floats) -> Floats:
     return medians
 
 
-def overall(ours: Floats, theirs: Floats) -> Part:
+def overall(ours: Floats, theirs: Floats) -> MeanLosses:
     both = ~np.isnan(ours + theirs)
     if not both.any():
-        return Part(0, np.nan, np.nan)
-    return Part(int(both.sum()), float(ours[both].mean()), float(theirs[both].mean()))
+        return MeanLosses(0, np.nan, np.nan)
+    return MeanLosses(int(both.sum()), float(ours[both].mean()), float(theirs[both].mean()))
 
 
 def compare(history: History, name: str, ours: Floats, theirs: Floats) -> Comparison:
     both = np.flatnonzero(~np.isnan(ours + theirs))
 
-    def parts(codes: Ints | None, names: list[str]) -> dict[str, Part]:
+    def parts(codes: Ints | None, names: list[str]) -> dict[str, MeanLosses]:
         if codes is None or len(names) < 2:
             return {}
         events = both[codes[both] >= 0]
@@ -105,7 +105,7 @@ def compare(history: History, name: str, ours: Floats, theirs: Floats) -> Compar
             for weights in (None, ours[events], theirs[events])
         )
         sums = zip(names, counts, blend, other, strict=True)
-        return {name: Part(n, a / n, b / n) for name, n, a, b in sums if n}
+        return {name: MeanLosses(n, a / n, b / n) for name, n, a, b in sums if n}
 
     interval = _interval(history, both, ours[both], theirs[both])
     by_horizon, by_series = parts(*_horizons(history)), parts(history.series, history.series_names)

@@ -8,10 +8,10 @@ import numpy as np
 from onlinesvc.core.losses import BRIER, SQUARE, Loss, losses_and_gradients, make_loss, smooth
 from onlinesvc.core.types import Floats, Settings
 
-_SAMPLE = 500_000  # cells on which the search gets close, before it looks at all
+_SAMPLE = 500_000  # cells of advice in a first search, whose result starts the full one
 _EFFORT = 200_000_000  # cells that one search may visit
 _BLOCK = 1 << 16  # cells that fit the cache
-_GUESSES = 6  # at the experts that have weight
+_GUESSES = 6  # steps of the active-set method, before SciPy takes over
 
 
 class Mixer:
@@ -35,7 +35,7 @@ class Mixer:
         if self._awake is None and self._loss.kind in (SQUARE, BRIER):
             best = self._least_squares()
             return best, self.mean_loss(best)
-        # Weights are sought in units that a wild expert cannot upset.
+        # An expert with a huge loss gets a small unit, so that one step cannot give it much weight.
         usual = np.nanmedian(expert_losses) or 1.0
         units = weights = np.maximum(usual / np.fmax(expert_losses, usual), 1e-100)
         enough = max(_SAMPLE // self._advice[0].size, 500 * experts)
@@ -82,7 +82,8 @@ class Mixer:
         sizes = np.sqrt(gram.diagonal())
         if not sizes.all():
             return (sizes == 0) / (sizes == 0).sum()  # type: ignore[no-any-return]
-        # The loss is homogeneous, so a soft demand on the sum changes only the solution's scale.
+        # A penalty stands in for the constraint that weights sum to 1. The loss is homogeneous, so
+        # normalising the solution afterwards is exact.
         scales = sizes.min() / sizes
         form = gram / np.outer(sizes, sizes) + np.outer(scales, scales) + 1e-13 * np.eye(experts)
         weights = _nonnegative_minimum(form, scales) * scales
@@ -103,7 +104,7 @@ class Mixer:
         calls = int(np.clip(_EFFORT // (events * options * (experts + 10)), 5, 500))
         found = minimize(
             objective,
-            # The first step has length 1: from nearer the origin it may land on a corner and stay.
+            # L-BFGS's first step has length 1. From a small start it could zero a weight for good.
             10 * np.sqrt(start / units / (start / units).sum()),
             jac=True,
             method="L-BFGS-B",

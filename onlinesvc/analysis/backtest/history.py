@@ -38,9 +38,7 @@ class History:
     classes: list[str]
     levels: list[float]  # of quantiles
     form: Form | None  # in which the table has them
-    written: list[
-        tuple[str, str]
-    ]  # a long table's columns, each with its part in a forecast, or ""
+    written: list[tuple[str, str]]  # as in `reading.long.Wide`
     key_names: list[str]
     series_names: list[str]
     roles: dict[str, list[str]]  # the columns of the outcome, round, issued, at, key and id
@@ -71,6 +69,14 @@ class History:
         return list(np.array([*self.key_names, ""], object)[self.keys].tolist())
 
     @property
+    def key_ranks(self) -> Ints:
+        """Of each event, in the order in which a pool learns the actuals of one time."""
+        if self.keys is None:
+            return np.zeros(len(self.rows), np.int64)
+        names = [*self.key_names, ""]
+        return np.argsort(identity.calendar_order([""] * len(names), names))[self.keys]
+
+    @property
     def waits(self) -> int | Ints:
         """How many more rounds are predicted before each event's outcome is learned."""
         if self.calendar is None:
@@ -96,12 +102,9 @@ class History:
         schedule = in_rounds(~np.isnan(self.outcomes), self.rounds, self.waits)
         if self.calendar is None:
             return schedule
-        order, by_key = schedule.order, np.zeros(len(self.rows), np.int64)
-        if self.keys is not None:
-            names = [*self.key_names, ""]
-            by_key = np.argsort(identity.calendar_order([""] * len(names), names))[self.keys]
+        order = schedule.order
         groups = np.arange(schedule.rounds).repeat(np.diff(schedule.learned))
-        turns = lexical([groups, self.calendar.targets[order], by_key[order]])
+        turns = lexical([groups, self.calendar.targets[order], self.key_ranks[order]])
         return schedule._replace(order=order[np.argsort(turns, stable=True)])
 
     def class_names(self, indices: Floats) -> NDArray[np.object_]:

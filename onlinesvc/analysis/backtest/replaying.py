@@ -105,12 +105,10 @@ def _backtest(history: History, asked: Settings, progress: Progress | None) -> B
     best, best_loss = mixer.best(run.summary.losses)
 
     losses = partial(comparing.event_losses, settings, history)
-    ours, theirs = (
-        losses(run.prediction),
-        {name: losses(one) for name, one in of_benchmarks.items()},
-    )
+    ours = losses(run.prediction)
+    theirs = {name: losses(one) for name, one in of_benchmarks.items()}
     benchmarks = {name: comparing.overall(ours, one) for name, one in theirs.items()}
-    enough = comparing.COVERAGE * known.sum()
+    enough = comparing.HEADLINE_SHARE * known.sum()
     against = next((name for name, part in benchmarks.items() if part.events >= enough), None)
     mean = losses(comparing.plain_mean(events.advice))
     median = None if history.classes else losses(comparing.median(events.advice))

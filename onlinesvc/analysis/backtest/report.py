@@ -41,11 +41,7 @@ def report(result: Backtest) -> str:
             ["The weight that each expert had when it advised.", time.labelled(weights)],
         ),
         _regret(result, ranked[:_SHOWN], time, order),
-        *(
-            []
-            if history.levels
-            else [_calibration(result) if history.classes else _fit(result, time)]
-        ),
+        *_against_outcomes(result, time),
         Section("How the table was read", [*wording.columns_used(history), *history.notes]),
     ]
     if len(result.rules) > 1:
@@ -98,9 +94,8 @@ def _weights(result: Backtest, time: _Timeline) -> tuple[Ints, Floats]:
     if history.keys is None or history.rounds is None or history.rounds[-1] < 2:
         return time.x, result.served_weights
     _, starts, sizes = np.unique(history.rounds, return_index=True, return_counts=True)
-    return starts + (sizes + 1) // 2, np.add.reduceat(result.served_weights, starts) / sizes[
-        :, None
-    ]
+    means = np.add.reduceat(result.served_weights, starts) / sizes[:, None]
+    return starts + (sizes + 1) // 2, means
 
 
 def _breakdowns(result: Backtest) -> Iterator[Section]:
@@ -216,24 +211,25 @@ def _guarantee(result: Backtest, time: _Timeline) -> Floats | None:
     return np.interp(time.x, list(values), list(values.values()), left=before)
 
 
-def _fit(result: Backtest, time: _Timeline) -> Section:
+def _against_outcomes(result: Backtest, time: _Timeline) -> Iterator[Section]:
+    """Quantiles have their fan chart and coverage instead."""
+    if not result.history.levels:
+        parts = _calibration(result) if result.history.classes else _fit(result, time)
+        yield Section("Predictions against outcomes", list(parts))
+
+
+def _fit(result: Backtest, time: _Timeline) -> Iterator[Part]:
     outcomes, predictions = result.history.outcomes, result.served[:, 0]
-    series = {"outcome": outcomes, "prediction": predictions}
-    parts = [
-        charts.scatter(
-            predictions, outcomes, x_title="prediction", y_title="outcome", diagonal=True
-        )
-    ]
-    if (
-        len(result.history.series_names) < 2 and not result.comparison.horizons
-    ):  # many series or horizons would make one tangle
-        parts.insert(
-            0, time.labelled(charts.lines(time.x, series, x_title=time.title, bold=["prediction"]))
-        )
-    return Section("Predictions against outcomes", parts)
+    # Several series or horizons would tangle one line.
+    if len(result.history.series_names) < 2 and not result.comparison.horizons:
+        series = {"outcome": outcomes, "prediction": predictions}
+        yield time.labelled(charts.lines(time.x, series, x_title=time.title, bold=["prediction"]))
+    yield charts.scatter(
+        predictions, outcomes, x_title="prediction", y_title="outcome", diagonal=True
+    )
 
 
-def _calibration(result: Backtest) -> Section:
+def _calibration(result: Backtest) -> Iterator[Part]:
     known = ~np.isnan(result.history.outcomes)
     chances: Floats = result.served[known]
     happened = result.history.outcomes[known, None] == np.arange(chances.shape[1])
@@ -242,8 +238,7 @@ def _calibration(result: Backtest) -> Section:
     said, seen = (
         np.bincount(bins, v.ravel())[sizes > 0] / sizes[sizes > 0] for v in (chances, happened)
     )
-    figure = charts.scatter(
+    yield "All the classes' probabilities, in ten bins. Honest ones lie near the dashed line."
+    yield charts.scatter(
         said, seen, x_title="predicted probability", y_title="share that happened", diagonal=True
     )
-    told = "All the classes' probabilities, in ten bins. Honest ones lie near the dashed line."
-    return Section("Predictions against outcomes", [told, figure])

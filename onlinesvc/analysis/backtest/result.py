@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvc.analysis.backtest.comparing import Comparison, Part
+from onlinesvc.analysis.backtest.comparing import Comparison, MeanLosses
 from onlinesvc.analysis.backtest.coverage import Covered, central_intervals
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.client.frames import column_name
@@ -30,7 +30,7 @@ class Backtest:
     best_mix_loss: float
     best_mix: dict[str, float]
     rules: dict[str, float]  # the mean loss of each rule that was run
-    against_benchmarks: dict[str, Part]
+    against_benchmarks: dict[str, MeanLosses]
     comparison: Comparison  # with the first benchmark that covers enough events, or the plain mean
 
     def __repr__(self) -> str:
@@ -121,17 +121,18 @@ class Backtest:
             blend = {column_name(_MODEL, level): one for level, one in self.quantiles.items()}
             return self._labelled({history.roles.get("outcome", ["y"])[0]: outcomes} | blend)
         made: dict[str, Any] = {"outcome": outcomes}
-        made |= {f"prediction:{level}": one for level, one in self.quantiles.items()} or {
-            "prediction": predictions
-        }
+        if history.classes:
+            made["outcome"] = history.class_names(outcomes)
+            made["prediction"] = history.class_names(self._by_row(self.served.argmax(1)))
+            chances = zip(history.classes, predictions.T, strict=True)
+            made |= {f"probability:{name}": column for name, column in chances}
+        elif history.levels:
+            made |= {f"prediction:{level}": one for level, one in self.quantiles.items()}
+        else:
+            made["prediction"] = predictions
         for share, ends in self.intervals.items():
             for level, end in zip((0.5 - share / 2, 0.5 + share / 2), ends, strict=True):
                 made[column_name("prediction", level)] = end
-        if history.classes:
-            made = {
-                "outcome": history.class_names(outcomes),
-                "prediction": history.class_names(self._by_row(self.served.argmax(1))),
-            } | {f"probability:{c}": p for c, p in zip(history.classes, predictions.T, strict=True)}
         made |= {f"weight:{e}": w for e, w in zip(self.experts, self.weights_by_row.T, strict=True)}
         return self._labelled(made)
 

@@ -3,7 +3,13 @@
 import numpy as np
 
 from onlinesvc.analysis.backtest.columns import BOUND
-from onlinesvc.analysis.backtest.comparing import COVERAGE, MEAN, MEDIAN, Comparison, Part
+from onlinesvc.analysis.backtest.comparing import (
+    HEADLINE_SHARE,
+    MEAN,
+    MEDIAN,
+    Comparison,
+    MeanLosses,
+)
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.result import Backtest
 from onlinesvc.analysis.charts import Grid
@@ -72,7 +78,7 @@ def ranking(result: Backtest) -> list[int]:
 def best_expert(result: Backtest) -> int | None:
     """The best of those that advised often enough for a headline."""
     counts = result.summary.counts
-    return next((i for i in ranking(result) if counts[i] >= COVERAGE * result.scored), None)
+    return next((i for i in ranking(result) if counts[i] >= HEADLINE_SHARE * result.scored), None)
 
 
 def mixes(result: Backtest) -> dict[str, float]:
@@ -95,9 +101,8 @@ def verdict(result: Backtest) -> list[str]:
     if total.events < result.scored:
         line += f" on their {counted(total.events, 'shared event')}"
     if interval is None:
-        lines = [
-            f"{line}." + " There are too few rounds to tell that from noise." * bool(total.other)
-        ]
+        doubt = " There are too few rounds to tell that from noise." if total.other else ""
+        lines = [f"{line}.{doubt}"]
     else:
         sure = "more than noise" if comparison.beyond_noise else "within noise"
         ends = " to ".join(change(end, 1) for end in interval)
@@ -121,7 +126,9 @@ def by_horizon(comparison: Comparison, most: int) -> Grid:
         run = names[start : start + size]
         events, blend, other = np.array([comparison.horizons[name] for name in run]).T
         means = (float(np.average(losses, weights=events)) for losses in (blend, other))
-        joined[" to ".join(dict.fromkeys([run[0], run[-1]]))] = Part(int(events.sum()), *means)
+        joined[" to ".join(dict.fromkeys([run[0], run[-1]]))] = MeanLosses(
+            int(events.sum()), *means
+        )
     return _parts("horizon", comparison.name, joined)
 
 
@@ -136,11 +143,11 @@ def by_series(comparison: Comparison, most: int) -> Grid:
     return Grid(header, [*rows[: most // 2], *gap, *rows[most // 2 :]])
 
 
-def _ratio(part: Part) -> float:
+def _ratio(part: MeanLosses) -> float:
     return part.blend / part.other if part.other else np.inf if part.blend else 1.0
 
 
-def _parts(title: str, other: str, parts: dict[str, Part]) -> Grid:
+def _parts(title: str, other: str, parts: dict[str, MeanLosses]) -> Grid:
     rows = [
         [name, number(part.blend), number(part.other), change(*part[1:]), f"{part.events:,}"]
         for name, part in parts.items()
@@ -195,7 +202,7 @@ def coverage(result: Backtest) -> Grid:
     rows = [
         [
             f"{100 * nominal:g}%",
-            *([f"{share:.1%}", number(width)] if events else "--"),
+            *([f"{share:.1%}", number(width)] if events else ["-", "-"]),
             f"{events:,}",
         ]
         for nominal, (events, share, width) in result.covered.items()

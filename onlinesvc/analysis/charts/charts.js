@@ -117,7 +117,7 @@ function xTicks({ x, labels, x_axis }, place, width) {
 
 const shortened = (text) => (text.length > 26 ? `${text.slice(0, 25)}…` : text);
 
-// Marks
+// Traces
 
 /** Each trace with its lower and upper edge. */
 function stacked(traces, count) {
@@ -139,7 +139,7 @@ function runs({ y, low }, x) {
   return found.filter((run) => run.length);
 }
 
-function mark(trace, x, across, up, [offset, breadth]) {
+function path(trace, x, across, up, [offset, breadth]) {
   const { kind, colour, y, low } = trace;
   const at = (values, shift = 0) => (n) => `${(across(x[n]) + shift).toFixed(1)},${up(values[n]).toFixed(1)}`;
   const column = (shift, wide) => (n) => `M${at(low, shift)(n)}V${up(y[n])}h${wide}V${up(low[n])}z`;
@@ -272,8 +272,8 @@ class Chart {
       // An inner drawing clips what a zoom leaves outside.
       svg("svg", { ...box, viewBox: Object.values(box).join(" ") },
         figure.diagonal ? rule("guide", left, up(xs[0]), right, up(xs[1])) : "",
-        ...traces.map((trace, n) => mark(trace, x, across, up, [(n - traces.length / 2) * breadth, breadth])),
-        figure.mark === null ? "" : rule("guide dotted", across(figure.mark), top, across(figure.mark), bottom),
+        ...traces.map((trace, n) => path(trace, x, across, up, [(n - traces.length / 2) * breadth, breadth])),
+        figure.rule_at === null ? "" : rule("guide dotted", across(figure.rule_at), top, across(figure.rule_at), bottom),
         this.cursor,
       ),
     );

@@ -53,7 +53,7 @@ class Figure:
     times: Sequence[float] = ()  # one for each x, in seconds since the epoch, shown beside it
     scattered: bool = False
     diagonal: bool = False  # draws the line on which y equals x
-    mark: float | None = None  # draws a dotted line at this x
+    rule_at: float | None = None  # draws a dotted line at this x
     height: int = 300
 
 

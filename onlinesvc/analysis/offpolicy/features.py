@@ -10,7 +10,7 @@ from onlinesvc.analysis.tables import Table
 
 PREFIX = "feature:"  # as an export names them
 
-_MARKED = re.compile(rf"(?is){PREFIX}(.+)|user_feature_\d+")  # the second as Open Bandit does
+_FEATURE_NAME = re.compile(rf"(?is){PREFIX}(.+)|user_feature_\d+")  # the second as Open Bandit does
 _CUTS = np.arange(1, 6) / 6  # the quantiles at which a number's effect may step
 _COMMON = 5  # rows that a category needs
 _MOST_CATEGORIES = 100
@@ -22,11 +22,14 @@ Matrix = NDArray[np.float32]
 
 def in_columns(table: Table, given: Sequence[str] = ()) -> Table:
     """Other columns are not taken unasked: one that follows from the choice would bias a model."""
-    marked = {found[1] or name: name for name in table.names if (found := _MARKED.fullmatch(name))}
+    columns = {
+        found[1] or name: name for name in table.names if (found := _FEATURE_NAME.fullmatch(name))
+    }
     for name in given:
         column = table.match(PREFIX + name) or table.find(name)
-        marked |= {} if column in marked.values() else {column: column}
-    return table.with_columns({name: table.column(column) for name, column in marked.items()})
+        if column not in columns.values():
+            columns[column] = column
+    return table.with_columns({name: table.column(column) for name, column in columns.items()})
 
 
 def encode(table: Table, rows: NDArray[np.int64], width: int) -> Matrix:

@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     reward_range: tuple[float, float] | None = None
     unanswered: float | Literal["ignore"] | None = None  # what a blank reward means
     time: str | None = None
-    features: Sequence[str] = ()  # besides those that the log marks as such
+    features: Sequence[str] = ()  # besides those that are named as features
 
 
 class Offer(NamedTuple):
@@ -186,7 +186,7 @@ def _column(table: Table, role: str, given: str | None) -> str:
 
 
 def _usual_range(table: Table, name: str, costs: bool, notes: list[str]) -> tuple[float, float]:
-    """What an export states, or else 0 to 1. In a log that a service wrote, more is no slip."""
+    """What an export states, or else 0 to 1. An export or a dsjson log may widen that."""
     if len(table.matches(["reward_low", "reward_high"])) == 2:
         low = float(np.fmin.reduce(table.numbers("reward_low"), initial=np.inf))
         high = float(np.fmax.reduce(table.numbers("reward_high"), initial=-np.inf))
@@ -221,21 +221,21 @@ def _counts(table: Table, notes: list[str]) -> Floats:
 
 
 def _rewards(
-    table: Table, name: str, low: float, high: float, silence: float | Literal["ignore"] | None
+    table: Table, name: str, low: float, high: float, unanswered: float | Literal["ignore"] | None
 ) -> tuple[Floats, list[str]]:
     """The rewards, NaN where a decision is left out, and a note of what became of blank ones."""
     reward = table.numbers(name)
     inside = f"must lie from {low:g} to {high:g}; set another range with --reward-range LOW HIGH"
     table.refuse(name, (reward < low) | (reward > high), inside)
     blank = np.isnan(reward)
-    if silence is not None and silence != "ignore":
-        if not low <= silence <= high:
+    if unanswered is not None and unanswered != "ignore":
+        if not low <= unanswered <= high:
             raise InvalidInput(f"--unanswered {inside}")
-        note = f"Blank rewards are counted as {silence:g}: {blank.sum():,} of {len(blank):,}."
-        return np.where(blank, silence, reward), [note] if blank.any() else []
+        note = f"Blank rewards are counted as {unanswered:g}: {blank.sum():,} of {len(blank):,}."
+        return np.where(blank, unanswered, reward), [note] if blank.any() else []
     if blank.all() or not blank.any():
         return reward, []
-    if silence is None and np.nanmin(reward) == np.nanmax(reward):
+    if unanswered is None and np.nanmin(reward) == np.nanmax(reward):
         raise InvalidInput(
             f"{table.source}: every reward is {np.nanmax(reward):g} or blank, so say what a blank "
             "means: --unanswered 0 if it is no click, or --unanswered ignore to leave it out"

@@ -16,35 +16,37 @@ from onlinesvc.analysis.offpolicy.log import Log
 from onlinesvc.core.types import Ints
 
 _NOTE = "trained_on"
-_MARKS = 48  # spread evenly, and as many near the end, where a later export overlaps
+_SAMPLED = 48  # decisions spread evenly, and as many near the end, where a later export overlaps
 _FEWEST_FOUND = 4
-_AGREEING = 0.9  # of the marks that a log has: a reward may since have been revised
+_AGREEING = 0.9  # of the digests that a log has: a reward may since have been revised
 
 
-def marked(data: bytes, model: Any, log: Log) -> bytes:
-    """The file of a boosted model that was trained on this log."""
+def recorded(data: bytes, model: Any, log: Log) -> bytes:
+    """The file of a boosted model, with a note that it was trained on this log."""
     size = len(log.arm)
-    places = np.append(np.linspace(0, size - 1, _MARKS), size - np.geomspace(1, size, _MARKS))
+    places = np.append(np.linspace(0, size - 1, _SAMPLED), size - np.geomspace(1, size, _SAMPLED))
     sample = np.argsort(log.when, stable=True)[np.unique(np.rint(places).astype(int))]
-    marks = list(zip(_names(log, sample), _contents(log, sample), strict=True))
-    return notes.added("boosted", data, {_NOTE: {"settings": model.get_params(), "marks": marks}})
+    digests = list(zip(_names(log, sample), _contents(log, sample), strict=True))
+    return notes.added(
+        "boosted", data, {_NOTE: {"settings": model.get_params(), "digests": digests}}
+    )
 
 
 def seen(data: bytes, log: Log) -> NDArray[np.bool_]:
     """For each decision, whether the model in this file may have been trained on it."""
-    if marks := _note(data).get("marks"):
+    if digests := _note(data).get("digests"):
         place = {name: at for at, name in enumerate(_names(log, np.arange(len(log.arm))))}
-        found = [(place[name], content) for name, content in marks if name in place]
+        found = [(place[name], content) for name, content in digests if name in place]
         contents = _contents(log, np.array([at for at, _ in found], np.int64))
         agreeing = [ours == theirs for ours, (_, theirs) in zip(contents, found, strict=True)]
         if len(found) >= _FEWEST_FOUND and np.mean(agreeing) >= _AGREEING:
-            last = place.get(marks[-1][0])
+            last = place.get(digests[-1][0])
             return np.asarray(log.when <= (log.when.max() if last is None else log.when[last]))
     return np.zeros(len(log.arm), bool)
 
 
 def untrained(data: bytes) -> Any:
-    """An estimator with the settings of a marked file."""
+    """An estimator with the settings in a file's note."""
     from experts.boosting import from_json
 
     return type(from_json(data))(**_note(data)["settings"])

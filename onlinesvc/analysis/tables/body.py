@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from onlinesvc.analysis.tables.cells import DATE, Mark
+from onlinesvc.analysis.tables.cells import DATE, DecimalMark
 from onlinesvc.analysis.tables.header import PADDING, Row, filled, is_value
 from onlinesvc.analysis.tables.table import ROW_NAMES, Table
 
@@ -35,7 +35,7 @@ class Body:
 
     def __init__(self, names: list[str], source: str, *, semicolons: bool = False) -> None:
         self._names, self._source, self._semicolons = names, source, semicolons
-        self._mark: Mark | None = None
+        self._mark: DecimalMark | None = None
         self._held: tuple[pl.DataFrame, Lines] | None = None
         self._latest = grid([], len(names))  # the piece before this one
         self._first_cell: str | None = None  # once there has been a row

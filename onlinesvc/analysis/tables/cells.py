@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-Mark = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
 _SAMPLE = 500  # cells
 
@@ -59,13 +59,13 @@ def tidy(cells: pl.Series) -> pl.Series:
     )
 
 
-def _written_with(mark: Mark) -> str:
+def _written_with(mark: DecimalMark) -> str:
     group = "," if mark == "." else r"\."
     whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d\d\d)+|[1-9]\d?({group}\d\d)+{group}\d\d\d)"
     return rf"^[-+]?{whole}([{mark}]\d*)?(e[-+]?\d+)?( ?%)?$"
 
 
-def decimal_mark(tidied: pl.Series) -> Mark | None:
+def decimal_mark(tidied: pl.Series) -> DecimalMark | None:
     """The mark that most cells prove. 1,234 and 1.234 prove nothing: either may be a thousand."""
     point, comma = (tidied.str.contains(_written_with(mark)) for mark in (".", ","))
     points, commas = (point & ~comma).sum(), (comma & ~point).sum()
@@ -74,7 +74,7 @@ def decimal_mark(tidied: pl.Series) -> Mark | None:
     return "," if commas > points else "."
 
 
-def to_numbers(tidied: pl.Series, mark: Mark) -> pl.Series:
+def to_numbers(tidied: pl.Series, mark: DecimalMark) -> pl.Series:
     """Null for a cell that is no number under this decimal mark."""
     plain = (
         tidied.set(~tidied.str.contains(_written_with(mark)).fill_null(False), None)

@@ -71,10 +71,8 @@ def as_column(values: Any, name: str) -> pl.Series:
 def _text(item: object) -> str | None:
     if isinstance(item, str):
         return item
-    if (
-        isinstance(item, float | np.floating) and abs(float(item)) > 2**53
-    ):  # no id, but a fine number
-        return str(item)
+    if isinstance(item, float | np.floating) and abs(float(item)) > 2**53:
+        return str(item)  # `identity` would refuse it as an id, but it is a valid number
     return identity.text(item) or None
 
 

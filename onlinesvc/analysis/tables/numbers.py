@@ -8,16 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from onlinesvc.analysis.tables import cells
-from onlinesvc.analysis.tables.cells import Mark
+from onlinesvc.analysis.tables.cells import DecimalMark
 
 _MISSING_CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
-_MARK_NAMES: dict[Mark, str] = {".": "point", ",": "comma"}
+_MARK_NAMES: dict[DecimalMark, str] = {".": "point", ",": "comma"}
 
 
 class Locale(NamedTuple):
     """What the rest of a table says of its numbers. It is looked at only if need be."""
 
-    mark: Callable[[], Mark | None]
+    mark: Callable[[], DecimalMark | None]
     sample: Callable[[], pl.Series]  # of tidied cells
     semicolons: bool  # between the cells
 
@@ -54,12 +54,12 @@ def why_no_numbers(bad: pl.Series) -> list[str]:
     return [causes.get(mark, otherwise) for mark in marks]
 
 
-def _mark_of(name: str, column: pl.Series, locale: Locale, notes: list[str]) -> Mark | None:
+def _mark_of(name: str, column: pl.Series, locale: Locale, notes: list[str]) -> DecimalMark | None:
     """A column's decimal mark; None if it is in doubt. One that is guessed gets a note."""
-    marked = cells.tidy(cells.spread(column.filter(column.str.contains(r"[.,]\d"))))
-    if proven := cells.decimal_mark(marked):
+    with_marks = cells.tidy(cells.spread(column.filter(column.str.contains(r"[.,]\d"))))
+    if proven := cells.decimal_mark(with_marks):
         return proven
-    doubtful = marked.filter(marked.str.contains(cells.EITHER_MARK))
+    doubtful = with_marks.filter(with_marks.str.contains(cells.EITHER_MARK))
     if doubtful.is_empty():
         return locale.mark() or "."
     written = _marks_in(doubtful)
@@ -88,14 +88,14 @@ def _doubts_about_codes(name: str, values: NDArray[np.float64]) -> list[str]:
     return [f'"{name}" has {least:g}, far below the rest. If it means "missing", blank it.']
 
 
-def _marks_in(tidied: pl.Series) -> set[Mark]:
+def _marks_in(tidied: pl.Series) -> set[DecimalMark]:
     """The marks in cells such as 1,234 and 1.234."""
     doubtful = tidied.filter(tidied.str.contains(cells.EITHER_MARK))
     return {mark for mark in _MARK_NAMES if doubtful.str.contains(mark, literal=True).any()}
 
 
-def _local_numbers(column: pl.Series, mark: Mark | None) -> pl.Series:
-    """Until they are reported, bad cells pass for infinities, which are bad too."""
+def _local_numbers(column: pl.Series, mark: DecimalMark | None) -> pl.Series:
+    """A bad cell becomes infinite, so that `parse` finds it along with the true infinities."""
     # Most cells need no more than a cast, which is ten times quicker than the patterns.
     swapped = column.str.replace_many([".", ","], ["?", "."]) if mark == "," else column
     numbers = swapped.cast(pl.Float64, strict=False)

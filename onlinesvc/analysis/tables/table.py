@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from onlinesvc import identity
 from onlinesvc.analysis.tables import cells
-from onlinesvc.analysis.tables.cells import Mark, folded
+from onlinesvc.analysis.tables.cells import DecimalMark, folded
 from onlinesvc.analysis.tables.kinds import Kind, kind_of
 from onlinesvc.analysis.tables.numbers import Locale, Parsed, parse, why_no_numbers
 from onlinesvc.errors import InvalidInput, hint
@@ -35,7 +35,7 @@ class Table:
         source: str,
         *,
         unit: str = "line",
-        mark: Mark | None = None,
+        mark: DecimalMark | None = None,
         semicolons: bool = False,
         index: "Table | None" = None,
     ) -> None:
@@ -225,7 +225,7 @@ class Table:
         return kind_of(name, self.columns[name], lambda: self._parse(name).values)
 
     @cached_property
-    def decimal_mark(self) -> Mark | None:
+    def decimal_mark(self) -> DecimalMark | None:
         """The mark that the table as a whole uses, if it shows."""
         return self._mark or cells.decimal_mark(self._sample)
 

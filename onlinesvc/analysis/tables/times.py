@@ -26,7 +26,7 @@ _DAYS = [
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)$"
-_ISO = r"[12]\d{3}-\d\d-\d\dT[\d:.]+Z?"
+_ISO = r"[12]\d{3}-\d\d-\d\d([T ])[\d:.]+(Z?)"
 _CLOCK = r" \d\d?:\d\d.*"
 # Each period is rewritten as its first day, and read in the format beside it.
 _PERIODS = [
@@ -135,10 +135,11 @@ def day_or_month(table: Table, name: str, row: int) -> InvalidInput:
 
 def _read_times(table: Table, name: str) -> dict[str, Times]:
     column = table.column(name)
-    if column.dtype == pl.String and re.fullmatch(_ISO, str(column.first())):
-        # Machines write this form, with a new time in each row. It is read ten times as fast.
-        zone = "Z" if table.cell(0, name).endswith("Z") else ""
-        read = column.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{zone}", time_unit="us", strict=False)
+    if column.dtype == pl.String and (iso := re.fullmatch(_ISO, str(column.first()))):
+        # Machines write this form, with a new time in each row. This is five times as fast.
+        gap, zone = iso.groups()
+        form = f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}"
+        read = column.str.to_datetime(form, time_unit="us", strict=False)
         if read.null_count() == column.null_count():
             column = read.dt.replace_time_zone("UTC" if zone else None)
     if column.dtype in (pl.Date, pl.Datetime):

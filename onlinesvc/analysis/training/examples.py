@@ -31,7 +31,7 @@ class Roles(NamedTuple):
     verbatim: Sequence[str] = ()  # text as it is written, even 7 and NA
 
 
-_UNSAID = Roles()
+_NO_ROLES = Roles()
 
 
 class Examples(NamedTuple):
@@ -53,7 +53,7 @@ class Examples(NamedTuple):
 def read_examples(
     table: Table,
     outcome: str,
-    roles: Roles = _UNSAID,
+    roles: Roles = _NO_ROLES,
     *,
     classify: bool | None = None,
     times: NDArray[Any] | None = None,

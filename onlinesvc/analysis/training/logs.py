@@ -43,11 +43,11 @@ def as_log(table: Table, outcome: str | None, roles: Roles, unanswered: Any) -> 
 
 def as_served(table: Table, outcome: str, roles: Roles) -> tuple[Table, Roles]:
     """Of an export, only the features, as a pool names them, and the columns that are named."""
-    if not is_export(table) or not (marked := features.in_columns(table)).names:
+    if not is_export(table) or not (known := features.in_columns(table)).names:
         return table, roles
     named = [outcome, roles.weight or "", roles.time or "", *roles.features, *roles.categories]
     asked = [name for name in table.matches(named) if not name.startswith(features.PREFIX)]
-    served = marked.beside({name: table.column(name) for name in asked})
+    served = known.beside({name: table.column(name) for name in asked})
     served.notes += table.notes
     return served, _bare(roles)
 
@@ -75,7 +75,7 @@ def reward_examples(log: Log, roles: Roles, classify: bool | None) -> Examples:
     table.notes += log.notes
     if log.costs:
         table.notes.append("The reward is the negative of the cost.")
-    for name in roles.ignore:  # a slip would leave a column in
+    for name in roles.ignore:  # refuse a misspelt name, which would leave its column in
         (table if table.match(name) else log.table).find(name)
     bare = Roles(
         weight=weight,

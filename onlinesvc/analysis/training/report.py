@@ -59,7 +59,7 @@ def _rounds(examples: Examples, trained: Trained, curve: Floats) -> Section:
     figure = charts.lines(
         stops, series, x_title="rounds", y_title=what, bold=["validation"], dashed=list(series)[2:]
     )
-    figure.mark, figure.x_axis.log = trained.model.rounds, True
+    figure.rule_at, figure.x_axis.log = trained.model.rounds, True
     figure.y_axis.from_zero = figure.y_axis.percent = True
     return Section("Error by round", [words, figure])
 

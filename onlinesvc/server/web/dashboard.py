@@ -62,7 +62,7 @@ class Dashboard:
         found = sorted(name for name in known if wanted in name.casefold())
 
         def is_sound(name: str) -> bool:
-            return not ((row := rows.get(name)) and row.marks)
+            return not ((row := rows.get(name)) and row.faults)
 
         found.sort(key=is_sound)
         pages = max(1, -(-len(found) // PAGE))
@@ -70,9 +70,9 @@ class Dashboard:
         shown = await self._overview.read(found[(page - 1) * PAGE : page * PAGE])
         return _json(
             {
-                "rows": [views.row_view(row) for row in sorted(shown, key=lambda r: not r.marks)],
+                "rows": [views.row_view(row) for row in sorted(shown, key=lambda r: not r.faults)],
                 "total": len(found),
-                "marked": len(found) - sum(map(is_sound, found)),
+                "faulty": len(found) - sum(map(is_sound, found)),
                 "unread": sum(name not in rows for name in found),
                 "page": page,
                 "pages": pages,

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from onlinesvc.analysis.charts.figures import thin
 from onlinesvc.server.pools import Pools
-from onlinesvc.server.web.marks import Fault
+from onlinesvc.server.web.faults import FaultKind
 from onlinesvc.server.web.overview import Overview, Row
 
 NAMED = 100  # pools in a metric, and with each fault
@@ -47,21 +47,23 @@ class Gauges:
         yield from _faults(rows)
         for name, (field, order, meaning) in _LOAD.items():
             yield _gauge(name, meaning, nlargest(NAMED, rows, attrgetter(order or field)), field)
-        yield from _quality(nlargest(NAMED, rows, attrgetter("marked_at", "facts.counts.resolved")))
+        yield from _quality(
+            nlargest(NAMED, rows, attrgetter("faulty_since", "facts.counts.resolved"))
+        )
 
 
 def _faults(rows: Sequence[Row]) -> Iterator[Metric]:
     """All are counted. The newest are named, as the older ones have had their alert."""
     named = GaugeMetricFamily("onlinesvc_pool_fault", "1 while it lasts.", labels=["pool", "fault"])
     counted = GaugeMetricFamily("onlinesvc_faulty_pools", "Pools with a fault.", labels=["fault"])
-    faulty: dict[Fault, list[Row]] = {fault: [] for fault in Fault}
+    faulty: dict[FaultKind, list[Row]] = {kind: [] for kind in FaultKind}
     for row in rows:
-        for mark in row.marks:
-            faulty[mark.fault].append(row)
-    for fault, found in faulty.items():
-        counted.add_metric([fault], len(found))
-        for row in nlargest(NAMED, found, attrgetter("marked_at")):
-            named.add_metric([row.name, fault], 1)
+        for fault in row.faults:
+            faulty[fault.kind].append(row)
+    for kind, found in faulty.items():
+        counted.add_metric([kind], len(found))
+        for row in nlargest(NAMED, found, attrgetter("faulty_since")):
+            named.add_metric([row.name, kind], 1)
     yield from (named, counted)
 
 

@@ -15,13 +15,14 @@ from onlinesvc.engine.pool import SPACE, NoPool, Pool
 from onlinesvc.engine.statistics import Covered
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.server.pools import Pools
-from onlinesvc.server.web import marks
-from onlinesvc.server.web.marks import Fault, Mark
+from onlinesvc.server.web import faults
+from onlinesvc.server.web.faults import Fault, FaultKind
 
 MEMBERS = 10  # experts or arms in a row: those with most weight
 _WAIT_SECONDS = 0.05  # of CPU time, that a request spends on reading pools
 _SLICE_SECONDS = 0.01  # of it, at a time in the background
-_DUTY, _FIRST_DUTY = 0.05, 0.25  # of a core; the second for pools that have never been read
+_DUTY = 0.05  # the share of a core that reading takes
+_FIRST_DUTY = 0.25  # the same, while some pools have never been read
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,7 @@ class Facts:
     failing: int = 0
     failures: int = 0
     last_failure_time: float = 0.0
-    marks: Sequence[Mark] = ()
+    faults: Sequence[Fault] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +55,10 @@ class Row:
     name: str
     version: str | None
     facts: Facts
-    marks: Sequence[Mark]
+    faults: Sequence[Fault]
     backlog: int = 0  # outcomes unread in the stream
     lag: float = 0.0
-    marked_at: float = 0.0  # when this server first saw its newest fault
+    faulty_since: float = 0.0  # by the monotonic clock: when this server first saw its newest fault
 
 
 class Overview:
@@ -116,7 +117,7 @@ class Overview:
                 raise
             except Exception as error:  # one damaged pool must not hide the others
                 cause = error if isinstance(error, Error) else type(error).__name__
-                fault = Mark(Fault.UNREADABLE, f"cannot be read: {cause}")
+                fault = Fault(FaultKind.UNREADABLE, f"cannot be read: {cause}")
                 self._keep(Row(name, None, Facts(), [fault]))
             if time.thread_time() > end:
                 return count
@@ -131,14 +132,14 @@ class Overview:
         else:
             facts = self._pools.registry.transactions(name).run(_facts, writes=False)
         lag = 0.0 if oldest is None else now - oldest
-        found = [*facts.marks, *marks.of_feeds(facts.feeds, lag, now)]
+        found = [*facts.faults, *faults.of_feeds(facts.feeds, lag, now)]
         return Row(name, version, facts, found, backlog, lag)
 
     def _keep(self, row: Row) -> None:
-        if row.marks:
+        if row.faults:
             old = self.rows.get(row.name)
-            same = old and {m.fault for m in row.marks} <= {m.fault for m in old.marks}
-            row = replace(row, marked_at=old.marked_at if old and same else time.monotonic())
+            same = old and {f.kind for f in row.faults} <= {f.kind for f in old.faults}
+            row = replace(row, faulty_since=old.faulty_since if old and same else time.monotonic())
         self.rows[row.name] = row
 
 
@@ -165,7 +166,7 @@ def _facts(pool: Pool) -> Facts:
         failing=sum(expert.failing for expert in experts),
         failures=sum(expert.failures for expert in stats.experts),
         last_failure_time=max((expert.last_failure_time for expert in experts), default=0.0),
-        marks=list(marks.of_pool(plan, stats, pending_ratio)),
+        faults=list(faults.of_pool(plan, stats, pending_ratio)),
     )
 
 

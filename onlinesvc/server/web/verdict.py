@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from onlinesvc.analysis.words import counted
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.statistics import ExpertStats, Stats
-from onlinesvc.server.web.marks import RECENT, listing
+from onlinesvc.server.web.faults import RECENT, listing
 
 _RECORD = 100  # events that an expert needs to be called the best, where another has as many
 

@@ -15,8 +15,8 @@ from onlinesvc.engine.history import Point
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.statistics import Stats
-from onlinesvc.server.web import marks
-from onlinesvc.server.web.marks import Mark
+from onlinesvc.server.web import faults
+from onlinesvc.server.web.faults import Fault
 from onlinesvc.server.web.overview import Row
 from onlinesvc.server.web.recent import Recent, recent
 from onlinesvc.server.web.verdict import verdict
@@ -56,7 +56,7 @@ def row_view(row: Row) -> dict[str, Any]:
         "resolved": facts.counts.resolved,
         "pending": facts.counts.pending,
         "unheard": facts.unheard,
-        "marks": _marks(row.marks),
+        "faults": _faults(row.faults),
     }
 
 
@@ -64,10 +64,10 @@ def pool_view(reading: Reading, row: Row) -> dict[str, Any]:
     plan, key, found, events, points, latest = reading
     pool, stats = write(pb.Pool(), plan.settings), write(pb.Stats(), found)
     experts: list[dict[str, Any]] = [
-        _faded(one._asdict()) | {"marks": _marks(marks.of_expert(plan, one))}
+        _faded(one._asdict()) | {"faults": _faults(faults.of_expert(plan, one))}
         for one in found.experts
     ]
-    experts.sort(key=lambda one: (not one["marks"], one["retired"], -one["weight"]))
+    experts.sort(key=lambda one: (not one["faults"], one["retired"], -one["weight"]))
     arms = sorted(stats.arms, key=lambda arm: -arm.share)
     classes = sorted(stats.classes, key=lambda one: -one.count)
     figures = _history(pool, points) if points else {}
@@ -79,7 +79,7 @@ def pool_view(reading: Reading, row: Row) -> dict[str, Any]:
         "task": plan.task.name,
         "key": key,
         "verdict": verdict(plan, found, events),
-        "marks": _marks(row.marks),
+        "faults": _faults(row.faults),
         "backlog": {"count": row.backlog, "seconds": row.lag},
         "settings": scalars(pool) | {"params": dict(pool.params)} | levels,
         "covered": [one._asdict() for one in found.covered],
@@ -110,8 +110,8 @@ def scalars(message: Message) -> dict[str, Any]:
     }
 
 
-def _marks(found: Iterable[Mark]) -> list[dict[str, Any]]:
-    return [mark._asdict() for mark in found]
+def _faults(found: Iterable[Fault]) -> list[dict[str, Any]]:
+    return [fault._asdict() for fault in found]
 
 
 def _faded(figures: dict[str, Any]) -> dict[str, Any]:

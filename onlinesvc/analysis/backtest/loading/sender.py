@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from onlinesvc import limits
+from onlinesvc import identity, limits
+from onlinesvc.analysis.backtest.calendar import lexical
 from onlinesvc.analysis.backtest.history import History
 from onlinesvc.analysis.backtest.loading.position import Position
 from onlinesvc.analysis.backtest.running import Progress
@@ -35,6 +36,7 @@ class Sender:
         self._ids, self._keys = np.array(ids, object), np.array(history.event_keys, object)
         self._times, outcomes = times, history.outcomes
         self._outcomes = history.class_names(outcomes) if history.classes else outcomes
+        self._by_target = times is not None and _learned_as_actuals(history, times.tolist())
         fits = limits.events_per_request(len(pool.settings.experts), advice[0, 0].size) // 4
         self.size, self.learned, self.late = max(1, min(_BATCH, fits)), 0, 0
 
@@ -69,7 +71,7 @@ class Sender:
         """So that the pool learns them in the order given, which is a calendar's."""
         if not len(events):
             return
-        if self._times is None or self._history.exported:
+        if self._times is None or not self._by_target:
             for run in np.split(events, np.flatnonzero(np.diff(events) < 0) + 1):
                 self.answer(run)
             return
@@ -87,3 +89,18 @@ class Sender:
                 where = self._history.where(event)
                 cause = receipt.cause or "it has another actual for this series and time"
                 raise Refused(f'{where}: the load stopped at pool "{self._pool.name}": {cause}')
+
+
+def _learned_as_actuals(history: History, times: list[str]) -> bool:
+    """Whether outcomes sent by series and time would be learned as in the history.
+
+    That takes one call a round. By id it takes one for each series and time.
+    """
+    if not (history.exported and history.calendar):
+        return True
+    targets = lexical([identity.time_ranks(times), history.key_ranks])
+    _, firsts, targets = np.unique(targets, return_index=True, return_inverse=True)
+    known, order = history.calendar.known, history.schedule.order
+    turns = lexical([known, targets, np.arange(len(times))])[order]
+    one_each = (np.array_equal(a[firsts][targets], a, True) for a in (known, history.outcomes))
+    return all(times) and all(one_each) and bool((np.diff(turns) > 0).all())

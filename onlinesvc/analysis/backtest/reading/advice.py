@@ -124,7 +124,7 @@ def _of_columns(wide: Wide, free: list[str], wanted: Wanted, notes: list[str]) -
         advice = classes.read(table, names + benchmarks, source, outcome)
         benchmarks = [one if one in advice.experts else classes.split(one)[0] for one in benchmarks]
     else:
-        values = _side_by_side([table.numbers(name) for name in names + benchmarks])
+        values = np.column_stack([table.numbers(name) for name in names + benchmarks])
         advice = Advice(names + benchmarks, [], values, source.numbers(outcome))
     return Found(advice, benchmarks, left_out)
 
@@ -211,14 +211,6 @@ def _columns_of(
                 f'"{name}" cannot be both an expert and the outcome, a time, a key or an id'
             )
     return list(dict.fromkeys(names))
-
-
-def _side_by_side(arrays: list[Floats]) -> Floats:
-    """As `column_stack`, in blocks that fit the cache."""
-    stacked = np.empty((len(arrays[0]), len(arrays)))
-    for start in range(0, len(stacked), 4096):
-        stacked[start : start + 4096] = np.array([a[start : start + 4096] for a in arrays]).T
-    return stacked
 
 
 def _axis_names(given: Sequence[str] | None, size: int, what: str) -> list[str]:

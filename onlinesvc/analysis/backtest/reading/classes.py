@@ -126,7 +126,7 @@ def _votes_and_lone(
 
 
 def _classes(in_names: list[str], in_cells: Sequence[Sequence[str]]) -> list[str]:
-    """If the columns' names give two or more, any other label is a slip, and is refused later."""
+    """If the columns' names give two or more, any other label is refused later."""
     classes = list(dict.fromkeys(in_names))
     for labels in in_cells if len(classes) < 2 else ():
         if len(classes) <= MOST_CLASSES:

@@ -20,7 +20,7 @@ from onlinesvc.analysis.tables import Table, as_table, doubts_about_spelling, re
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.errors import InvalidInput, hint
 
-_UP_TO_THE_TABLE = quantiles.Asked()
+_NOTHING_ASKED = quantiles.Asked()
 
 
 def read_history(
@@ -32,7 +32,7 @@ def read_history(
     benchmark: Sequence[str] = (),
     delay: Any = None,
     of_classes: bool = False,
-    asked: quantiles.Asked = _UP_TO_THE_TABLE,
+    asked: quantiles.Asked = _NOTHING_ASKED,
     **given: Any,
 ) -> History:
     """See `replay` for the arguments. `given` has the round, key, id, issued and at.
@@ -59,7 +59,7 @@ def read_history(
 
 
 def _opened(data: Any, outcome: Any) -> tuple[Table, Floats | None]:
-    """The table. An array of advice comes apart, with a table of its row numbers."""
+    """The table. An array of advice is returned beside a table of its row numbers."""
     if isinstance(data, str | os.PathLike):
         table = read_table(data)
     elif isinstance(data, Table) or hasattr(data, "items") or hasattr(data, "lazy"):

@@ -10,7 +10,7 @@ import numpy as np
 from onlinesvc.analysis.backtest.history import Form
 from onlinesvc.analysis.backtest.reading.classes import MOST_CELLS
 from onlinesvc.analysis.tables import Table
-from onlinesvc.core.types import Bools, Floats
+from onlinesvc.core.types import Floats
 from onlinesvc.errors import InvalidInput, hint
 
 _BOUND = re.compile(r"(?i)(.+)[-._ ](lo|hi)[-._ ](\d+(?:\.\d+)?)")  # also as R renames it
@@ -117,7 +117,7 @@ def gather(
     for column, (own, values) in enumerate(given):
         has_all = set(levels) <= set(own)
         advice[:, column] = values.take([*map(own.index, levels)], 1) if has_all else np.nan
-    asleep = _at_any_level(np.isnan(advice))
+    asleep = np.asarray(np.isnan(advice).any(2))
     if (lacking := made & asleep).any():
         shared = [level for level in levels if shares[level] == 1]
         remedy = f" All have --quantiles {_listed(shared)}." if shared else ""
@@ -129,15 +129,10 @@ def gather(
         told = _by_expert(lacking.sum(0), names)
         notes.append(f"Forecasts that lack a level were taken as asleep: {told}.{remedy}")
     advice[asleep] = np.nan
-    if (crossing := _at_any_level(advice[..., 1:] < advice[..., :-1])).any():
+    if (crossing := (advice[..., 1:] < advice[..., :-1]).any(2)).any():
         advice[crossing] = np.sort(advice[crossing])
         notes.append(f"Quantiles that cross were sorted: {_by_expert(crossing.sum(0), names)}.")
     return Quantiles(names, levels, advice)
-
-
-def _at_any_level(flags: Bools) -> Bools:
-    """Usually none is set, which is far quicker to find out for all than for each forecast."""
-    return np.asarray(flags.any(2) if flags.any() else np.zeros(flags.shape[:2], bool))
 
 
 def _listed(levels: Sequence[float] | Mapping[float, float]) -> str:

@@ -62,7 +62,7 @@ def _around_a_new_year(table: Table, name: str, values: Floats, series: Ints) ->
     steps = within if len(within) else steps
 
     def against(cut: int) -> int:
-        """With the year starting at this rank, how many steps go against the usual direction."""
+        """How many steps go the wrong way, if the sequence starts at this rank."""
         rises = np.count_nonzero(np.diff((ranks - cut) % len(distinct))[steps] > 0)
         return int(min(rises, len(steps) - rises))
 

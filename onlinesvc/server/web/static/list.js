@@ -1,21 +1,21 @@
-// The first page: all pools, the marked ones first.
+// The first page: all pools, the faulty ones first.
 
 import { badge, el, link, share, table } from "./elements.js";
 import { fill } from "./updating.js";
 import { count, counted, moment, number } from "./wording.js";
 
-export const marks = (found) => found.map(({ text, since }) => badge(since ? `${text} since ${moment(since)}` : text, "bad"));
+export const faults = (found) => found.map(({ text, since }) => badge(since ? `${text} since ${moment(since)}` : text, "bad"));
 
-export function showList({ rows, total, marked, unread, page, pages }, find) {
+export function showList({ rows, total, faulty, unread, page, pages }, find) {
   fill("total",
     counted(total, "pool"),
-    marked && badge(`${count(marked)} ${marked === 1 ? "needs" : "need"} attention`, "bad"),
+    faulty && badge(`${count(faulty)} ${faulty === 1 ? "needs" : "need"} attention`, "bad"),
     unread && badge(`${count(unread)} not checked yet`),
   );
   const columns = {
     Pool: (row) => [
       link(row.name, { pool: row.name }),
-      el("div", { class: "marks" }, marks(row.marks), row.unheard && badge(`${counted(row.unheard, "expert")} yet to advise`)),
+      el("div", { class: "faults" }, faults(row.faults), row.unheard && badge(`${counted(row.unheard, "expert")} yet to advise`)),
     ],
     Task: (row) => row.task,
     Rule: (row) => row.rule,

@@ -2,7 +2,7 @@
 
 import { draw } from "./charts.js";
 import { badge, el, facts, link, note, share, table } from "./elements.js";
-import { marks } from "./list.js";
+import { faults } from "./list.js";
 import { fill } from "./updating.js";
 import { count, counted, level, moment, number, percent } from "./wording.js";
 
@@ -29,10 +29,10 @@ function summary({ task, key, verdict, settings, stats, counts, covered, recent,
   return [
     key && el("div", { class: "heading", "data-key": "key" },
       el("h2", {}, `Key ${key}`),
-      el("p", {}, "The counts and marks are the whole pool's. ", link("Show all keys", { pool: settings.name })),
+      el("p", {}, "The counts and faults are the whole pool's. ", link("Show all keys", { pool: settings.name })),
     ),
     el("p", { id: "verdict", "data-key": "verdict" }, verdict),
-    pool.marks.length && el("div", { class: "marks" }, marks(pool.marks)),
+    pool.faults.length && el("div", { class: "faults" }, faults(pool.faults)),
     facts({
       "Mean loss": number(stats.loss),
       "Loss lately": number(stats.recent_loss),
@@ -73,9 +73,9 @@ function experts({ experts }) {
   return [el("h2", {}, "Experts"), table(experts.rows, {
     Expert: (e) => [
       e.name,
-      e.retired ? badge("retired") : !e.last_advice && !e.count && !e.marks.length && badge("yet to advise"),
+      e.retired ? badge("retired") : !e.last_advice && !e.count && !e.faults.length && badge("yet to advise"),
       !e.retired && e.cap < 1 && badge(e.cap ? `capped at ${level(e.cap)}` : "shadow"),
-      marks(e.marks),
+      faults(e.faults),
       e.failures && el("small", { class: e.failing && !e.retired ? "bad" : "" },
         `${counted(e.failures, "failure")}${e.last_failure_time ? `, the last at ${moment(e.last_failure_time)}` : ""}: ${e.last_failure}`),
     ],

@@ -106,6 +106,29 @@ def test_replaying_an_export_gives_the_pools_own_predictions(svc, name, tmp_path
     assert "predictions differ" in replay(tmp_path / file, rule="boa").history.notes[-1]
 
 
+@pytest.mark.parametrize("fed", ["actuals", "actuals backwards", "ids", "ids that disagree"])
+def test_an_export_loads_into_the_same_pool_and_by_actuals_if_it_can(svc, name, monkeypatch, fed):
+    pool, frame = svc.create_pool(name, experts=EXPERTS), walks(cutoffs=5)
+    frame["y"] += (frame.index % 3) * (fed == "ids that disagree")
+    for cutoff, forecasts in frame.groupby("cutoff"):
+        due = frame[frame.ds == cutoff].sort_values("unique_id", ascending="back" not in fed)
+        for key, rows in due.groupby("unique_id", sort=False):
+            if fed.startswith("ids"):
+                pool.feedback_many(rows.index.tolist(), rows.y.to_numpy())
+            else:
+                pool.actuals(at=[cutoff], outcomes=[rows.y.iloc[0]], keys=[key])
+        advice, at = forecasts[EXPERTS], forecasts.ds
+        pool.predict_many(forecasts.index.tolist(), advice, keys=forecasts.unique_id, at=at)
+    by_id, answer = [], sender.Sender.answer
+    monkeypatch.setattr(sender.Sender, "answer", lambda *given: by_id.append(answer(*given)))
+    load(svc, f"{name}-copy", replay(export := pool.export()))
+    copy = svc.pool(f"{name}-copy").export()
+    rows = [copy["id"].index(one) for one in export["id"]]
+    for column in ("prediction", "outcome", "learned_as"):
+        assert_allclose(copy[column][rows], export[column], rtol=1e-9)
+    assert bool(by_id) == (fed in ("actuals backwards", "ids that disagree"))
+
+
 def test_an_export_of_classes_with_outcomes_in_any_order_replays(svc, name):
     pool = svc.create_pool(name, experts=["a", "b"], classes=["up", "down"])
     random = np.random.default_rng(0)

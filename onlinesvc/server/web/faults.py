@@ -1,4 +1,4 @@
-"""What is wrong with a pool now. The dashboard's marks and the alerts are both these."""
+"""What is wrong with a pool now. The dashboard and the alerts both show these."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,10 @@ _FULL, _BEHIND_SECONDS = 0.8, 10
 _RISEN, _WORSE_THAN_MEAN = 2.0, 1.25  # times the loss that it is compared with
 _CLASS_NOISE = 0.05  # where errors are rare, a handful would double the recent loss
 _LOST, _LOST_SHARE = 10, 0.1
-_NAMED = 3  # experts in a mark
+_NAMED = 3  # experts in a fault's text
 
 
-class Fault(StrEnum):
+class FaultKind(StrEnum):
     UNREADABLE = auto()
     FULL = auto()
     STREAM_BEHIND = auto()
@@ -32,22 +32,22 @@ class Fault(StrEnum):
     EXPERT_WORSE = auto()
 
 
-class Mark(NamedTuple):
-    fault: Fault
+class Fault(NamedTuple):
+    kind: FaultKind
     text: str
     since: float = 0.0  # seconds since the epoch, if that is known
 
 
-def of_expert(plan: Plan, expert: ExpertStats) -> Iterator[Mark]:
-    """Retiring an expert clears its marks. So does a cap of 0, unless it fails."""
+def of_expert(plan: Plan, expert: ExpertStats) -> Iterator[Fault]:
+    """Retiring an expert clears its faults. So does a cap of 0, unless it fails."""
     if expert.retired:
         return
     if expert.failing:
-        yield Mark(Fault.EXPERT_FAILING, "failing")
+        yield Fault(FaultKind.EXPERT_FAILING, "failing")
     elif expert.cap and expert.silent and expert.last_advice:  # or it may have just been added
-        yield Mark(Fault.EXPERT_SILENT, "silent", expert.last_advice)
+        yield Fault(FaultKind.EXPERT_SILENT, "silent", expert.last_advice)
     elif expert.cap and expert.count >= RECENT and _has_worsened(plan, expert):
-        yield Mark(Fault.EXPERT_WORSE, "worse lately")
+        yield Fault(FaultKind.EXPERT_WORSE, "worse lately")
 
 
 def _has_worsened(plan: Plan, expert: ExpertStats) -> bool:
@@ -66,34 +66,34 @@ def _exceeds(plan: Plan, recent: float, usual: float, times: float) -> bool:
     return recent > max(times * usual, usual + noise)
 
 
-def of_pool(plan: Plan, stats: Stats, pending_ratio: float) -> Iterator[Mark]:
+def of_pool(plan: Plan, stats: Stats, pending_ratio: float) -> Iterator[Fault]:
     """Those that hold until the pool next changes."""
     if pending_ratio >= _FULL:
-        yield Mark(Fault.FULL, f"{pending_ratio:.0%} of max_pending")
+        yield Fault(FaultKind.FULL, f"{pending_ratio:.0%} of max_pending")
     if stats.counts.resolved >= RECENT:
         if _exceeds(plan, stats.recent_loss, stats.loss, _RISEN):
-            yield Mark(Fault.LOSS_RISEN, "reward down" if plan.settings.arms else "loss up")
+            yield Fault(FaultKind.LOSS_RISEN, "reward down" if plan.settings.arms else "loss up")
         if _exceeds(plan, stats.recent_loss, stats.recent_mean_loss, _WORSE_THAN_MEAN):
-            yield Mark(Fault.WORSE_THAN_MEAN, "worse than the plain mean")
-    found = [(one.name, mark) for one in stats.experts for mark in of_expert(plan, one)]
-    for fault in Fault:
-        if alike := [(name, mark) for name, mark in found if mark.fault == fault]:
-            latest = max((mark for _, mark in alike), key=lambda mark: mark.since)
+            yield Fault(FaultKind.WORSE_THAN_MEAN, "worse than the plain mean")
+    found = [(one.name, fault) for one in stats.experts for fault in of_expert(plan, one)]
+    for kind in FaultKind:
+        if alike := [(name, fault) for name, fault in found if fault.kind == kind]:
+            latest = max((fault for _, fault in alike), key=lambda fault: fault.since)
             yield latest._replace(text=f"{listing([name for name, _ in alike])} {latest.text}")
 
 
-def of_feeds(found: Feeds, lag: float, now: float) -> Iterator[Mark]:
+def of_feeds(found: Feeds, lag: float, now: float) -> Iterator[Fault]:
     """Those that time alone can bring or clear."""
     if lag >= _BEHIND_SECONDS:
-        yield Mark(Fault.STREAM_BEHIND, "stream unread", now - lag)
+        yield Fault(FaultKind.STREAM_BEHIND, "stream unread", now - lag)
     if feeds.is_quiet(found.predictions, now):
-        yield Mark(Fault.PREDICTIONS_QUIET, "no predictions", found.predictions.last)
+        yield Fault(FaultKind.PREDICTIONS_QUIET, "no predictions", found.predictions.last)
     elif feeds.is_quiet(found.outcomes, now):
-        yield Mark(Fault.OUTCOMES_QUIET, "no outcomes", found.outcomes.last)
+        yield Fault(FaultKind.OUTCOMES_QUIET, "no outcomes", found.outcomes.last)
     lost, sent = feeds.lately(found, now)
     if lost >= max(_LOST, _LOST_SHARE * sent):
         share = lost / max(lost, sent)
-        yield Mark(Fault.OUTCOMES_LOST, f"{share:.0%} of outcomes late, invalid or unmatched")
+        yield Fault(FaultKind.OUTCOMES_LOST, f"{share:.0%} of outcomes late, invalid or unmatched")
 
 
 def listing(names: Sequence[str]) -> str:

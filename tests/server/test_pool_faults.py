@@ -23,7 +23,7 @@ def view(server, pool):
 
 
 def faults(server, pool):
-    return [mark["fault"] for mark in view(server, pool)["marks"]]
+    return [fault["kind"] for fault in view(server, pool)["faults"]]
 
 
 @pytest.mark.parametrize(
