@@ -79,6 +79,9 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with serving(Options(**options)) as bound:
+            gc.collect()
+            gc.freeze()  # or each full collection walks every module and compiled rule
+            gc.set_threshold(10_000)  # at the default, calls that wait are walked again and again
             dashboard = f"\nDashboard at {bound.http}" if bound.http else ""
             click.echo(f"Serving gRPC on {bound.grpc}{dashboard}")
             if demo:
@@ -94,7 +97,6 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
 
     # Once glibc has freed a large block, it keeps smaller ones instead of mapping each afresh.
     bytes(8 << 20)
-    gc.freeze()  # or each full collection walks every module that is loaded
     logs.configure(log_format)
     uvloop.run(run())
 

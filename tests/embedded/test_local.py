@@ -14,7 +14,8 @@ from onlinesvc.embedded.link import LocalLink
 def test_it_has_every_method_of_a_client_and_every_call_but_the_streams():
     assert issubclass(onlinesvc.local, onlinesvc.Client)
     calls = {*CALLS, *dict(inspect.getmembers(LocalLink))}
-    assert {m.name for m in wire.SERVICE.methods} - calls == {"StreamPredict", "StreamFeedback"}
+    streams = {"StreamPredict", "StreamFeedback", "Bundle"}
+    assert {m.name for m in wire.SERVICE.methods} - calls == streams
 
 
 @pytest.mark.parametrize("classes", [[], ["no", "yes"]])
