@@ -10,11 +10,9 @@ from typing import Any
 import click
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
+from onlinesvc.analysis.charts import Grid
+from onlinesvc.analysis.charts.terminal import aligned
 from onlinesvc.analysis.words import printable
 from onlinesvc.client.reports import Event, ExpertStats, Stats
 from onlinesvc.v1 import service_pb2 as pb
@@ -39,16 +37,10 @@ def _plain(value: Any) -> Any:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     rows = list(rows)
-    for column, heading in enumerate(headings):
-        words = all(isinstance(row[column], str) for row in rows)
-        table.add_column(
-            Text(_cell(heading)), justify="left" if words else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))  # Text, so that a name is no markup
-    Console().print(table)
+    words = [at for at in range(len(headings)) if all(isinstance(row[at], str) for row in rows)]
+    grid = Grid(headings, [list(map(_cell, row)) for row in rows])
+    click.echo("\n".join(["", *aligned(grid, left=words), ""]))
 
 
 def _cell(value: Any) -> str:

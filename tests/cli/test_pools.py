@@ -141,3 +141,12 @@ def test_a_bandit_shows_its_verdict_and_has_a_span_revised(pools, client):
     shown = pools("show", "p").output
     assert pool.stats().verdict
     assert ("follow 0.5" in shown, pool.stats().verdict in shown) == (True, True)
+
+
+def test_show_folds_no_number_or_name(pools, address):
+    experts = ["HistoricAverage", "SeasonalExponentialSmoothingOptimized"]
+    with onlinesvc.connect(address) as client:
+        pool = client.create_pool("sales", experts=experts)
+        pool.observe(None, [[40_000.0, 90_000.0]] * 50, [0.0] * 50)
+    [line] = [one for one in pools("show", "sales").output.splitlines() if experts[1] in one]
+    assert line.split().count("8,100,000,000") == 2

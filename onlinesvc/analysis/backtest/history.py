@@ -36,6 +36,7 @@ class History:
     experts: list[str]
     benchmarks: dict[str, Floats]  # advice that is scored and not blended
     classes: list[str]
+    positive: str  # of two classes, the one whose probability the table gives alone, or ""
     levels: list[float]  # of quantiles
     form: Form | None  # in which the table has them
     written: list[tuple[str, str]]  # as in `reading.long.Wide`

@@ -15,7 +15,7 @@ _LEGEND = "Mean reward a decision, with 95% intervals. Those in brackets are app
 
 def render(evaluation: Evaluation) -> str:
     rows = [_cells(one) for one in [evaluation.logged, *evaluation.policies]]
-    lines = aligned(Grid(_HEADER, rows), numbers=False)
+    lines = aligned(Grid(_HEADER, rows), left=range(len(_HEADER)))
     title = f"Decisions: {evaluation.decisions:,}. Arms: {evaluation.arms:,}."
     title += f" Features: {len(evaluation.features):,}."
     notes = [textwrap.fill(printable(note), 100) for note in evaluation.notes]

@@ -114,8 +114,15 @@ def _pool(client: Client, name: str, result: Backtest) -> Pool:
     except NotFound:
         fields = ("rule", "params", "loss", "quantiles", "intervals")
         settings = {field: getattr(result.settings, field) for field in fields}
-        experts, classes = result.history.experts, result.history.classes
-        return client.create_pool(name, experts=experts, classes=classes, **settings)
+        history = result.history
+        # A pool reads a lone probability as that of its second class.
+        classes = sorted(history.classes, key=lambda label: label == history.positive)
+        if len(classes) == 2:
+            history.notes.append(
+                f"The new pool has the classes {', '.join(classes)}. It reads a lone probability "
+                f'as that of "{classes[1]}".'
+            )
+        return client.create_pool(name, experts=history.experts, classes=classes, **settings)
 
 
 def _in_pool_order(history: History, pool: Pool) -> Floats:

@@ -30,6 +30,7 @@ class Advice(NamedTuple):
     classes: list[str]  # empty for numbers and quantiles
     values: Floats  # (rows, experts), or (rows, experts, classes or levels)
     outcomes: Floats  # (rows,): a number or the index of a class; NaN if unknown
+    positive: str = ""  # of two classes, the one whose probability is given alone
 
 
 def labels_of(table: Table, name: str) -> Labels:
@@ -102,7 +103,10 @@ def read(table: Table, names: Sequence[str], source: Table, outcome: str) -> Adv
         if absent:
             total = advice[:, experts[expert], present].sum(1)
             advice[:, experts[expert], absent[0]] = np.maximum(1 - total, 0)
-    return Advice(list(experts), classes, advice, indices(source, outcome, outcomes, classes))
+    alone = {present[0] for present in given.values() if len(present) == 1}
+    positive = classes[alone.pop()] if len(alone) == 1 and len(classes) == 2 else ""
+    labels = indices(source, outcome, outcomes, classes)
+    return Advice(list(experts), classes, advice, labels, positive)
 
 
 def _votes_and_lone(
@@ -115,10 +119,10 @@ def _votes_and_lone(
         if table.kind(name) == "text" or (is_vote(table, name, outcomes) and _whole(votes[name])):
             continue
         if not pair:
-            example = f"{name}:{outcomes.names[0]}" if outcomes.names else f"{name}:class"
+            examples = (f'"{name}:{label}"' for label in sorted(outcomes.names)[:2] or ["class"])
             raise InvalidInput(
                 f'{table.source}, column "{name}": it is unclear of which class these are the '
-                f'probabilities; give it a name such as "{example}"'
+                f"probabilities; give it a name such as {' or '.join(examples)}"
             )
         lone.append(name)
         del votes[name]

@@ -107,7 +107,7 @@ def _in_order(
     wide: Wide, found: advice.Found, timing: Timing, exported: bool, notes: list[str]
 ) -> History:
     table, roles, (source, [outcome]) = wide.table, wide.roles, wide.found["outcome"]
-    names, classes, values, outcomes = found.advice
+    names, classes, values, outcomes, positive = found.advice
     names, values, benchmarks = _set_apart(names, values, found.benchmarks)
     rows, left_out = _advised(table, values, notes), dict(found.left_out)
     if exported:
@@ -144,6 +144,7 @@ def _in_order(
         experts=names,
         benchmarks={name: one[rows] for name, one in benchmarks.items()},
         classes=classes,
+        positive=positive,
         levels=list(found.levels),
         form=found.form,
         written=wide.written,

@@ -139,3 +139,23 @@ def test_an_export_of_classes_with_outcomes_in_any_order_replays(svc, name):
             pool.feedback(int(event), "up" if event % 3 else "down")
     notes = replay(pool.export()).history.notes
     assert notes[-1] == "Every prediction is the one that the pool served."
+
+
+@pytest.mark.parametrize(
+    ("column", "negative", "positive"),
+    [
+        ("a:fraud", "legit", "fraud"),
+        ("a:legit", "fraud", "legit"),
+        ("a:1", 0, 1),
+        ("a", "no", "Yes"),
+    ],
+)
+def test_a_new_pool_reads_a_lone_probability_as_the_table_did(
+    svc, name, column, negative, positive
+):
+    table = {column: [0.9, 0.2, 0.1], "outcome": [positive, negative, negative]}
+    load(svc, name, result := replay(table, loss="log"))
+    assert f"the classes {negative}, {positive}." in " ".join(result.notes)
+    assert svc.pool(name).stats().loss == pytest.approx(result.mean_loss)
+    served = svc.pool(name).predict("x", {"a": 0.01})
+    assert served.probabilities[str(positive)] == pytest.approx(0.01)
