@@ -180,7 +180,7 @@ def resolve(
         taken = places if applied == len(places) else places[rows]
         counts.pending -= applied
         if pool.plan.silence is None:
-            ledger.mark(rows, Stage.RESOLVED, outcomes[rows])
+            ledger.set(rows, Stage.RESOLVED.value, outcomes[rows])
             pool.learn(taken, outcomes[rows], ledger, in_order)
         else:
             ledger.mark(rows, Stage.HELD, outcomes[rows])

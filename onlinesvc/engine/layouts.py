@@ -48,6 +48,12 @@ class TicketLayout(Layout):
         return ~np.isin(self.experts, self.retired)[None]
 
 
+def shared(layout: L) -> L:
+    """One object for all the pools that have this layout."""
+    found: Any = _decoded(encode(layout), type(layout))
+    return found  # type: ignore[no-any-return]
+
+
 def record_name(number: int) -> str:
     return f"layout:{number:x}"
 

@@ -82,11 +82,15 @@ class Ledger:
     def mark(
         self, rows: Ints | slice, stage: Stage | Ints, outcomes: Floats | float | None = None
     ) -> None:
+        self.set(rows, stage, outcomes)
+        self._write(self._page_of[rows])
+
+    def set(self, rows: Ints | slice, stage: int | Ints, outcomes: Floats | float | None) -> None:
+        """As `mark`, but it is left to `number` to write them."""
         at = self._rows[rows]
         self._all["stage"][at] = stage
         if outcomes is not None:
             self._all["outcome"][at] = outcomes
-        self._write(self._page_of[rows])
 
     def clear(self, flag: int) -> None:
         self._all["flags"][self._rows] &= ~np.uint8(flag)
@@ -94,15 +98,15 @@ class Ledger:
 
     def number(self, places: Ints, learned_before: int, time: float, batch: int) -> None:
         """Note that some of its places are learned now, in this order, so many at a time."""
-        page_of, at = self._page_of, self._rows
+        at = self._rows
         if places is not self._places:
-            at = self._rows_of(places, page_of := np.searchsorted(self.pages, places // SLOTS))
+            at = self._rows_of(places, np.searchsorted(self.pages, places // SLOTS))
         first = learned_before + 1.0
         self._all["learned_as"][at] = np.arange(first, first + len(at))
         self._all["learned_time"][at] = time
         for row in at[::batch].tolist():
             self._bytes[(row + 1) * _ENTRY.itemsize - 1] |= OPENS_BATCH
-        self._write(page_of)
+        self._write(self._page_of)
 
     def _write(self, pages: Ints) -> None:
         data, ends, names = memoryview(self._bytes), self._ends, self._names

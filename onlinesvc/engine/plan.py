@@ -12,7 +12,7 @@ from onlinesvc.core.forms import Form
 from onlinesvc.core.types import Bools, Events, Floats, Shape
 from onlinesvc.engine import hashing
 from onlinesvc.engine.codec import decode
-from onlinesvc.engine.layouts import Field, StateLayout, TicketLayout
+from onlinesvc.engine.layouts import Field, StateLayout, TicketLayout, shared
 from onlinesvc.engine.requests import Outcomes
 from onlinesvc.engine.settings import Config
 from onlinesvc.engine.tasks import task_of
@@ -87,7 +87,7 @@ class Plan:
             ("unsure", "?", ()),
             ("eligible", "u1", ((arms + 7) // 8,)),
         ]
-        return TicketLayout(experts, self.shape.options, fields, detectors)
+        return shared(TicketLayout(experts, self.shape.options, fields, detectors))
 
     @cached_property
     def state(self) -> StateLayout:
@@ -99,7 +99,9 @@ class Plan:
 
     def _state_layout(self, form: Form) -> StateLayout:
         capped = np.flatnonzero(~self.uncapped).tolist() if self.learner.trial_width else []
-        return StateLayout(self.columns, self.shape.options, list(form.sizes.items()), capped)
+        return shared(
+            StateLayout(self.columns, self.shape.options, list(form.sizes.items()), capped)
+        )
 
     @cached_property
     def most_slots(self) -> int:
