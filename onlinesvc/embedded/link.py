@@ -16,7 +16,8 @@ from onlinesvc.engine import relearning, upkeep
 from onlinesvc.engine.advising import save_state
 from onlinesvc.engine.crews import Hosting
 from onlinesvc.engine.pool import NoPool, Pool
-from onlinesvc.engine.transactions import Transactions, trim_caches
+from onlinesvc.engine.transactions import Transactions
+from onlinesvc.engine.trimming import trim_caches
 from onlinesvc.errors import Error, Refused
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1 import service_pb2 as pb

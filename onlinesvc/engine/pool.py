@@ -28,7 +28,7 @@ from onlinesvc.engine.layouts import Layouts, record_name
 from onlinesvc.engine.pages import KEYS, SLOTS, Ledger, Pages
 from onlinesvc.engine.plan import Plan, plan_of
 from onlinesvc.engine.queues import Queue
-from onlinesvc.engine.records import CLOCK_JUMP, Records
+from onlinesvc.engine.records import CLOCK_JUMP, COMMITS, Records
 from onlinesvc.engine.settings import Config
 from onlinesvc.errors import NotFound
 from onlinesvc.store.contract import Changes
@@ -37,6 +37,8 @@ SPACE = "pool:"  # before a pool's name, in the store
 FORMAT = 2
 # The record `config`. Every format has its version there, as a protobuf's first field.
 VERSION = bytes([8, FORMAT])
+CHANGING = ("head", "learner")  # the records that most commits write
+_FIRST_READ = ("config", "settings", *CHANGING, COMMITS)
 
 
 class NoPool(NotFound):
@@ -69,7 +71,7 @@ def creation(config: Config) -> Changes:
 
 class Pool:
     def __init__(self, name: str, records: Records, index: IndexCache | None = None) -> None:
-        version, config, self._head, _ = records.get(["config", "settings", "head", "learner"])
+        version, config, self._head, *_ = records.get(_FIRST_READ)
         if not version:
             raise NoPool(name)
         if version != VERSION or not config:

@@ -6,11 +6,17 @@ from itertools import compress, islice, repeat
 from operator import not_
 from typing import Any
 
+from onlinesvc.engine.codec import decode, encode
 from onlinesvc.store.contract import Changes, Conflict, Snapshot
 
 Read = Callable[[Sequence[str]], Snapshot]
 _CACHE_BYTES = 96 << 20  # for one pool
 CLOCK_JUMP = 60.0  # seconds; a store's clock that moves by more at once has been set
+# While servers share a pool, this record lists its latest commits, with no gap: for each, the
+# version before it and the names that it wrote.
+COMMITS = "commits"
+_Commits = list[tuple[str, list[str]]]
+_LISTED, _LISTED_NAMES = 4, 2_048  # commits, and names in one
 _ENTRY = 120  # bytes that Python spends on a dictionary entry and its key
 
 
@@ -59,6 +65,19 @@ class Cache:
         freed = sum(map(len, map(self.records.pop, names, repeat(b""))))
         self.size -= freed + _ENTRY * (before - len(self.records))
 
+    def catch_up(self, read: Read, wanted: Sequence[str]) -> bool:
+        """Move to the store's version, if the commits since are listed, and read some records."""
+        snapshot = read(names := [COMMITS, *wanted])
+        found = {name: data or b"" for name, data in zip(names, snapshot.records, strict=True)}
+        commits = _commits(found[COMMITS])
+        if self.version not in (versions := [version for version, _ in commits]):
+            return False
+        for _, written in commits[versions.index(self.version) :]:
+            self.evict(written)
+        self.keep(found)
+        self.stamp(snapshot)
+        return True
+
     def apply(self, changes: Changes, committed: Snapshot) -> None:
         self.stamp(committed)
         self.keep(changes.records)
@@ -76,6 +95,7 @@ class Records:
         self._read, self._cache = read, cache
         self._written: dict[str, bytes] = {}
         self._confirmed = False
+        self.shared = False  # with other servers, for whose caches the commit is listed
         self.frees_room = False  # so that even a full store takes the commit
 
     def now(self) -> float:
@@ -128,8 +148,17 @@ class Records:
     def changes(self, due: float | None) -> Changes | None:
         if not (written := self._written):
             return None
+        listed, version = self.one(COMMITS), self._cache.version
+        if self.shared and version and len(written) <= _LISTED_NAMES:
+            written[COMMITS] = encode([*_commits(listed), (version, list(written))][-_LISTED:])
+        elif listed:
+            written[COMMITS] = b""
         if all(written.values()):
             return Changes(written, due=due, frees_room=self.frees_room)
         kept = dict(compress(written.items(), written.values()))
         dropped = list(compress(written, map(not_, written.values())))
         return Changes(kept, dropped, due=due, frees_room=self.frees_room)
+
+
+def _commits(stored: bytes) -> _Commits:
+    return decode(stored, _Commits) if stored else []

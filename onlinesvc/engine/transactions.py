@@ -1,11 +1,9 @@
 """Running work against one pool until it commits. It blocks."""
 
 import time
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from itertools import accumulate, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from onlinesvc.engine import upkeep
@@ -13,7 +11,7 @@ from onlinesvc.engine.hosted import Unadvised
 from onlinesvc.engine.index import IndexCache
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.pool import SPACE, NoPool, OtherFormat, Pool
+from onlinesvc.engine.pool import CHANGING, SPACE, NoPool, OtherFormat, Pool
 from onlinesvc.engine.records import Cache, Records
 from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.errors import Error, Unavailable
@@ -23,7 +21,6 @@ T = TypeVar("T")
 _SHARED_SECONDS = 1.0  # after signs of another server, take turns for this long
 _ATTEMPTS = 20
 QUESTIONS = 8  # to hosted experts, for one piece of work
-_ALL_CACHES_BYTES, _ALL_LOGS_BYTES, _ALL_INDEXES_BYTES = 128 << 20, 64 << 20, 512 << 20
 
 
 class Transactions:
@@ -73,7 +70,7 @@ class Transactions:
                         self._met_another_server()
                     return self._attempt(work, writes, fetched)
             except Conflict:
-                self._met_another_server()
+                self._shared_until = time.monotonic() + _SHARED_SECONDS
             except OtherFormat:
                 from onlinesvc.engine.migrations import migrate
 
@@ -85,8 +82,10 @@ class Transactions:
         raise Unavailable("other servers kept changing the pool; try again")
 
     def _met_another_server(self) -> None:
-        self.cache = Cache()
         self._shared_until = time.monotonic() + _SHARED_SECONDS
+        cache, self.cache = self.cache, Cache()
+        if cache.catch_up(self._read, CHANGING):
+            self.cache = cache
 
     def _attempt(self, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]) -> T:
         records = Records(self._read, cache := self.cache)
@@ -108,7 +107,7 @@ class Transactions:
         fetched: Sequence[Fetched],
     ) -> "_Prepared[T]":
         pool = Pool(self._name, records, self.index)
-        pool.hosted.fetched = fetched
+        pool.hosted.fetched, records.shared = fetched, time.monotonic() < self._shared_until
         result, journals = work(pool), pool.hosted.journals()
         changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))
         if not changes:
@@ -176,28 +175,4 @@ def run_together(store: Store, group: Sequence[Transaction]) -> list[Any]:
 def _after(pool: Transactions, error: Exception) -> Exception:
     if isinstance(error, Unavailable):
         pool.cache, pool.seen = Cache(), None
-    elif isinstance(error, Conflict):
-        pool._met_another_server()
     return error if isinstance(error, Unavailable | Unadvised) else RunAlone()
-
-
-def trim_caches(pools: Collection[Transactions]) -> None:
-    """Empty some until the rest fit. A transaction under way keeps its old ones."""
-    for pool in _beyond(_ALL_CACHES_BYTES, pools, lambda it: it.cache.size):
-        pool.cache = Cache()
-    for pool in _beyond(_ALL_LOGS_BYTES, pools, lambda it: it.index.added_size):
-        pool.index = IndexCache(pool.index.filters)  # its log is loaded again, in less room
-    # An index is slow to load, so that of the pool used last always stays.
-    by_use = sorted(pools, key=lambda it: -it.used)
-    held = accumulate(pool.index.size for pool in by_use)
-    for pool, size in islice(zip(by_use, list(held), strict=True), 1, None):
-        if size > _ALL_INDEXES_BYTES:
-            pool.index = IndexCache()
-
-
-def _beyond(
-    room: int, pools: Collection[Transactions], size: Callable[[Transactions], int]
-) -> list[Transactions]:
-    """The largest, without which the others fit."""
-    rising = sorted(pools, key=size)
-    return rising[bisect_right(list(accumulate(map(size, rising))), room) :]

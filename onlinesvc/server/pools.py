@@ -13,7 +13,7 @@ from onlinesvc.engine.advising import save_state
 from onlinesvc.engine.crews import Hosting
 from onlinesvc.engine.pool import SPACE, NoPool, Pool
 from onlinesvc.engine.trainers import Save
-from onlinesvc.engine.transactions import trim_caches
+from onlinesvc.engine.trimming import trim_caches
 from onlinesvc.errors import Error, Unavailable
 from onlinesvc.server.groups import Groups
 from onlinesvc.server.jobs import Batch, Job, Work

@@ -69,7 +69,7 @@ def test_the_index_stays_small_and_keeps_an_event_that_outlasts_many_runs(monkey
             ids = [f"{batch}-{row}" for row in range(50)]
             pool.predict_many(ids, np.ones((50, 1)))
             pool.feedback_many(ids, np.ones(50))
-        assert svc._transact("long", lambda it: it.head.index.sealed) <= 200
+        assert svc._link._run("long", lambda it: it.head.index.sealed) <= 200
         assert pool.feedback("39-0", 1).status is Status.DUPLICATE
         assert pool.feedback("patient", 2).status is Status.APPLIED
         pool.predict("early", {"a": 1})
