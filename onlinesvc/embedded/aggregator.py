@@ -96,7 +96,7 @@ class Aggregator(NamedTuple):
 
     def _run(self, advice: Floats, order: schedule.Schedule, **given: Any) -> Run:
         learner = _learner(self.recipe)
-        if len(self.state.vector) != len(learner.forms(self.state.shape).pool.blank):
+        if len(self.state.vector) != learner.forms(self.state.shape).pool.edges[-1]:
             raise InvalidInput("this estimator was saved by another release; fit it again")
         if learner.setup.randomized:
             given["draws"] = np.random.default_rng(self.seen).random(len(advice))

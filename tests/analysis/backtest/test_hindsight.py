@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 
 from onlinesvc.analysis.backtest import hindsight
 from onlinesvc.analysis.backtest.hindsight import Mixer
-from onlinesvc.core.learner import Settings
 from onlinesvc.core.losses import NAMES, loss_values
+from onlinesvc.core.types import Settings
 
 
 def best(loss, advice, outcomes):
