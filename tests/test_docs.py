@@ -1,11 +1,14 @@
-"""Every Python example in the README and the docs runs, and every link leads somewhere."""
+"""The docs' Python examples run, their commands exist, and their links lead somewhere."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
+
+from onlinesvc.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 DOCS = sorted((ROOT / "docs").glob("*.md"))
@@ -42,6 +45,18 @@ def test_the_examples_run_and_print_what_the_page_shows(page, address, tmp_path)
     assert done.returncode == 0, done.stderr
     for shown in blocks(page, "text"):
         assert shown in done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_and_their_options_exist(page):
+    lines = re.findall(r"(?:^| )onlinesvc ([^#\n]+)", "".join(blocks(page, "sh")), re.M)
+    for line in lines + re.findall(r"`onlinesvc ([^`]+)`", prose(page)):
+        command, words = main, line.split()
+        while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+            command = command.get_command(click.Context(command), words.pop(0))
+            assert command, line
+        options = {name for option in command.params for name in option.opts} | {"--help"}
+        assert {word for word in words if word.startswith("--")} <= options, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
