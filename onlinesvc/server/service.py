@@ -24,8 +24,8 @@ from onlinesvc.v1 import service_pb2 as pb
 
 
 class Service:
-    def __init__(self, pools: Pools, meter: Meter | None = None) -> None:
-        self._meter = meter or Meter()
+    def __init__(self, pools: Pools, meter: Meter) -> None:
+        self._meter = meter
         self.pools, self._registry, self._library = pools, pools.registry, pools.registry.library
         self._pushing = asyncio.Semaphore(2)  # each holds a whole model in memory
         self._enlisting = ThreadPoolExecutor(1, "enlisting")  # and so does this

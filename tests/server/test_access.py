@@ -90,7 +90,7 @@ def basic(token):
 @pytest.mark.parametrize("scheme", [bearer, basic])
 def test_every_page_but_health_needs_a_token_of_any_role(server, tmp_path, scheme):
     with closing(open_store(f"sqlite:///{tmp_path}/routes.db")) as store:
-        paths = [*Site(Service(Pools(store)), Meter(), Guard(Access({}), ())).routes()]
+        paths = [*Site(Service(Pools(store), Meter()), Meter(), Guard(Access({}), ())).routes()]
     assert {"/", "/metrics", "/api/event"} < {*paths}
     for path in paths:
         tried = [None, *map(scheme, (WRONG, READ, SPARE, PREDICT, ADMIN))]
