@@ -111,7 +111,8 @@ class _Weighted:
         towards_middle = (self.low + self.high) / 2 - inside
         centre = value + (4 * self.typical / size + unchecked) * towards_middle
         error = np.sqrt(squares + self._padding(inside)) / size
-        return self._around(value, centre, error + unchecked * (self.high - self.low) / 2 / _Z)
+        # The true value is in the reward range, so clipping to that can only bring it nearer.
+        return self._around(inside, centre, error + unchecked * (self.high - self.low) / 2 / _Z)
 
     def guaranteed(self) -> list[Range]:
         won, lost = (

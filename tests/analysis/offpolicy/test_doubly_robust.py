@@ -167,3 +167,15 @@ def test_a_few_choices_that_the_log_never_made_may_have_any_reward():
     assert found.uncovered
     assert found.dr == pytest.approx(0.5, abs=0.01)
     assert found.dr_interval == pytest.approx((0.95 * 0.5, 0.95 * 0.5 + 0.05), abs=0.005)
+
+
+def test_one_unlikely_decision_leaves_the_estimate_in_the_reward_range():
+    rows = {
+        "arm": ["a"] * 30 + ["b"],
+        "probability": [0.99] * 30 + [0.01],
+        "reward": [0, 1] * 15 + [1],
+    }
+    log = log_of(pl.DataFrame(rows))
+    [found] = evaluation.evaluate(log, [policies.fixed(log, "b")]).policies
+    assert found.ips > 3
+    assert found.dr == found.dr_interval.high == 1
