@@ -6,6 +6,7 @@ prediction is replaced by its advice. A third state, the *record*, counts the lo
 served. When a cap is lifted the trial takes over, so the expert has the weight that it has earned.
 """
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,17 +60,17 @@ RECORD = Method(
     lambda options: 0,
     _blend,
     _learn_nothing,
-    lambda *_: None,
-    lambda *_: None,
     lambda pool, evidence: (UNGUARANTEED, None),
     holds_newcomers=False,
 )
 
 
-def recorder(plain: Forecaster) -> Forecaster:
+def _recorder(plain: Forecaster, caps: Floats) -> Forecaster:
     """Its loop is the same for every rule, and its certificate is true of any predictions."""
     rule = RULE._replace(votes=plain.rule.votes, randomized=plain.rule.randomized)
-    return Forecaster(plain.settings, plain.loss, plain.options, RECORD, rule)
+    recorder = Forecaster(plain.settings, plain.loss, plain.options, RECORD, rule)
+    recorder.setup = recorder.setup._replace(caps=caps)
+    return recorder
 
 
 class Capped(Learner):
@@ -77,8 +78,7 @@ class Capped(Learner):
         self.settings, self.setup = plain.settings._replace(caps=caps), plain.setup
         self.caps = np.array(caps, float)
         self.free = self.caps == 1
-        self.sides = Sides(recorder(plain), plain, plain)
-        self.sides.record.setup = self.sides.record.setup._replace(caps=self.caps)
+        self.sides = Sides(_recorder(plain, self.caps), plain, plain)
         self.prediction_width, self.parts_width = plain.prediction_width, plain.parts_width
         self.trial_width = 2 * plain.prediction_width + plain.parts_width
         super().__init__(RECORD.name)
@@ -98,11 +98,13 @@ class Capped(Learner):
         return prior
 
     def reshape(self, stored: Stored, shape: Shape) -> State:
-        given = zip(self.sides, sides.of(stored, self.free), self._shapes(shape), strict=True)
+        given = zip(
+            self.sides, sides.continued(stored, self.free), self._shapes(shape), strict=True
+        )
         return State(np.concatenate([side.reshape(*rest).vector for side, *rest in given]), shape)
 
     def reshape_keys(self, stored: Stored, state: State) -> Floats:
-        given = zip(self.sides, sides.of(stored, self.free), self.states(state), strict=True)
+        given = zip(self.sides, sides.continued(stored, self.free), self.states(state), strict=True)
         return np.hstack([side.reshape_keys(*rest) for side, *rest in given])
 
     def clean(self, events: Events) -> Events:
@@ -129,7 +131,9 @@ class Capped(Learner):
         )
         rest = 1 - weights[~free].sum()
         weights[free] = rest * main.weights
-        found: Summary = self.sides.record.figures(states.record, weights, delays, rows.record)
+        recorder, forms = self.sides.record, self.sides.record.forms(state.shape)
+        own = recorder.view(states.record) if key_row is None else forms.key.view(rows.record)
+        found: Summary = recorder.figures(own, weights, delays, of_key=key_row is not None)
         found = found._replace(correction=rest * main.correction, coverage=main.coverage)
         if self.caps[~free].any() or not np.array_equal(found.loss, main.loss, equal_nan=True):
             return found
@@ -151,12 +155,12 @@ class Capped(Learner):
         return self._cut(rows, shape, of_keys=True)
 
     def _shapes(self, shape: Shape) -> Sides:
-        return Sides(shape, shape._replace(experts=int(self.free.sum())), shape)
+        return Sides(shape, Shape(int(np.count_nonzero(self.free)), shape.options), shape)
 
     def _cut(self, rows: Floats, shape: Shape, of_keys: bool) -> Sides:
-        forms = (side.forms(one) for side, one in zip(self.sides, self._shapes(shape), strict=True))
-        ends = np.cumsum([len(form[of_keys].blank) for form in forms])
-        return Sides(*np.split(rows, ends[:-1], axis=-1))
+        each = zip(self.sides, self._shapes(shape), strict=True)
+        first, second, _ = accumulate(side.forms(one).of(of_keys).width for side, one in each)
+        return Sides(rows[..., :first], rows[..., first:second], rows[..., second:])
 
 
 class CappedRun(Run):
@@ -177,8 +181,8 @@ class CappedRun(Run):
         self._capped, self._schedule, self._done, self.state = learner, schedule, 0, state
         self.served = served = served or learner.unserved(len(events.advice), state.shape)
         prediction, weights, parts, trial = served
-        earlier = np.isnan(trial[:, 0])  # served before the pool had a cap
-        trial[earlier] = np.hstack((prediction, prediction, parts))[earlier]
+        if np.count_nonzero(earlier := np.isnan(trial[:, 0])):  # served before the pool had a cap
+            trial[earlier] = np.hstack((prediction, prediction, parts))[earlier]
         width, points = learner.prediction_width, learner.sides.record.prediction_width
         tables = (
             Served(prediction[:, :points].copy(), weights.copy(), np.zeros(weights.shape)),
@@ -191,7 +195,7 @@ class CappedRun(Run):
         keyed = [keys] * 3
         if keys:
             keyed = [keys._replace(rows=rows) for rows in learner.key_rows(keys.rows, state.shape)]
-        # The record draws between the main state's class and the canaries', so by other digits.
+        # The record's draw must be independent of the main state's, so it uses later digits.
         drawn = None if draws is None else draws * 2**20 % 1, draws, draws
         each = zip(learner.sides, learner.states(state), views, keyed, tables, drawn, strict=True)
         self._runs = Sides._make(
@@ -200,21 +204,35 @@ class CappedRun(Run):
         )
 
     def advance(self, rounds: int | None = None) -> "CappedRun":
-        last, learner = self._schedule.rounds if rounds is None else rounds, self._capped
+        last = self._schedule.rounds if rounds is None else rounds
         rows = slice(self._schedule.served[self._done], self._schedule.served[last])
-        main, trial = (run.advance(last).served for run in self._runs[1:])
-        record, points = self._runs.record.served, learner.sides.record.prediction_width
-        record.prediction[rows], record.weights[rows] = main.prediction[rows, :points], 0.0
+        self._runs.main.advance(last)
+        self._runs.trial.advance(last)
+        if serves := rows.stop > rows.start:
+            self._prepare_record(rows)
+        self.delays, self._done = self._runs.record.advance(last).delays, last
+        if serves:
+            self._gather(rows)
+        vector = np.concatenate([run.state.vector for run in self._runs])
+        self.state = State(vector, self.state.shape)
+        self.key_rows = np.concatenate([run.key_rows for run in self._runs], axis=1)
+        return self
+
+    def _prepare_record(self, rows: slice) -> None:
+        """Write the answers that `_blend` starts from."""
+        (record, main, trial), learner = (run.served for run in self._runs), self._capped
+        record.prediction[rows] = main.prediction[rows, : record.prediction.shape[1]]
+        record.weights[rows] = 0.0
         record.weights[rows, learner.free] = main.weights[rows]
         record.parts[rows] = np.minimum(trial.weights[rows], learner.caps) * ~learner.free
-        self.delays, self._done = self._runs.record.advance(last).delays, last
 
-        served, ends = self.served, main.prediction[rows, points:]  # intervals move with the value
+    def _gather(self, rows: slice) -> None:
+        """Write what was served, from the three runs."""
+        (record, main, trial), served = (run.served for run in self._runs), self.served
+        ends = main.prediction[rows, record.prediction.shape[1] :]  # intervals move with the value
         moved = ends + (record.prediction[rows, :1] - main.prediction[rows, :1])
         moved[ends == 0] = 0.0  # the floor of a series that is never negative
-        served.prediction[rows] = np.hstack((record.prediction[rows], moved))
+        served.prediction[rows] = np.concatenate((record.prediction[rows], moved), axis=1)
         served.weights[rows], served.parts[rows] = record.weights[rows], main.parts[rows]
-        served.trial[rows] = np.hstack([one[rows] for one in (main[0], trial[0], trial.parts)])
-        self.state = self.state._replace(vector=np.hstack([r.state.vector for r in self._runs]))
-        self.key_rows = np.hstack([run.key_rows for run in self._runs])
-        return self
+        behind = main.prediction[rows], trial.prediction[rows], trial.parts[rows]
+        served.trial[rows] = np.concatenate(behind, axis=1)

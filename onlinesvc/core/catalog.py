@@ -1,6 +1,7 @@
 """Every rule by name, and the learner that some settings ask for."""
 
 from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
 from onlinesvc.core import keys
 from onlinesvc.core.auto import classes as auto_classes
@@ -41,6 +42,7 @@ BANDIT_RULES: dict[str, BanditRule] = {
     "exp3-s": exp3_s.RULE,
     "exp4": exp4.RULE,
 }
+_LEARNERS = WeakValueDictionary[str, Learner]()
 
 
 def rule_names(task: Task) -> list[str]:
@@ -55,12 +57,21 @@ def rule_names(task: Task) -> list[str]:
 
 
 def make_learner(settings: Settings, options: int = 0) -> Learner:
-    """`options` counts the classes, levels or arms. Raises `InvalidInput` for what cannot work."""
+    """`options` counts the classes, levels or arms. Raises `InvalidInput` for what cannot work.
+
+    Equal settings share one learner, for as long as anyone holds it.
+    """
     settings = settings._replace(
         rule=settings.rule or "auto",
+        params=dict(settings.params),
         quantiles=rising_shares("quantiles", settings.quantiles, MOST_LEVELS, "0.05, 0.5, 0.95"),
         intervals=rising_shares("intervals", settings.intervals, MOST_INTERVALS, "0.8, 0.95"),
     )
+    name = repr((settings, options))
+    return _LEARNERS.get(name) or _LEARNERS.setdefault(name, _learner(settings, options))
+
+
+def _learner(settings: Settings, options: int) -> Learner:
     if settings.task == "quantiles" and not settings.quantiles:
         raise InvalidInput("a pool of quantiles needs their levels, such as 0.05, 0.5, 0.95")
     if settings.quantiles and settings.task != "quantiles":

@@ -13,12 +13,14 @@ from onlinesvc.errors import InvalidEvent, InvalidInput
 LARGEST = 1e50  # rules sum fourth powers of errors, and a float ends near 1e308
 SUM_TOLERANCE = 0.02  # probabilities rounded to two places pass
 _FINITE = f"advice must be finite and at most {LARGEST:g} in size"
+_BOUNDED = f"a finite number, at most {LARGEST:g} in size"
+_POSITIVE = f"above zero ({1 / LARGEST:g} to {LARGEST:g}), as percentage loss divides by it"
 
 
 def clean_numbers(advice: Floats) -> Floats:
     """(events, experts), unchanged."""
     sizes = np.abs(advice)
-    if not sizes.max(initial=0) <= LARGEST:  # a NaN comes this way too
+    if np.count_nonzero(sizes <= LARGEST) < sizes.size:  # a NaN comes this way too
         _refuse_first({_FINITE: sizes > LARGEST}, np.isnan(advice))
     return advice
 
@@ -29,7 +31,7 @@ def clean_probabilities(advice: Floats, floored: bool) -> Floats:
     with np.errstate(invalid="ignore", over="ignore"):
         sums = advice @ ones
     off = np.abs(sums - 1)
-    if not (off.max(initial=0) <= SUM_TOLERANCE and advice.min(initial=0) >= 0):
+    if np.count_nonzero(off <= SUM_TOLERANCE) < off.size or np.count_nonzero(advice < 0):
         missing = np.isnan(advice)
         asleep = missing.all(axis=-1)
         faults = {
@@ -42,7 +44,7 @@ def clean_probabilities(advice: Floats, floored: bool) -> Floats:
     if floored:
         advice = np.maximum(advice, FLOOR)
     # Summed class by class, so that an event's result does not depend on the rest of its batch.
-    return advice / sum(np.moveaxis(advice, -1, 0))[..., None]  # type: ignore[index,no-any-return]
+    return advice / sum(advice.transpose(2, 0, 1))[..., None]  # type: ignore[index,no-any-return]
 
 
 def clean_quantiles(advice: Floats) -> Floats:
@@ -100,10 +102,12 @@ def outcome_faults(outcomes: Floats, loss: Loss, options: int) -> dict[int, str]
         need = f"the index of one of the {options} classes"
     elif loss.kind == PERCENTAGE:
         fit = (outcomes >= 1 / LARGEST) & (outcomes <= LARGEST)
-        need = f"above zero ({1 / LARGEST:g} to {LARGEST:g}), as percentage loss divides by it"
+        need = _POSITIVE
     else:
         fit = np.abs(outcomes) <= LARGEST
-        need = f"a finite number, at most {LARGEST:g} in size"
+        need = _BOUNDED
+    if np.count_nonzero(fit) == len(fit):
+        return {}
     rows = np.nonzero(~fit)[0].tolist()
     return {row: f"the outcome is {outcomes[row]:g}, but must be {need}" for row in rows}
 

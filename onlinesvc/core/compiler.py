@@ -55,7 +55,11 @@ def reduction(function: F) -> F:
 
 
 class Compiled:
-    """A function that Python calls with arguments of the same types as `example`."""
+    """A function that Python calls with arguments of the same types as `example`.
+
+    Checking them would take longer than serving an event, so it is not done: every array must be
+    contiguous, and of the example's dtype.
+    """
 
     def __init__(self, name: str, function: Callable[..., Any], example: tuple[Any, ...]) -> None:
         self.name, self._function, self._example = name, function, example
@@ -73,13 +77,13 @@ class Compiled:
         """Load the machine code, or compile it, which takes seconds."""
         with self._lock:
             if self._ready is None:
-                dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
-                if dispatcher is not self._function:
-                    dispatcher._cache = _DiskCache(self.name)
-                    dispatcher.compile(tuple(map(numba.typeof, self._example)))
-                    dispatcher.disable_compile()
-                self._ready = dispatcher
+                self._ready = self._function if numba.config.DISABLE_JIT else self._compile()
             return self._ready
+
+    def _compile(self) -> Any:
+        self._owner = numba.njit(nogil=True, **_OPTIONS)(self._function)  # of the machine code
+        self._owner._cache = _DiskCache(self.name)
+        return self._owner.compile(tuple(map(numba.typeof, self._example)))
 
 
 class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]

@@ -6,22 +6,20 @@ from typing import Any
 import numpy as np
 
 from onlinesvc.core import checks, losses, sides, watch
-from onlinesvc.core.forms import Form, scalar
-from onlinesvc.core.learner import Learner, Run, Stored
+from onlinesvc.core.forms import filled, scalar
+from onlinesvc.core.learner import Learner, Stored
 from onlinesvc.core.loop import Setup, Steps
 from onlinesvc.core.losses import Loss
 from onlinesvc.core.method import Method
 from onlinesvc.core.newcomers import Newcomers
 from onlinesvc.core.rules.rule import Evidence, Rule
-from onlinesvc.core.schedule import serving
-from onlinesvc.core.steps import Key, Pool, steps
+from onlinesvc.core.steps import CAPPED, JOINED, Key, Pool, steps
 from onlinesvc.core.tally import Tally, shares
 from onlinesvc.core.types import (
     Delays,
     Events,
     Floats,
     Guarantee,
-    Keys,
     Settings,
     Shape,
     State,
@@ -33,7 +31,6 @@ TANGENT = (
     "experts, if none has slept."
 )
 UNGUARANTEED = "no bound is proven once an expert has joined, or has had weight under a cap"
-_JOINED, _CAPPED = 1.0, 2.0  # in `Pool.overruled`
 
 
 class Forecaster(Learner):
@@ -41,10 +38,14 @@ class Forecaster(Learner):
         self, settings: Settings, loss: Loss, options: int, method: Method, rule: Rule
     ) -> None:
         self.settings, self.options, self.method, self.rule = settings, options, method, rule
-        costs = np.array(settings.costs, float)
         self.loss = loss
         self.setup = Setup(
-            loss, rule.votes, rule.randomized, costs=costs, confidence=float(settings.confidence)
+            loss,
+            rule.votes,
+            rule.randomized,
+            costs=np.array(settings.costs, float),
+            threshold=float(settings.threshold),
+            confidence=float(settings.confidence),
         )
         self.prediction_width = options or 1
         self.parts_width = method.parts_width(options or 1)
@@ -72,32 +73,27 @@ class Forecaster(Learner):
 
     def reshape(self, stored: Stored, shape: Shape) -> State:
         stored, parts = self._without_caps(stored, of_keys=False)
-        first = len(stored.kept)
-        prior, mass = parts["prior"][0], parts["prior"].sum()
+        first, prior = len(stored.kept), parts["prior"][0]  # joiners come from `first` on
         if 0 < first < stored.shape.experts:
-            prior, parts["dropped"] = (
-                prior / mass,
-                parts.get("dropped", np.zeros((1, 1))) - math.log(mass),
-            )
+            prior = prior / (mass := parts["prior"].sum())
+            parts["dropped"] = parts.get("dropped", np.zeros((1, 1))) - math.log(mass)
         prior = np.append(prior * first, np.ones(shape.experts - first)) / shape.experts
-        form = Form(self.blank(shape, prior)[0])
-        rows = form.filled(parts | {"prior": prior[None]}, 1)
-        pool = form.view(rows)
+        rows = filled(self.blank(shape, prior)[0], parts | {"prior": prior[None]}, 1)
+        pool = self.forms(shape).pool.view(rows)
         if _regrouped(stored, shape):
             self.method.admit(pool.method, prior, first)
         if first < shape.experts and pool.tally.events.any():
             pool.newcomers.new[0, first:] = 1.0
-            pool.overruled[0] = np.maximum(pool.overruled[0], _JOINED)
+            pool.overruled[0] = np.maximum(pool.overruled[0], JOINED)
         pool.newcomers.number[0] = pool.newcomers.new.sum()
         return State(rows[0], shape)
 
     def reshape_keys(self, stored: Stored, state: State) -> Floats:
         stored, parts = self._without_caps(stored, of_keys=True)
         prior, first = self.prior(state), len(stored.kept)
-        form = Form(self.blank(state.shape, prior)[1])
-        rows = form.filled(parts, len(stored.rows))
+        rows = filled(self.blank(state.shape, prior)[1], parts, len(stored.rows))
         if _regrouped(stored, state.shape):
-            self.method.admit_keys(form.view(rows).method, prior, first)
+            self.method.admit_keys(self.forms(state.shape).key.view(rows).method, prior, first)
         return rows
 
     def _without_caps(self, stored: Stored, of_keys: bool) -> tuple[Stored, dict[str, Floats]]:
@@ -107,7 +103,7 @@ class Forecaster(Learner):
         stored, record = sides.without_caps(stored)
         parts, served = (self._kept_parts(one, of_keys) for one in (stored, record))
         if not of_keys and parts["tally.loss"] != served["tally.loss"]:
-            parts["overruled"] = np.full((1, 1), _CAPPED)
+            parts["overruled"] = np.full((1, 1), CAPPED)
         return stored, parts | sides.counted(served)
 
     def clean(self, events: Events) -> Events:
@@ -125,29 +121,27 @@ class Forecaster(Learner):
         pool: Pool = self.view(state)
         shown = ~np.isnan(active.advice.reshape(len(pool.prior), -1)[:, 0])
         heard = (pool.tally.counts > 0) | (pool.newcomers.new > 0)
-        if (shown & heard).any():
+        if np.count_nonzero(shown & heard):
             shown &= heard
-        weights = self._weights(state, shown, key_row) if shown.any() else np.zeros(len(shown))
-        key: Key | None = None if key_row is None else self._view_of(state, key_row)
+        weights = self._weights(state, shown, key_row)
+        key: Key | None = None if key_row is None else self.forms(state.shape).key.view(key_row)
         if key and weights @ key.tally.counts:
             weights *= (key.tally.counts > 0) | (pool.tally.counts == 0)
             weights /= weights.sum()
-        correction = self.method.correction(pool.method, key and key.method)
-        return self.figures(state, weights, delays, key_row)._replace(correction=correction)
+        own, of_key = key or pool, key is not None
+        return self.figures(own, weights, delays, of_key)._replace(
+            correction=self.method.correction(pool.method, key and key.method),
+            coverage=self._coverage(own, of_key),
+        )
 
-    def figures(
-        self, state: State, weights: Floats, delays: Delays, key_row: Floats | None
-    ) -> Summary:
-        """The summary, given the weights."""
-        own = self._view_of(state, key_row)
-        bound: Guarantee | str = "guarantees are for the whole pool"
-        certificate = None
-        if key_row is None:
-            bound, certificate = self._guarantees(own, delays)
-        summary = own.tally.summary(weights, None if isinstance(bound, str) else bound, certificate)
-        summary = summary._replace(notes=(bound,) if isinstance(bound, str) else ())
-        summary = watch.with_losses(summary, own.watch, own.tally.events[0])
-        return watch.with_experts(summary, own.experts) if key_row is None else summary
+    def figures(self, own: Any, weights: Floats, delays: Delays, of_key: bool) -> Summary:
+        """The summary of a pool's state or a key's, given the weights."""
+        if of_key:
+            summary = own.tally.summary(weights, "guarantees are for the whole pool", None)
+        else:
+            summary = own.tally.summary(weights, *self._guarantees(own, delays))
+            summary = watch.with_experts(summary, own.experts)
+        return watch.with_losses(summary, own.watch, own.tally.events[0])
 
     def key_figures(self, rows: Floats, shape: Shape) -> Floats:
         keys: Key = self.forms(shape).key.view(rows)
@@ -161,18 +155,17 @@ class Forecaster(Learner):
             )
         )
 
-    def _view_of(self, state: State, key_row: Floats | None) -> Any:
-        """The key's state, or without one the pool's."""
-        return self.view(state) if key_row is None else self.forms(state.shape).key.view(key_row)
+    def _coverage(self, own: Any, of_key: bool) -> Floats | None:
+        """Of quantiles or intervals, from a pool's state or a key's."""
+        return None
 
     def _weights(self, state: State, awake: Any, key_row: Floats | None) -> Floats:
         """Those of an event on which all who are awake agree."""
+        if not np.count_nonzero(awake):
+            return np.zeros(len(awake))
         options = self.options or 1
         advice = np.where(awake, 1 / options, np.nan)[None, :, None].repeat(options, axis=2)
-        keys = None if key_row is None else Keys(key_row[None], np.zeros(1, np.int64))
-        weights: Floats = (
-            Run(self, state, Events(advice), serving(1), keys=keys).advance().served.weights[0]
-        )
+        weights: Floats = self._serve_one(state, Events(advice), Delays(), key_row).weights[0]
         return weights
 
     def _guarantees(self, pool: Pool, delays: Delays) -> tuple[Guarantee | str, Guarantee | None]:
@@ -184,8 +177,8 @@ class Forecaster(Learner):
             certificate = None
         if pool.overruled[0]:
             bound = bound if isinstance(bound, str) else UNGUARANTEED
-            certificate = None if pool.overruled[0] == _CAPPED else certificate
-        if self.rule.gradient and self.loss.convex and pool.tally.counts.any():
+            certificate = None if pool.overruled[0] == CAPPED else certificate
+        if self.rule.gradient and self.loss.convex and np.count_nonzero(pool.tally.counts):
             # True of any predictions, by convexity.
             certificate = Guarantee(pool.linear_regret[pool.tally.counts > 0].max(), TANGENT)
         return bound, certificate

@@ -24,6 +24,7 @@ BORROWED = 30.0  # events' worth of the average key's losses
 ODDS = 1 / 4  # of the key's own prediction against the pool's, before any evidence
 KEEP = 1 - 1 / 128  # of a key's losses, at each of its events
 AVERAGE_KEEP = 1 - 1 / 4096  # of the average key's, at each event with a key
+EVENTS, POOLED, OWN = range(3)  # scores are fading sums: of events, and of each candidate's loss
 
 
 class Pool(NamedTuple):
@@ -34,7 +35,7 @@ class Pool(NamedTuple):
 
 class Key(NamedTuple):
     rule: Any
-    scores: Floats  # (3,): fading count of events, and each candidate's loss
+    scores: Floats  # (3,)
     scale: Scale
 
 
@@ -42,9 +43,9 @@ class Blend(NamedTuple):
     """What a pool does apart from its keys. `serve` and `learn` are `jitable`."""
 
     start: Callable[..., Any]  # (prior, loss, **params)
-    points: int  # that it keeps in the parts of a prediction
+    points: int  # how many predictions of its own it keeps in the parts of a prediction
     serve: Callable[..., None]  # (state, event, answer)
-    learn: Callable[..., bool]  # (state, event, answer, outcome, importance): whether keys may too
+    learn: Callable[..., bool]  # (state, event, answer, outcome, importance): whether it learned
     admit: Callable[[Any, Floats, int], None]
     guarantees: Callable[..., Any]
 
@@ -85,10 +86,10 @@ def with_keys(name: str, pooled: Blend, own: Blend, smoothed: bool = False) -> M
         serve_pool(pool.rule, event, Answer(pools, answer.weights, answer.parts))
         assign(answer.prediction, pools)
         if keyed:
-            weights, share = event.scratch[0], _share(key.scores, pool.scores, event.loss)
+            weights, share = event.scratch[0], _own_share(key.scores, pool.scores, event.loss)
             serve_key(key.rule, event, Answer(keys, weights, answer.parts))
-            _move(answer.prediction, keys, share)
-            _move(answer.weights, weights, share)
+            _move_toward(answer.prediction, keys, share)
+            _move_toward(answer.weights, weights, share)
         else:
             assign(keys, pools)
 
@@ -106,13 +107,13 @@ def with_keys(name: str, pooled: Blend, own: Blend, smoothed: bool = False) -> M
         counted = importance
         if keyed and losses.of_numbers(event.loss):
             measure(key.scale, event, outcome)
-            counted *= _evening(pool.sizes, key.scale, event.loss)
+            counted *= _size_weight(pool.sizes, key.scale, event.loss)
         given = Answer(pools, answer.weights, answer.parts)
         if learn_pool(pool.rule, event, given, outcome, counted) and keyed:
             given = Answer(keys, answer.weights, answer.parts)
             learn_key(key.rule, event, given, outcome, importance)
             loss = losses.smooth(event.loss) if smoothed else event.loss
-            _score(pool.scores, key.scores, key.scale, loss, pools, keys, outcome, importance)
+            _add_scores(pool.scores, key.scores, key.scale, loss, pools, keys, outcome, importance)
 
     return Method(
         name,
@@ -120,9 +121,9 @@ def with_keys(name: str, pooled: Blend, own: Blend, smoothed: bool = False) -> M
         lambda options: (pooled.points + 2) * options,
         serve,
         learn,
+        lambda pool, evidence: pooled.guarantees(pool.rule, evidence),
         lambda pool, prior, first: pooled.admit(pool.rule, prior, first),
         lambda keys, prior, first: own.admit(keys.rule, prior, first),
-        lambda pool, evidence: pooled.guarantees(pool.rule, evidence),
         amend=_amend,
     )
 
@@ -141,19 +142,20 @@ def _candidates(answer: Answer) -> tuple[Floats, Floats]:
 
 
 @jitable
-def _move(values: Floats, toward: Floats, share: float) -> None:
+def _move_toward(values: Floats, toward: Floats, share: float) -> None:
     for i in range(len(values)):
         values[i] += share * (toward[i] - values[i])
 
 
 @jitable
-def _share(scores: Floats, average: Floats, loss: Loss) -> float:
+def _own_share(scores: Floats, average: Floats, loss: Loss) -> float:
     """The weight of a key's own prediction. A key with no scores follows the pool."""
-    if scores[0] == 0:
+    if scores[EVENTS] == 0:
         return 0.0
-    borrowed = BORROWED / max(average[0], BORROWED)
-    count = scores[0] + borrowed * average[0]
-    pools, keys = scores[1] + borrowed * average[1], scores[2] + borrowed * average[2]
+    borrowed = BORROWED / max(average[EVENTS], BORROWED)
+    count = scores[EVENTS] + borrowed * average[EVENTS]
+    pools = scores[POOLED] + borrowed * average[POOLED]
+    keys = scores[OWN] + borrowed * average[OWN]
     least, rate = min(pools, keys), 1.0
     if losses.of_numbers(loss):
         rate = count / (losses.degree(loss) * least + 1e-9 * count + TINY)
@@ -162,8 +164,8 @@ def _share(scores: Floats, average: Floats, loss: Loss) -> float:
 
 
 @jitable
-def _evening(sizes: Floats, scale: Scale, loss: Loss) -> float:
-    """The factor by which the pool hears a key as if its errors were of the usual size."""
+def _size_weight(sizes: Floats, scale: Scale, loss: Loss) -> float:
+    """An event's weight in the pool, so that a key with large errors counts like any other."""
     if scale.mean[0] == 0:
         return 1.0
     size = math.log(scale.mean[0]) / 2
@@ -173,7 +175,7 @@ def _evening(sizes: Floats, scale: Scale, loss: Loss) -> float:
 
 
 @jitable
-def _score(
+def _add_scores(
     average: Floats,
     scores: Floats,
     scale: Scale,
@@ -185,14 +187,14 @@ def _score(
 ) -> None:
     """Errors of numbers are in the units of their key, and count up to twice its peak."""
     for at in range(3):
-        candidate, term = pools if at == 1 else keys, importance
+        candidate, term = pools if at == POOLED else keys, importance
         if losses.of_numbers(loss) and scale.mean[0] == 0:
             term = 0.0
-        elif at and losses.of_numbers(loss):
+        elif at != EVENTS and losses.of_numbers(loss):
             error = losses.error(loss, candidate[0], outcome)
             error = clip(error, 2 * math.sqrt(scale.peak[0])) / math.sqrt(scale.mean[0])
             term *= error * losses.slope(loss, error)
-        elif at:
+        elif at != EVENTS:
             term *= losses.value(loss, candidate, outcome)
         scores[at] = KEEP * scores[at] + term
         average[at] = AVERAGE_KEEP * average[at] + term

@@ -9,18 +9,23 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ascontiguousarray as contiguous
 
-from onlinesvc.core import schedule as schedules
 from onlinesvc.core.compiler import Compiled
-from onlinesvc.core.forms import Form, split
+from onlinesvc.core.forms import Form, flat, split
 from onlinesvc.core.loop import Setup, States, Steps, Table, compile_loop
-from onlinesvc.core.types import Bools as Bools
-from onlinesvc.core.types import Delays, Events, Keys, Served, Shape, State
-from onlinesvc.core.types import Floats as Floats
-from onlinesvc.core.types import Ints as Ints
-from onlinesvc.core.types import Settings as Settings
-from onlinesvc.core.types import Summary as Summary
-from onlinesvc.core.types import Task as Task
+from onlinesvc.core.schedule import Schedule, serving
+from onlinesvc.core.types import (
+    Delays,
+    Events,
+    Floats,
+    Keys,
+    Served,
+    Settings,
+    Shape,
+    State,
+    Summary,
+)
 
 NO_DELAYS = Delays()
 _LOOPS: dict[str, Compiled] = {}
@@ -29,6 +34,10 @@ _LOOPS: dict[str, Compiled] = {}
 class Forms(NamedTuple):
     pool: Form
     key: Form
+    blank_key: Floats  # (1, width), under an even prior
+
+    def of(self, keys: bool) -> Form:
+        return self.key if keys else self.pool
 
 
 class Stored(NamedTuple):
@@ -63,7 +72,7 @@ class Learner(ABC):
 
     def __init__(self, name: str) -> None:
         """Learners of one name share a compiled loop."""
-        self.forms = lru_cache(maxsize=8)(self._forms)
+        self.forms = lru_cache(maxsize=1024)(self._forms)
         name = name.removeprefix("onlinesvc.core.")
         self.loop = _LOOPS.get(name) or _LOOPS.setdefault(name, compile_loop(name, self.steps()))
 
@@ -106,30 +115,41 @@ class Learner(ABC):
     def key_figures(self, rows: Floats, shape: Shape) -> Floats:
         """(keys, 4): events, mean loss, recent loss, and the plain mean's loss."""
 
-    def begin(
-        self, state: State, events: Events, schedule: schedules.Schedule, **given: Any
-    ) -> "Run":
+    def begin(self, state: State, events: Events, schedule: Schedule, **given: Any) -> "Run":
         return Run(self, state, events, schedule, **given)
 
     def unserved(self, count: int, shape: Shape) -> Served:
-        widths = self.prediction_width, shape.experts, self.parts_width, self.trial_width
-        return Served(*(np.empty((count, width)) for width in widths))
+        """Room for what so many events will be served."""
+        return Served(
+            np.empty((count, self.prediction_width)),
+            np.empty((count, shape.experts)),
+            np.empty((count, self.parts_width)),
+            np.empty((count, self.trial_width)),
+        )
 
     def start(self, shape: Shape, prior: Floats | None = None) -> State:
         """A state that has seen nothing. The prior is positive, and sums to 1."""
-        return State(Form(self.blank(shape, prior)[0]).blank, shape)
+        return State(flat(self.blank(shape, prior)[0]), shape)
 
     def start_keys(self, state: State, count: int) -> Floats:
         prior = self.prior(state)
-        even = prior is None or (prior == prior[0]).all()
-        form = self.forms(state.shape).key if even else Form(self.blank(state.shape, prior)[1])
-        return np.tile(form.blank, (count, 1))
+        if prior is None or not np.count_nonzero(prior != prior[0]):
+            return self.forms(state.shape).blank_key.repeat(count, axis=0)
+        return np.tile(flat(self.blank(state.shape, prior)[1]), (count, 1))
 
     def view(self, state: State) -> Any:
         return self.forms(state.shape).pool.view(state.vector)
 
     def _forms(self, shape: Shape) -> Forms:
-        return Forms(*map(Form, self.blank(shape)))
+        pool, key = self.blank(shape)
+        return Forms(Form(pool), Form(key), flat(key)[None])
+
+    def _serve_one(
+        self, state: State, event: Events, delays: Delays, key_row: Floats | None
+    ) -> Served:
+        """For a summary, whose weights are those that an event would get now."""
+        keys = None if key_row is None else Keys(key_row[None], np.zeros(1, np.int64))
+        return Run(self, state, event, serving(1), keys=keys, delays=delays).advance().served
 
     def _kept_parts(self, stored: Stored, of_keys: bool) -> dict[str, Floats]:
         """The stored parts by name, without the experts that have gone."""
@@ -137,7 +157,7 @@ class Learner(ABC):
         if len(stored.kept) == shape.experts:
             return parts
         wider = shape._replace(experts=shape.experts + 1)
-        sizes, more = (self.forms(one)[of_keys].sizes for one in (shape, wider))
+        sizes, more = (self.forms(one).of(of_keys).sizes for one in (shape, wider))
         return {
             name: part if sizes.get(name) == more.get(name) else part[:, stored.kept]
             for name, part in parts.items()
@@ -152,7 +172,7 @@ class Run:
         learner: Learner,
         state: State,
         events: Events,
-        schedule: schedules.Schedule,
+        schedule: Schedule,
         *,
         keys: Keys | None = None,
         delays: Delays = NO_DELAYS,
@@ -163,31 +183,33 @@ class Run:
     ) -> None:
         """Events have been through `clean`, and outcomes are free of `faults`.
 
-        `served` is for events that were served earlier, and are only to be learned.
+        `served` is for events that were served earlier. Serving one again overwrites its row.
         """
         count, (experts, options) = len(events.advice), state.shape
-        forms, horizon, slots = learner.forms(state.shape), events.horizon, events.slots
-        self.served = served or learner.unserved(count, state.shape)
-        self.state, self.delays = State(state.vector.copy(), state.shape), delays
-        rows = forms.key.blank[None]
-        rows = rows.copy() if keys is None else np.concatenate((keys.rows, rows))
+        pool_form, key_form, blank = learner.forms(state.shape)
+        self.served = served = served or learner.unserved(count, state.shape)
+        self.state, self.delays = State(np.array(state.vector, float), state.shape), delays
+        rows = blank.copy() if keys is None else contiguous(np.concatenate((keys.rows, blank)))
         self.key_rows: Floats = rows[:-1]
-        self._states = States(self.state.vector, forms.pool.edges, rows, forms.key.edges)
-        self._table = Table(
-            _plain(events.advice).reshape(count, experts, options or 1),
-            _plain(np.zeros((count, 0)) if events.eligible is None else events.eligible, bool),
-            np.full(count, -1) if keys is None else _plain(keys.of_event, np.int64),
-            np.zeros(count, np.int64) if horizon is None else _plain(horizon, np.int64),
-            np.empty((count, 0), np.int64) if slots is None else _plain(slots, np.int64),
-            np.empty((count, 0)) if slots is None else _plain(events.values),
-            np.empty(0, np.int64) if events.current is None else _plain(events.current, np.int64),
-            np.zeros(count) if draws is None else _plain(draws),
-            np.zeros(0) if outcomes is None else _plain(outcomes),
-            np.ones(count) if importance is None else _plain(importance),
-            *map(_plain, self.served[:3]),
+        self._states = States(self.state.vector, pool_form.edges, rows, key_form.edges)
+        advice, eligible, horizon, slots, values, current = events
+        default = _DEFAULTS_OF_ONE if count == 1 else _defaults(count)
+        self._whole = self._table = table = Table(
+            contiguous(advice, float).reshape(count, experts, options or 1),
+            default.eligible if eligible is None else contiguous(eligible, bool),
+            default.key if keys is None else contiguous(keys.of_event, np.int64),
+            default.horizon if horizon is None else contiguous(horizon, np.int64),
+            default.slots if slots is None else contiguous(slots, np.int64),
+            default.values if slots is None else contiguous(values, float),
+            default.current if current is None else contiguous(current, np.int64),
+            default.draw if draws is None else contiguous(draws, float),
+            default.outcome if outcomes is None else contiguous(outcomes, float),
+            default.importance if importance is None else contiguous(importance, float),
+            contiguous(served.prediction, float),
+            contiguous(served.weights, float),
+            contiguous(served.parts, float),
         )
         self._learner, self._schedule, self._done = learner, schedule, 0
-        self._whole = table = self._table
         if learner.addition:
             points, parts = learner.addition.widths
             self._table = table._replace(
@@ -198,8 +220,7 @@ class Run:
         """Go on until so many rounds of the schedule are done, or all."""
         last, learner = self._schedule.rounds if rounds is None else rounds, self._learner
         given = self._states, self._table, self._schedule
-        delays = Delays(*map(float, self.delays))
-        self.delays = Delays(*learner.loop(given, learner.setup, delays, self._done, last))
+        self.delays = Delays(*learner.loop(given, learner.setup, self.delays, self._done, last))
         if learner.addition:
             self._add(learner.addition, last)
         self._done = last
@@ -216,7 +237,24 @@ class Run:
         addition.loop(given, addition.setup, NO_DELAYS, self._done, last)
 
 
-def _plain(array: Any, dtype: type = np.float64) -> Any:
-    """As the compiled loop takes it."""
-    array = np.ascontiguousarray(array, dtype)
-    return array if array.flags.writeable else array.copy()
+def _defaults(count: int) -> Table:
+    """The loop's inputs where a caller gives none. It only reads them."""
+    no_columns = np.empty((count, 0))
+    return Table(
+        advice=no_columns,
+        eligible=np.empty((count, 0), bool),
+        key=np.full(count, -1),
+        horizon=np.zeros(count, np.int64),
+        slots=np.empty((count, 0), np.int64),
+        values=no_columns,
+        current=np.empty(0, np.int64),
+        draw=np.zeros(count),
+        outcome=np.empty(0),
+        importance=np.ones(count),
+        prediction=no_columns,
+        weights=no_columns,
+        parts=no_columns,
+    )
+
+
+_DEFAULTS_OF_ONE = _defaults(1)

@@ -44,6 +44,7 @@ class Setup(NamedTuple):
     randomized: bool = False  # one class is drawn from the blend
     caps: Floats = np.zeros(0)
     costs: Floats = np.zeros(0)
+    threshold: float = 0.0
     confidence: float = 0.0
     follow: float = 0.0
 

@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy import ascontiguousarray as contiguous
 
 from onlinesvc.core.compiler import Compiled, borrowed, jitable
 from onlinesvc.core.elementary import log
@@ -88,7 +89,9 @@ def value(loss: Loss, point: Floats, outcome: float) -> float:
     summed = 0.0
     for option in range(len(point)):
         if loss.kind == WIS:
-            summed += (point[option] - outcome) * _tilt(loss, option, point[option] > outcome)
+            summed += (point[option] - outcome) * _level_slope(
+                loss, option, point[option] > outcome
+            )
         else:
             summed += (point[option] - (1.0 if option == outcome else 0.0)) ** 2
     return summed
@@ -107,7 +110,7 @@ def values(loss: Loss, points: Floats, outcome: float, losses: Floats) -> None:
         for i in range(len(losses)):
             losses[i] = 0.0
         for option in range(len(points)):
-            over, under = _tilt(loss, option, True), _tilt(loss, option, False)
+            over, under = _level_slope(loss, option, True), _level_slope(loss, option, False)
             for i in range(len(losses)):
                 miss = points[option, i] - outcome
                 losses[i] += miss * (over if miss > 0 else under)
@@ -126,7 +129,7 @@ def gradient(loss: Loss, point: Floats, outcome: float, option: int) -> float:
     if loss.kind == LOG:
         return -1 / _floored(point[option]) if option == outcome else 0.0
     if loss.kind == WIS:
-        return _tilt(loss, option, point[option] - outcome > _noise(outcome))
+        return _level_slope(loss, option, point[option] - outcome > _noise(outcome))
     return float(2 * (point[option] - (1.0 if option == outcome else 0.0)))
 
 
@@ -139,37 +142,38 @@ def linearise(loss: Loss, point: Floats, advice: Floats, outcome: float, regrets
     """
     if loss.kind <= LOG:
         option = 0 if of_numbers(loss) else int(outcome)
-        ours, pull = point[option], gradient(loss, point, outcome, option)
+        ours, derivative = point[option], gradient(loss, point, outcome, option)
         noise = _noise(outcome) + ROUNDING * abs(ours - outcome)
         noise = noise if of_numbers(loss) else ROUNDING * ours
         for i in range(len(regrets)):
             lead = ours - advice[option, i]
-            regrets[i] = pull * lead if abs(lead) > noise else 0.0
+            regrets[i] = derivative * lead if abs(lead) > noise else 0.0
         return
     for i in range(len(regrets)):
         regrets[i] = 0.0
     for option in range(len(point)):
-        ours, pull = point[option], gradient(loss, point, outcome, option)
+        ours, derivative = point[option], gradient(loss, point, outcome, option)
         for i in range(len(regrets)):
-            regrets[i] += pull * (ours - advice[option, i])
+            regrets[i] += derivative * (ours - advice[option, i])
     noise = _noise(outcome) if loss.kind == WIS else ROUNDING
     for i in range(len(regrets)):
         regrets[i] = regrets[i] if abs(regrets[i]) > noise else 0.0
 
 
 @jitable
-def _tilt(loss: Loss, option: int, over: bool) -> float:
+def _level_slope(loss: Loss, option: int, over: bool) -> float:
     """The slope of the weighted interval score in a quantile that is over the outcome, or not."""
     return float(((1.0 if over else 0.0) - loss.levels[option]) * 2 / len(loss.levels))
 
 
 @jitable
 def _floored(probability: float) -> float:
-    return probability if probability > FLOOR / 2 else FLOOR / 2  # cleaning leaves a little under
+    return probability if probability > FLOOR / 2 else FLOOR / 2  # normalising goes under FLOOR
 
 
 @jitable
 def _noise(outcome: float) -> float:
+    """The largest error that may be only rounding."""
     return ROUNDING * abs(outcome) + 1e-100
 
 
@@ -192,7 +196,9 @@ def make_loss(settings: Settings) -> Loss:
     return Loss(_KINDS.index(name), levels=np.array(settings.quantiles, float))
 
 
-def _each(given: Loss, points: Floats, outcomes: Floats, losses: Floats, slopes: Floats) -> None:
+def _score_events(
+    given: Loss, points: Floats, outcomes: Floats, losses: Floats, slopes: Floats
+) -> None:
     loss = borrowed(given)
     for event in range(len(outcomes)):
         if not math.isnan(outcomes[event]):
@@ -203,14 +209,16 @@ def _each(given: Loss, points: Floats, outcomes: Floats, losses: Floats, slopes:
 
 
 SCORING = Compiled(
-    "losses", _each, (Loss(0), np.zeros((1, 1, 1)), np.zeros(1), *np.zeros((2, 1, 1)))
+    "losses", _score_events, (Loss(0), np.zeros((1, 1, 1)), np.zeros(1), *np.zeros((2, 1, 1)))
 )
 
 
 def losses_and_gradients(loss: Loss, points: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
     """For one point an event, (events, options)."""
     losses, gradients = np.empty((len(points), 1)), np.empty(points.shape)
-    SCORING(loss, _plain(points[:, None]), _plain(outcomes), losses, gradients)
+    SCORING(
+        loss, contiguous(points[:, None], float), contiguous(outcomes, float), losses, gradients
+    )
     return losses[:, 0], gradients
 
 
@@ -229,10 +237,9 @@ def loss_values(settings: Settings, predictions: Floats, outcomes: Floats) -> Fl
     shape = points.shape[:-1]
     points = points if points.ndim == 3 else points[:, None]
     losses = np.full(points.shape[:2], np.nan)
-    SCORING(make_loss(settings), _plain(points), _plain(outcomes), losses, losses[:, :0].copy())
+    no_gradients = np.empty((len(points), 0))
+    SCORING(
+        make_loss(settings), contiguous(points), contiguous(outcomes, float), losses, no_gradients
+    )
     losses[np.isnan(points[..., 0])] = np.nan
     return losses.reshape(shape)
-
-
-def _plain(array: Floats) -> Floats:
-    return np.require(array, np.float64, ["C", "W"])

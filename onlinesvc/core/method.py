@@ -45,12 +45,12 @@ class Method(NamedTuple):
     parts_width: Callable[[int], int]  # for so many options
     serve: Callable[..., None]  # (pool, key, keyed, event, answer)
     learn: Callable[..., None]  # (pool, key, keyed, event, answer, outcome, importance)
-    # (state, prior, first): settle in the experts from `first` on. Keys come many at once.
-    admit: Callable[[Any, Floats, int], None]
-    admit_keys: Callable[[Any, Floats, int], None]
     guarantees: Callable[..., Any]  # (pool, evidence): the bound or why not, and the certificate
+    # As `Rule.admit`, for the pool and for keys.
+    admit: Callable[[Any, Floats, int], None] = lambda pool, prior, first: None
+    admit_keys: Callable[[Any, Floats, int], None] = lambda keys, prior, first: None
     correction: Callable[[Any, Any], float] = lambda pool, key: 0.0  # the key may be None
-    holds_newcomers: bool = True
+    holds_newcomers: bool = True  # see `newcomers.py`
     # (keyed, answer), `jitable`: the prediction was changed after `serve`.
     amend: Callable[..., None] = _keep_parts
 

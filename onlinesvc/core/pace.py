@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.auto.means import VALUE, average
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import scalar
+from onlinesvc.core.means import VALUE, average
 from onlinesvc.core.types import Floats
 
 SPAN = 16.0  # rounds

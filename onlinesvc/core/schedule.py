@@ -1,5 +1,6 @@
 """When each event is served and when it is learned."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,10 @@ from onlinesvc.core.types import Bools, Ints
 
 
 class Schedule(NamedTuple):
-    """Rounds. In each, some events are served from one state, and then some are learned."""
+    """Rounds. In each, some events are served from one state, and then some are learned.
+
+    Its arrays are contiguous, of 64-bit integers, and never changed.
+    """
 
     served: Ints  # (rounds + 1,): round r serves the events from served[r] up to served[r + 1]
     awaited: Ints  # (rounds + 1,): how many of the events before served[r] await an outcome
@@ -20,11 +24,13 @@ class Schedule(NamedTuple):
         return len(self.served) - 1
 
 
+@lru_cache(maxsize=1)
 def serving(events: int) -> Schedule:
     all_of_them = np.array([0, events])
     return Schedule(all_of_them, all_of_them, np.zeros(2, np.int64), np.zeros(0, np.int64))
 
 
+@lru_cache(maxsize=1)
 def learning(events: int) -> Schedule:
     none = np.zeros(2, np.int64)
     return Schedule(none, none, np.array([0, events]), np.arange(events))

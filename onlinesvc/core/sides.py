@@ -9,7 +9,7 @@ from onlinesvc.core.types import Bools, Floats
 _COUNTED = ("tally.", "watch.", "experts.", "linear_regret")  # parts that are the record's
 
 
-def of(stored: Stored, free: Bools) -> tuple[Stored, Stored, Stored]:
+def continued(stored: Stored, free: Bools) -> tuple[Stored, Stored, Stored]:
     """Where each of the three continues from, now that only the `free` columns have no cap."""
     record, main, trial = (_side(stored, name) for name in ("record", "main", "trial"))
     staying = [old for old, uncapped in zip(stored.kept, free, strict=False) if uncapped]
@@ -22,7 +22,7 @@ def of(stored: Stored, free: Bools) -> tuple[Stored, Stored, Stored]:
 
 def without_caps(stored: Stored) -> tuple[Stored, Stored]:
     """The state that goes on, and the record."""
-    record, main, _ = of(stored, np.ones(len(stored.kept), bool))
+    record, main, _ = continued(stored, np.ones(len(stored.kept), bool))
     return main, record
 
 

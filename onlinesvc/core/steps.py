@@ -12,12 +12,10 @@ from onlinesvc.core.loop import Setup, States, Steps, Table
 from onlinesvc.core.method import SCRATCH, Answer, Event, Method
 from onlinesvc.core.rules.rule import linear_regrets
 from onlinesvc.core.tally import Tally
-from onlinesvc.core.types import (
-    Delays,
-    Floats,
-    Ints,
-)
+from onlinesvc.core.types import Delays, Floats, Ints
 from onlinesvc.core.vectors import add, argmax, draw, total
+
+JOINED, CAPPED = 1.0, 2.0  # why what was served may differ from what the rule alone would give
 
 
 class Pool(NamedTuple):
@@ -28,7 +26,7 @@ class Pool(NamedTuple):
     keyed: Floats  # (1,): events learned with a key
     weighted: Floats  # (1,): events learned with an importance other than 1
     dropped: Floats  # (1,): how far the log of the prior has risen as retired experts were dropped
-    overruled: Floats  # (1,): 1 if a cap, or an expert's joining, may have changed what was served
+    overruled: Floats  # (1,): 0, JOINED or CAPPED
     newcomers: newcomers.Newcomers
     watch: watch.Losses
     experts: watch.Experts

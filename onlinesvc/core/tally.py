@@ -25,20 +25,31 @@ class Tally(NamedTuple):
         return self.charged - self.losses
 
     def summary(
-        self, weights: Floats, bound: Guarantee | None, certificate: Guarantee | None
+        self, weights: Floats, bound: Guarantee | str, certificate: Guarantee | None
     ) -> Summary:
-        events, seen = self.events.item(), self.counts > 0
-        means = shares(self.losses, self.counts)
-        regret = float(self.regrets[seen].max()) if seen.any() else 0.0
-        mean = self.loss.item() / events if events else np.nan
-        counts = self.counts.copy()
-        return Summary(weights, counts, means, self.regrets, mean, regret, bound, certificate)
+        """`bound` may be the reason that there is none."""
+        regrets = self.regrets
+        proven, notes = (None, (bound,)) if isinstance(bound, str) else (bound, ())
+        return Summary(
+            weights,
+            self.counts.copy(),
+            shares(self.losses, self.counts),
+            regrets,
+            share(self.loss.item(), self.events.item()),
+            max(regrets[self.counts > 0].tolist(), default=0.0),
+            proven,
+            certificate,
+            notes=notes,
+        )
 
 
 def shares(sums: Floats, counts: Floats) -> Floats:
     """NaN where the count is 0."""
-    result: Floats = np.divide(sums, counts, out=np.full(len(sums), np.nan), where=counts > 0)
-    return result
+    return sums / np.where(counts > 0, counts, np.nan)
+
+
+def share(summed: float, count: float) -> float:
+    return summed / count if count > 0 else np.nan
 
 
 @jitable

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     caps: tuple[float, ...] = ()  # each expert's, if any is under 1
     watched: bool = False  # it keeps the figures of `watch.py`
     costs: tuple[float, ...] = ()  # of missing each class, for a key's accuracy
+    threshold: float = 0.0  # likewise; for the second of two classes, in place of costs
     confidence: float = 0.0  # likewise
     slots: int | None = None  # a bandit's, for numbers and categories, if it has context
     rewards: tuple[float, ...] = (0.0, 1.0)  # their range, which experts' estimates are in

@@ -100,18 +100,18 @@ def proportional(scores: Floats, prior: Floats) -> Floats:
 @jitable
 def softmax(scores: Floats, temperature: float, prior: Floats) -> Floats:
     """Weights in proportion to `prior * exp(scores / temperature)`."""
-    lead, rate, weights = _lead(scores, prior), 1 / temperature, np.empty(len(scores))
+    lead, rate, weights = _top_score(scores, prior), 1 / temperature, np.empty(len(scores))
     for i in range(len(scores)):
-        weights[i] = _tilted(prior[i], (scores[i] - lead) * rate)
+        weights[i] = _exp_weight(prior[i], (scores[i] - lead) * rate)
     return normalise(weights)
 
 
 @jitable
 def potential(scores: Floats, temperature: float, prior: Floats) -> float:
     """`temperature * ln(sum(prior * exp(scores / temperature)))`: a soft maximum of the scores."""
-    lead, rate, mass = _lead(scores, prior), 1 / temperature, 0.0
+    lead, rate, mass = _top_score(scores, prior), 1 / temperature, 0.0
     for i in range(len(scores)):
-        mass = _plus(mass, _tilted(prior[i], (scores[i] - lead) * rate))
+        mass = _plus(mass, _exp_weight(prior[i], (scores[i] - lead) * rate))
     return lead + temperature * math.log(mass)
 
 
@@ -152,7 +152,7 @@ def clip(value: float, limit: float) -> float:
 
 
 @jitable
-def _lead(scores: Floats, prior: Floats) -> float:
+def _top_score(scores: Floats, prior: Floats) -> float:
     lead = -math.inf
     for i in range(len(scores)):
         score = scores[i]
@@ -161,11 +161,13 @@ def _lead(scores: Floats, prior: Floats) -> float:
 
 
 @jitable
-def _tilted(prior: float, exponent: float) -> float:
+def _exp_weight(prior: float, exponent: float) -> float:
+    """`prior * exp(exponent)`, with no branch."""
     counts = (prior > 0) & (exponent > _UNDERFLOW)
     return (prior if counts else 0.0) * exp(exponent if counts else 0.0)
 
 
 @reduction
 def _plus(left: float, right: float) -> float:
+    """Lets a sum be reordered, and nothing else in its loop."""
     return left + right

@@ -12,13 +12,13 @@ from onlinesvc.core import losses
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.loop import Setup
 from onlinesvc.core.method import Answer, Event
-from onlinesvc.core.tally import shares
+from onlinesvc.core.tally import share, shares
 from onlinesvc.core.types import Floats, Summary
-from onlinesvc.core.vectors import argmax
+from onlinesvc.core.vectors import argmax, largest
 
 SPAN, LONGEST = 500.0, 20_000.0  # recent events: a hundredth of all, within these
 WEIGHT_SPAN = 50.0
-RUN = 0.95  # of the earlier differences in a run: losses in a series are alike for a while
+RUN = 0.95  # the decay of a running sum of differences, whose squares allow for autocorrelation
 DEVIATIONS = 3.3  # for a verdict; more than the usual 2, since people look again and again
 
 
@@ -72,13 +72,21 @@ def mean_loss(event: Event, caps: Floats, outcome: float, point: Floats) -> floa
 @jitable
 def is_right(prediction: Floats, outcome: float, setup: Setup) -> float:
     """1 or 0; NaN if the pool would be unsure, or has no classes."""
-    label = argmax(prediction)
-    if not len(setup.costs) or prediction[label] < setup.confidence:
+    if not len(setup.costs) or largest(prediction) < setup.confidence:
         return math.nan
+    return 1.0 if _label(prediction, setup) == outcome else 0.0
+
+
+@jitable
+def _label(prediction: Floats, setup: Setup) -> int:
+    """The class that the pool answers with. A tie under costs goes to the first."""
+    if setup.threshold:
+        return 1 if prediction[1] >= setup.threshold else 0
+    label = 0
     for option in range(len(prediction)):
         if prediction[option] * setup.costs[option] > prediction[label] * setup.costs[label]:
             label = option
-    return 1.0 if label == outcome else 0.0
+    return label
 
 
 @jitable
@@ -132,12 +140,12 @@ def with_losses(summary: Summary, state: Losses, events: float) -> Summary:
     """A pool from release 0.1.0 has learned more `events` than were watched."""
     if not len(state.events):
         return summary
-    ours, mean = shares(state.ours, state.events), shares(state.mean, state.events)
+    watched, recent = state.events.tolist()
     return summary._replace(
-        mean_loss=mean[0] if state.events[0] == events else np.nan,
-        recent_loss=ours[1],
-        recent_mean_loss=mean[1],
-        accuracy=shares(state.right, state.answered)[0],
+        mean_loss=share(state.mean[0], watched) if watched == events else np.nan,
+        recent_loss=share(state.ours[1], recent),
+        recent_mean_loss=share(state.mean[1], recent),
+        accuracy=share(state.right[0], state.answered[0]),
     )
 
 
@@ -155,4 +163,4 @@ def with_experts(summary: Summary, state: Experts) -> Summary:
     lately = ours - own
     standings *= standings == np.sign(lately - lately[leader])
     standings[state.counts == 0] = np.nan
-    return summary._replace(standings=standings, recent=np.column_stack((own, ours)))
+    return summary._replace(standings=standings, recent=np.array((own, ours)).T)

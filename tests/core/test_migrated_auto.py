@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from onlinesvc.core.forms import Form, filled
 from onlinesvc.engine.migrations.auto import key_parts, pool_parts
 from tests.core.driving import Pool
 
@@ -23,21 +24,21 @@ def history(keyed):
     return advice, outcomes, keys
 
 
-def convert(parts, old, form, loss):
+def convert(parts, old, blank, loss):
     new = parts({name: np.array(part) for name, part in old.items()}, loss)
-    assert {name: part.shape[1] for name, part in new.items()}.items() <= form.sizes.items()
-    return form.filled(new, len(old["gauge"]))
+    assert {name: part.shape[1] for name, part in new.items()}.items() <= Form(blank).sizes.items()
+    return filled(blank, new, len(old["gauge"]))
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda one: f"{one['loss']}-{bool(one['keys'])}")
 def test_a_stored_pool_goes_on_with_what_it_had_learned(stored):
     loss, (advice, _, keys) = stored["loss"], history(bool(stored["keys"]))
     migrated, fresh = (Pool(advice, loss=loss, keys=3) for _ in range(2))
-    forms = migrated.learner.forms(migrated.shape)
-    vector = convert(pool_parts, stored["pool"], forms.pool, loss)[0]
+    pool, key = migrated.learner.blank(migrated.shape)
+    vector = convert(pool_parts, stored["pool"], pool, loss)[0]
     migrated.state = migrated.state._replace(vector=vector)
     if stored["keys"]:
-        migrated.rows = convert(key_parts, stored["keys"], forms.key, loss)
+        migrated.rows = convert(key_parts, stored["keys"], key, loss)
     later = advice[300:], None if keys is None else keys[300:]
     gaps = [
         np.abs(pool.serve(*later).prediction[:, 0] - stored["predictions"]).mean()

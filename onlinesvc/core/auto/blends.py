@@ -26,7 +26,7 @@ def weigh(pool: Pool, series: Series, event: Event) -> tuple[float, float]:
     score_factors(pool.scores, series.scores, factors, eligible)
     for i in range(len(advice)):
         central[i] = event.awake_prior[i] * factors[i]
-    low, high, scale, farthest = _locate(series.errors, event, central, distances)
+    low, high, scale, farthest = _centre_and_scale(series.errors, event, central, distances)
 
     # A series with no errors yet has only the size of its advice to judge a distance by.
     centre, new = (low + high) / 2, series.errors.size[0] == 0
@@ -48,7 +48,7 @@ def weigh(pool: Pool, series: Series, event: Event) -> tuple[float, float]:
 
 
 @reduction
-def _locate(
+def _centre_and_scale(
     errors: Errors, event: Event, weights: Floats, distances: Floats
 ) -> tuple[float, float, float, float]:
     """The middle values, the scale and the largest distance. By the prior, if outvoted."""

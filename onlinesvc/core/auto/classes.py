@@ -23,11 +23,12 @@ from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import add, assign, clip, normalise, proportional
 
 SPAN = 1024  # events in the short memory: a class says so little that 64 are mostly noise
-SURPRISE = 5.0  # the largest regret of one event under log loss
+MOST_REGRET = 5.0  # the largest regret of one event under log loss
 # What was served before the first outcomes cannot tell the candidates apart, and a little weight on
-# a loud expert swamps a small probability. So the prior's blend starts with little.
+# a high probability swamps a small one. So the prior's blend starts with little.
 SHARES = np.array([0.5, 0.5, 0.1]) / 1.1
-MANY = -2.0  # in `State.seen`
+LONG, SHORT, PRIOR = range(3)  # the candidates
+NONE, MANY = -1.0, -2.0  # in `State.seen`
 HELD = (
     "the prior is held until outcomes of two classes have been seen; if silence stands for a "
     'class, set "unanswered"'
@@ -73,7 +74,9 @@ def capped_regrets(event: Event, prediction: Floats, outcome: float, importance:
 @jitable
 def _cap(loss: Loss, regrets: Floats, importance: float) -> Floats:
     for i in range(len(regrets)):
-        regrets[i] = importance * clip(regrets[i], SURPRISE if loss.kind == losses.LOG else np.inf)
+        regrets[i] = importance * clip(
+            regrets[i], MOST_REGRET if loss.kind == losses.LOG else np.inf
+        )
     return regrets
 
 
@@ -81,12 +84,12 @@ class State(NamedTuple):
     long: Fading
     short: Fading
     top: Fading  # over the candidates
-    seen: Floats  # the only class so far; -1 before any, and MANY after two
+    seen: Floats  # the only class so far; NONE before any, and MANY after two
 
 
 def start(prior: Floats, loss: Loss) -> State:
     long, short = start_fading(prior, loss, np.inf), start_fading(prior, loss, SPAN)
-    return State(long, short, start_fading(SHARES, loss, np.inf, 0.01, 0.1), scalar(-1))
+    return State(long, short, start_fading(SHARES, loss, np.inf, 0.01, 0.1), scalar(NONE))
 
 
 @jitable
@@ -96,8 +99,8 @@ def serve(state: State, event: Event, answer: Answer) -> None:
         answer.weights[i] = 0.0
     for at in range(3):
         blend = event.scratch[0]
-        if at < 2:
-            assign(blend, weights(state.short if at else state.long, event.awake_prior))
+        if at != PRIOR:
+            assign(blend, weights(state.long if at == LONG else state.short, event.awake_prior))
         else:
             assign(blend, event.awake_prior)
             normalise(blend)
@@ -108,8 +111,8 @@ def serve(state: State, event: Event, answer: Answer) -> None:
 
 @jitable
 def learn(state: State, event: Event, answer: Answer, outcome: float, importance: float) -> bool:
-    """Someone who reports only frauds would teach that the loudest alarm is the best."""
-    state.seen[0] = outcome if state.seen[0] == -1 or state.seen[0] == outcome else MANY
+    """Not before two classes are seen: if only frauds are reported, any alarm looks right."""
+    state.seen[0] = outcome if state.seen[0] == NONE or state.seen[0] == outcome else MANY
     if state.seen[0] != MANY:
         return False
     options = len(answer.prediction)
@@ -118,9 +121,9 @@ def learn(state: State, event: Event, answer: Answer, outcome: float, importance
         candidate = answer.parts[at * options : (at + 1) * options]
         for option in range(options):
             candidates[option, at] = candidate[option]
-        if at < 2:
+        if at != PRIOR:
             own = capped_regrets(event, candidate, outcome, importance)
-            update(state.short if at else state.long, own, event.prior)
+            update(state.long if at == LONG else state.short, own, event.prior)
     losses.linearise(event.loss, answer.prediction, candidates, outcome, regrets)
     update(state.top, _cap(event.loss, regrets, importance), event.prior)
     return True

@@ -1,12 +1,12 @@
-"""A series' recent errors: how large they are, and which way they lean."""
+"""A series' recent errors: how large they are, and their bias."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.auto.means import VALUE, WEIGHT, average
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import scalar
+from onlinesvc.core.means import VALUE, WEIGHT, average
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import clip
 
@@ -52,8 +52,8 @@ def measure(errors: Errors, error: float, apart: float, scale: float) -> None:
 
 
 @jitable
-def follow(errors: Errors, residual: float, belief: float) -> None:
-    """Learn a residual. A doubted one may start a lasting jump, so it fades the old bias."""
+def add_residual(errors: Errors, residual: float, belief: float) -> None:
+    """A doubted one may start a lasting jump, so it fades the old bias."""
     belief = min(belief, 1 - CARRY * errors.doubt[0])
     average(errors.bias, residual, belief, BIAS_SPAN)
     errors.bias[WEIGHT] *= (1 + belief) / 2

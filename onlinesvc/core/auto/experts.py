@@ -50,11 +50,11 @@ def poly_weights(state: Regrets, prior: Floats, weights: Floats) -> None:
 
 @jitable
 def add_regrets(
-    state: Regrets, errors: Floats, awake: Floats, ours: float, pull: float, keep: float
+    state: Regrets, errors: Floats, awake: Floats, ours: float, gradient: float, keep: float
 ) -> None:
-    """`ours` is the error of the blend, and `pull` the loss's slope times the event's weight."""
+    """`ours` is the error of the blend, and `gradient` the loss's slope times its weight."""
     for i in range(len(errors)):
-        regret = awake[i] * pull * clip(ours - errors[i], CLIP)
+        regret = awake[i] * gradient * clip(ours - errors[i], CLIP)
         state.regret[i] = keep * state.regret[i] + regret
         state.squares[i] = keep * state.squares[i] + regret * regret
 
@@ -77,7 +77,7 @@ def score_factors(pool: Scores, series: Scores, factors: Floats, eligible: Float
 @jitable
 def score(loss: Loss, error: float) -> float:
     half = error / 2
-    cost = half * half if loss.kind == SQUARE else abs(half) * tilt(loss, error)
+    cost = half * half if loss.kind == SQUARE else abs(half) * side_cost(loss, error)
     return log(1 + (cost if cost < WORST else WORST))
 
 
@@ -91,10 +91,10 @@ def add_scores(state: Scores, scores: Floats, weight: float, keep: float) -> Non
 @jitable
 def slope(loss: Loss, error: float) -> float:
     """The loss's, scaled to be about 1 at an error of one scale."""
-    return clip(error, CLIP) if loss.kind == SQUARE else np.sign(error) * tilt(loss, error)
+    return clip(error, CLIP) if loss.kind == SQUARE else np.sign(error) * side_cost(loss, error)
 
 
 @jitable
-def tilt(loss: Loss, error: float) -> float:
+def side_cost(loss: Loss, error: float) -> float:
     """What an error on this side costs, beside absolute loss."""
     return 2 * (1 - loss.quantile if error > 0 else loss.quantile)

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from onlinesvc.core.auto import errors, outliers, ridge
-from onlinesvc.core.auto.experts import CLIP, add_regrets, add_scores, score, slope, tilt
-from onlinesvc.core.auto.means import VALUE, average
+from onlinesvc.core import ridge
+from onlinesvc.core.auto import errors, outliers
+from onlinesvc.core.auto.experts import CLIP, add_regrets, add_scores, score, side_cost, slope
 from onlinesvc.core.auto.serving import corrections
 from onlinesvc.core.auto.state import (
     BIAS,
@@ -30,6 +30,7 @@ from onlinesvc.core.auto.state import (
 )
 from onlinesvc.core.compiler import jitable, reduction
 from onlinesvc.core.losses import PERCENTAGE, PINBALL, SQUARE, Loss
+from onlinesvc.core.means import VALUE, average
 from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import clip
@@ -75,7 +76,7 @@ def learn(
     if outcome < 0:
         series.negative[0] = 1.0
     if loss.kind == PINBALL:
-        _cover(pool, loss.quantile - (outcome <= answer.prediction[0]), events)
+        _steer_coverage(pool, loss.quantile - (outcome <= answer.prediction[0]), events)
 
     # The scale: as served, unless the series had no errors to go by then.
     unit = 1.0
@@ -90,14 +91,18 @@ def learn(
         return
     # The median is slow to find a lone, far better expert; ML-Poly's error leads the scale there.
     typical = math.sqrt(abs(error) * abs(parts[POOLED] - outcome))
-    errors.measure(series.errors, typical / unit, _apart(event, parts[CENTRE]) / unit, scale / unit)
+    errors.measure(
+        series.errors, typical / unit, _mean_distance(event, parts[CENTRE]) / unit, scale / unit
+    )
     inverse, misses = 1 / scale, event.scratch[0]
     for i in range(len(misses)):
         misses[i] = (event.advice[0, i] - outcome) * inverse
     if not first:
-        outliers.settle(pool.credit, misses, event.awake, error * inverse)
+        outliers.update_credit(pool.credit, misses, event.awake, error * inverse)
         residual = clip((outcome - parts[POOLED]) * inverse, CLIP)
-        errors.follow(series.errors, residual * scale / unit, _belief(error * inverse, FOLLOWED))
+        errors.add_residual(
+            series.errors, residual * scale / unit, _belief(error * inverse, FOLLOWED)
+        )
         average(pool.drift, residual, 1 - series.errors.doubt[0], RECENT * events)
 
     # An outcome beyond the fence teaches no more than that, until the scale has grown to meet it.
@@ -105,9 +110,9 @@ def learn(
     if belief:
         relative = min(unit / outcome, 10.0) if loss.kind == PERCENTAGE else 1.0
         seen = Outcome(outcome, inverse, belief, importance * belief * relative, events)
-        _judge(pool, series, event, parts, seen, _relative_size(pool, scale / unit, events))
+        _score_experts(pool, series, event, parts, seen, _relative_size(pool, scale / unit, events))
         if measured:
-            _regress(pool, loss, parts, seen)
+            _fit_regression(pool, loss, parts, seen)
 
 
 @jitable
@@ -122,7 +127,7 @@ def _error(prediction: float, outcome: Outcome) -> float:
 
 
 @reduction
-def _apart(event: Event, centre: float) -> float:
+def _mean_distance(event: Event, centre: float) -> float:
     distance = mass = 0.0
     for i in range(len(event.awake)):
         distance += event.awake_prior[i] * abs(event.advice[0, i] - centre)
@@ -131,7 +136,7 @@ def _apart(event: Event, centre: float) -> float:
 
 
 @jitable
-def _cover(pool: Pool, missed: float, events: float) -> None:
+def _steer_coverage(pool: Pool, missed: float, events: float) -> None:
     """Steer the share of outcomes covered to the quantile; less on a small, noisy round.
 
     Steps start three times as long, so that a short history gets there too.
@@ -150,7 +155,7 @@ def _relative_size(pool: Pool, scale: float, events: float) -> float:
 
 
 @jitable
-def _judge(
+def _score_experts(
     pool: Pool, series: Series, event: Event, parts: Floats, outcome: Outcome, size: float
 ) -> None:
     """Update the records of the experts, whose errors are in the first row of the scratch."""
@@ -165,10 +170,10 @@ def _judge(
     # Slopes are taken after the correction, so that experts are not chosen to offset a bias.
     fitted, alone = corrections(pool, parts)
     pooled, own = _error(parts[POOLED], outcome), _error(parts[OWN], outcome)
-    pull = size * weight * slope(loss, pooled + fitted)
-    add_regrets(pool.regrets, misses, awake, pooled, pull, 1 - 1 / (LONG * events))
-    pull = weight * slope(loss, own + alone)
-    add_regrets(series.regrets, misses, awake, own, pull, 1 - 1 / SERIES_SPAN)
+    gradient = size * weight * slope(loss, pooled + fitted)
+    add_regrets(pool.regrets, misses, awake, pooled, gradient, 1 - 1 / (LONG * events))
+    gradient = weight * slope(loss, own + alone)
+    add_regrets(series.regrets, misses, awake, own, gradient, 1 - 1 / SERIES_SPAN)
 
     span = min(2 * RECENT * events, SERIES_SPAN)
     average(series.fitted_loss, weight * _cost(loss, _error(parts[FITTED], outcome)), 1.0, span)
@@ -181,13 +186,13 @@ def _cost(loss: Loss, error: float) -> float:
 
 
 @jitable
-def _regress(pool: Pool, loss: Loss, parts: Floats, outcome: Outcome) -> None:
+def _fit_regression(pool: Pool, loss: Loss, parts: Floats, outcome: Outcome) -> None:
     """Least squares, reweighted by the error as served: toward Huber's loss, or the pool's own."""
     mean, inverse, error = parts[MEAN], outcome.inverse, _error(parts[FITTED], outcome)
     if loss.kind == SQUARE:
         weight = outcome.weight / math.sqrt(1 + (error / HUBER) ** 2)
     else:
-        weight = outcome.weight * tilt(loss, error) / math.sqrt(KINK**2 + error**2)
+        weight = outcome.weight * side_cost(loss, error) / math.sqrt(KINK**2 + error**2)
     # Recent noise lowers the event's weight, so that a burst of bad outcomes teaches little.
     # It also raises the penalty: the less noise, the sooner the evidence outweighs the guesses.
     average(pool.noise, clip(error, CLIP) ** 2, outcome.belief, RECENT * outcome.events)

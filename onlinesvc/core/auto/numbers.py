@@ -21,8 +21,6 @@ METHOD = Method(
     lambda options: state.PARTS,
     serving.serve,
     learning.learn,
-    RULE.admit,
-    RULE.admit,
     lambda pool, evidence: (UNPROVEN, None),
-    serving.correction,
+    correction=serving.correction,
 )

@@ -39,7 +39,9 @@ def two_camps(awake: Floats, weights: Floats, distances: Floats, fence: float, n
 
 
 @jitable
-def follow(credit: Floats, event: Event, centre: float, scale: float, weights: Floats) -> None:
+def follow_credited(
+    credit: Floats, event: Event, centre: float, scale: float, weights: Floats
+) -> None:
     """Move weight to outlying advice: none after one success at its distance, and all after two."""
     trust, trusted = event.scratch[0], 0.0
     for i in range(len(weights)):
@@ -54,7 +56,7 @@ def follow(credit: Floats, event: Event, centre: float, scale: float, weights: F
 
 
 @jitable
-def settle(credit: Floats, errors: Floats, awake: Floats, centre: float) -> None:
+def update_credit(credit: Floats, errors: Floats, awake: Floats, centre: float) -> None:
     """Given the errors of the experts and of the centre. An outcome halfway earns nothing."""
     for i in range(len(credit)):
         distance = abs(errors[i] - centre)

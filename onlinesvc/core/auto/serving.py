@@ -6,7 +6,6 @@ import numpy as np
 
 from onlinesvc.core.auto import blends, outliers
 from onlinesvc.core.auto.experts import CLIP
-from onlinesvc.core.auto.means import VALUE, WEIGHT
 from onlinesvc.core.auto.state import (
     BIAS,
     CENTRE,
@@ -25,6 +24,7 @@ from onlinesvc.core.auto.state import (
     round_size,
 )
 from onlinesvc.core.compiler import jitable
+from onlinesvc.core.means import VALUE, WEIGHT
 from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import add, assign, clip, dot, normalise
@@ -47,7 +47,7 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
     blends.combine(pool.ridge.coefficients, event, parts, weights)
     fitted, alone = corrections(pool, parts)
     parts[FITTED] = dot(weights, advice) + scale * fitted
-    share = _independence(pool, series)
+    share = _own_share(pool, series)
     if share:
         add(weights, weights, -share)
         add(weights, normalise(event.scratch[OWN]), share)
@@ -55,7 +55,7 @@ def serve(pool: Pool, key: Series, keyed: bool, event: Event, answer: Answer) ->
         assign(weights, event.awake_prior)
         normalise(weights)
     elif scale > EXACT:
-        outliers.follow(pool.credit, event, centre, scale, weights)
+        outliers.follow_credited(pool.credit, event, centre, scale, weights)
 
     blended = dot(weights, advice)
     floor = -math.inf if series.negative[0] else min(blended, 0.0)
@@ -68,7 +68,7 @@ def correction(pool: Pool, key: Series | None) -> float:
     scale, parts = series.errors.size[0], np.zeros(PARTS)
     _residuals(pool, series, 1 / max(scale, EXACT), parts)
     fitted, alone = corrections(pool, parts)
-    return float(scale * (fitted + _independence(pool, series) * (alone - fitted)))
+    return float(scale * (fitted + _own_share(pool, series) * (alone - fitted)))
 
 
 @jitable
@@ -88,7 +88,7 @@ def corrections(pool: Pool, parts: Floats) -> tuple[float, float]:
 
 
 @jitable
-def _independence(pool: Pool, series: Series) -> float:
+def _own_share(pool: Pool, series: Series) -> float:
     """The share of a series' own blend and bias: what suits most series may not suit this one."""
     fitted, events = series.fitted_loss[VALUE], series.fitted_loss[WEIGHT]
     saved = (fitted - series.own_loss[VALUE]) / (fitted + EXACT)

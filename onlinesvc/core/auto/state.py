@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.auto import errors, experts, ridge
-from onlinesvc.core.auto.means import VALUE
+from onlinesvc.core import ridge
+from onlinesvc.core.auto import errors, experts
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import scalar
 from onlinesvc.core.losses import Loss
+from onlinesvc.core.means import VALUE
 from onlinesvc.core.types import Floats
 
 # The parts of a prediction. First, five blends of the advice:

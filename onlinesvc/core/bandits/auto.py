@@ -53,11 +53,11 @@ def weights(state: State, awake: Floats, clock: Clock) -> Floats:
     wins, counts = rewards + prior * pooled, pulls + prior
     leader = argmax(wins / counts * awake * (pulls > 0))
     caution = -2 * math.log1p(pulls[leader] / (_PROBATION * prior))
-    odds, led = np.empty(len(pulls)), _fit(wins[leader], counts[leader])
+    odds, of_leader = np.empty(len(pulls)), _log_likelihood(wins[leader], counts[leader])
     for arm in range(len(pulls)):
         # The log likelihood ratio of two means, against one mean for the arm and the leader.
-        joint = _fit(wins[arm] + wins[leader], counts[arm] + counts[leader])
-        evidence = abs(_fit(wins[arm], counts[arm]) + led - joint)
+        joint = _log_likelihood(wins[arm] + wins[leader], counts[arm] + counts[leader])
+        evidence = abs(_log_likelihood(wins[arm], counts[arm]) + of_leader - joint)
         odds[arm] = -evidence - _BOLDNESS * math.sqrt(evidence)
         if pulls[arm] > pulls[leader]:
             odds[arm] = max(odds[arm], caution)
@@ -107,7 +107,7 @@ def _mean(rewards: float, pulls: float) -> float:
 
 
 @jitable
-def _fit(wins: float, count: float) -> float:
+def _log_likelihood(wins: float, count: float) -> float:
     """The Bernoulli log likelihood at its best mean."""
     return wins * math.log(wins / count) + (count - wins) * math.log((count - wins) / count)
 

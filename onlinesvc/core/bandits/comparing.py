@@ -71,16 +71,16 @@ def advantages(pairs: Pairs, arms: Floats, offered: Bools) -> Floats:
     Shares need not follow rewards, as in an even split. So an arm leads in place of one that it has
     beaten.
     """
-    found = _over(pairs, leader_of(np.where(offered[:, None], arms, -1)), len(arms))
+    found = _against(pairs, leader_of(np.where(offered[:, None], arms, -1)), len(arms))
     for _ in range(len(arms)):
         ahead = offered & (found[:, 1] > 0)
         if not ahead.any():
             break
-        found = _over(pairs, int(np.where(ahead, found[:, 0], 0).argmax()), len(arms))
+        found = _against(pairs, int(np.where(ahead, found[:, 0], 0).argmax()), len(arms))
     return found
 
 
-def _over(pairs: Pairs, leader: int, arms: int) -> Floats:
+def _against(pairs: Pairs, leader: int, arms: int) -> Floats:
     found = np.full((arms, 3), np.nan)
     found[leader] = 0.0
     if len(pairs.weights):
@@ -90,14 +90,14 @@ def _over(pairs: Pairs, leader: int, arms: int) -> Floats:
         met = (weights[:, leader] * pulls + weights[leader] * led) / np.maximum(pulls + led, 0.5)
         ups, downs = rises[:, leader] + falls[leader], falls[:, leader] + rises[leader]
         ahead = gains[:, leader] - gains[leader]
-        low, high = ahead - _reach(ups, downs, arms), ahead + _reach(downs, ups, arms)
+        low, high = ahead - _radius(ups, downs, arms), ahead + _radius(downs, ups, arms)
         ends = np.column_stack((ahead, low, high))
         rivals = (met > 0) & (np.arange(arms) != leader)
         found[rivals] = np.clip(ends[rivals] / met[rivals, None], -1, 1)
     return found
 
 
-def _reach(gains: Floats, losses: Floats, arms: int) -> Floats:
+def _radius(gains: Floats, losses: Floats, arms: int) -> Floats:
     """How far chance can carry a sum, from the summed squares of its steps in either direction."""
     costs = _BETS**2 / 2 * gains - (_BETS + np.log1p(-_BETS)) * losses
     reach: Floats = ((np.log(arms / MISS / _STAKES) + costs) / _BETS).min(axis=0)

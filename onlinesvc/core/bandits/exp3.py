@@ -20,10 +20,10 @@ import numpy as np
 
 from onlinesvc.core.bandits.exponential import (
     admit,
-    advanced,
     advantage,
-    beyond_classic,
+    after_batch,
     shares,
+    unmet_assumption,
 )
 from onlinesvc.core.bandits.rule import BanditRule, Batch, Clock, History, Reward
 from onlinesvc.core.compiler import jitable
@@ -60,7 +60,7 @@ def gains(state: State, reward: Reward) -> Floats:
 @jitable
 def update(state: State, batch: Batch) -> None:
     temperature = _temperature(state, Clock(state.learned[0], 0.0, batch.arms))
-    assign(state.score, advanced(state.score, temperature, batch))
+    assign(state.score, after_batch(state.score, temperature, batch))
     state.learned[0] += batch.events
 
 
@@ -75,7 +75,7 @@ def bound(state: State, history: History) -> Guarantee | str:
     rounds, arms, log_arms = history.decisions, history.arms, math.log(history.arms)
     if gamma := state.gamma.item():
         value = (math.e - 1) * gamma * rounds + arms * log_arms / gamma
-        return beyond_classic(history) or Guarantee(value, f"{_STATEMENT}.")
+        return unmet_assumption(history) or Guarantee(value, f"{_STATEMENT}.")
     if not history.delay:
         value = 2 * math.sqrt(rounds * arms * log_arms)
         return Guarantee(value, f"{_STATEMENT}, over the decisions where it was eligible.")

@@ -60,7 +60,7 @@ def update(state: State, batch: Batch) -> None:
         if offered[arm]:  # round by round p would rise and the bonus fall: the log is that sum
             step = eta * beta / shares[arm]
             bonus[arm] = step + math.log1p((batch.awake[arm] - 1) * step)
-    after = exponential.advanced(state.score, 1.0, batch)
+    after = exponential.after_batch(state.score, 1.0, batch)
     assign(state.score, after + bonus - offered * dot(shares, bonus))
     state.learned[0] += batch.events
 
@@ -74,7 +74,7 @@ def _tuning(state: State, arms: float) -> tuple[float, float, float]:
 
 
 def bound(state: State, history: History) -> Guarantee | str:
-    if reason := exponential.beyond_classic(history):
+    if reason := exponential.unmet_assumption(history):
         return reason
     rounds, arms, delta = history.decisions, history.arms, state.delta.item()
     beta, eta, gamma = _tuning(state, arms)

@@ -52,8 +52,8 @@ def gains(state: State, reward: Reward) -> Floats:
 @jitable
 def update(state: State, batch: Batch) -> None:
     """Weight is shared among the offered arms, whose total is kept, so the others keep pace."""
-    offered, after = exponential.offered(batch), exponential.advanced(state.score, 1.0, batch)
-    mass = potential(exponential.seated(state.score, 1.0, offered), 1.0, offered)
+    offered, after = exponential.offered(batch), exponential.after_batch(state.score, 1.0, batch)
+    mass = potential(exponential.with_newcomers(state.score, 1.0, offered), 1.0, offered)
     shared = math.expm1(min(batch.events * math.log1p(math.e / state.horizon[0]), 50.0))
     each = mass + math.log(shared / total(offered))
     for arm in range(len(after)):
@@ -74,7 +74,7 @@ def bound(state: State, history: History) -> Guarantee | str:
     rounds, arms = history.decisions, history.arms
     gamma, horizon, switches = _gamma(state, arms), state.horizon.item(), state.switches.item()
     cost = (switches + 1) * math.log(arms * horizon) + math.e * rounds / horizon
-    return exponential.beyond_classic(history) or Guarantee(
+    return exponential.unmet_assumption(history) or Guarantee(
         arms * cost / gamma + (math.e - 1) * gamma * rounds,
         "Averaged over runs, regret against any sequence of arms with up to "
         f"{int(switches)} switches is at most this.",

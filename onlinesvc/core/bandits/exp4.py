@@ -17,14 +17,14 @@ True
 import math
 
 from onlinesvc.core.bandits import exp3
-from onlinesvc.core.bandits.exponential import beyond_classic
+from onlinesvc.core.bandits.exponential import unmet_assumption
 from onlinesvc.core.bandits.rule import History
 from onlinesvc.core.types import Guarantee
 
 
 def bound(state: exp3.State, history: History) -> Guarantee | str:
     if history.delay:
-        return beyond_classic(history)
+        return unmet_assumption(history)
     return Guarantee(
         2 * math.sqrt(history.decisions * history.arms * math.log(history.choices)),
         "Averaged over runs, regret against any expert is at most this, "

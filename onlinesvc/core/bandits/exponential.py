@@ -22,7 +22,7 @@ HORIZON, HORIZONS = 100_000.0, Range(1, 1e15)  # for the rules that are tuned to
 @jitable
 def shares(scores: Floats, temperature: float, awake: Floats, gamma: float) -> Floats:
     """The softmax over those awake, with a part `gamma` spread evenly. A NaN gets an even share."""
-    weights = softmax(seated(scores, temperature, awake), temperature, awake)
+    weights = softmax(with_newcomers(scores, temperature, awake), temperature, awake)
     even = gamma / total(awake)
     for i in range(len(weights)):
         weights[i] = (1 - gamma) * weights[i] + even * awake[i]
@@ -30,7 +30,7 @@ def shares(scores: Floats, temperature: float, awake: Floats, gamma: float) -> F
 
 
 @jitable
-def seated(scores: Floats, temperature: float, awake: Floats) -> Floats:
+def with_newcomers(scores: Floats, temperature: float, awake: Floats) -> Floats:
     """A copy, in which each NaN that is awake has the score of an even share."""
     placed, rivals = np.empty(len(scores)), np.empty(len(scores))
     for i in range(len(scores)):
@@ -52,9 +52,9 @@ def advantage(reward: Reward, gain: float) -> Floats:
 
 
 @jitable
-def advanced(scores: Floats, temperature: float, batch: Batch) -> Floats:
+def after_batch(scores: Floats, temperature: float, batch: Batch) -> Floats:
     """The scores after a batch's gains."""
-    after = seated(scores, temperature, batch.awake)
+    after = with_newcomers(scores, temperature, batch.awake)
     add(after, batch.gains)
     return after
 
@@ -69,7 +69,7 @@ def admit(states: Any, first: int) -> None:
     states.score[:, first:] = np.nan
 
 
-def beyond_classic(history: History) -> str:
+def unmet_assumption(history: History) -> str:
     """Why a theorem for prompt rewards and fixed arms does not apply, or nothing."""
     if history.delay:
         return "this rule's theorem needs each reward before the next decision"

@@ -13,17 +13,16 @@ from onlinesvc.core.bandits.state import Key, Pool, Tally
 from onlinesvc.core.bandits.steps import steps
 from onlinesvc.core.bandits.summary import cautions, guarantee, summarise
 from onlinesvc.core.checks import clean_estimates, clean_probabilities, refuse_capped_alone
-from onlinesvc.core.forms import scalar
+from onlinesvc.core.forms import filled, scalar
 from onlinesvc.core.learner import Learner, Run, Stored
 from onlinesvc.core.loop import Setup, Steps
 from onlinesvc.core.losses import Loss
-from onlinesvc.core.schedule import Schedule, serving
+from onlinesvc.core.schedule import Schedule
 from onlinesvc.core.tally import shares
 from onlinesvc.core.types import (
     Delays,
     Events,
     Floats,
-    Keys,
     Served,
     Settings,
     Shape,
@@ -96,12 +95,12 @@ class Bandit(Learner):
         return self._reshaped(stored, state.shape, of_keys=True)
 
     def _reshaped(self, stored: Stored, shape: Shape, of_keys: bool) -> Floats:
-        form = self.forms(shape)[of_keys]
+        form = self.forms(shape).of(of_keys)
         parts, arms = self._kept_parts(stored, of_keys), stored.shape.options
         for name in parts.keys() & form.sizes.keys():
             if name.startswith(_BY_ARM) and not name.endswith(("base", "baseline")):
                 parts[name] = _widened(parts[name], arms, form.sizes[name] // shape.options)
-        rows = form.filled(parts, len(stored.rows))
+        rows = filled(self.blank(shape)[of_keys], parts, len(stored.rows))
         first = len(stored.kept) if self.rule.takes_advice else stored.shape.options
         self.rule.admit(form.view(rows).rule, first)
         return rows
@@ -142,9 +141,8 @@ class Bandit(Learner):
             heard = (pool.tally.awake > 0) | bool(pool.grown[0])
             if (heard & ~np.isnan(advice[0, :, 0]) & (self._caps(state.shape) == 1)).any():
                 advice = np.where(heard[:, None], advice, np.nan)
-        keys = None if key_row is None else Keys(key_row[None], np.zeros(1, np.int64))
-        run = Run(self, state, Events(advice, eligible), serving(1), keys=keys, delays=delays)
-        weights, of_arms = run.advance().served.weights[0], run.served.parts[0]
+        served = self._serve_one(state, Events(advice, eligible), delays, key_row)
+        weights, of_arms = served.weights[0], served.parts[0]
         by_context = self.contextual and pool.context.evidence[0] > _MATTERS
         if self.rule.takes_advice or by_context:  # they depend on the event, so show the past's
             of_arms = (pool.context.pulls if by_context and not key else tally.pulls) * eligible[0]

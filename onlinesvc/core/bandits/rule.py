@@ -52,7 +52,7 @@ class BanditRule(NamedTuple):
     weights: Callable[[Any, Floats, Clock], Floats]  # (state, awake, clock); 0 if not awake
     gains: Callable[[Any, Reward], Floats]  # what one reward adds to `Batch.gains`
     update: Callable[[Any, Batch], None]
-    # (states, first): settle in the choices from `first` on. Each part has a row for each state.
+    # (states, first): set the entries of new choices, from `first` on. Each state is a row.
     admit: Callable[[Any, int], None]
     bound: Callable[[Any, History], Guarantee | str]  # proven in advance, or why there is none
     parameters: Mapping[str, Range] = {}

@@ -7,6 +7,7 @@ import numpy as np
 from onlinesvc.core.bandits.intervals import interval
 from onlinesvc.core.bandits.rule import BanditRule, History
 from onlinesvc.core.bandits.state import Key, Pool, Tally
+from onlinesvc.core.tally import share, shares
 from onlinesvc.core.types import Bools, Delays, Floats, Guarantee, Summary
 
 _ESTIMATE = "Regret is an estimate, since only the chosen arm's reward is seen: "
@@ -53,17 +54,17 @@ def summarise(
     lately: Any,
     offered: Bools,
     weights: Floats,
-    shares: Floats,
+    of_arms: Floats,
     bound: Guarantee | str,
     remarks: list[str],
 ) -> Summary:
-    """`weights` run over the rule's choices, and `shares` over the arms."""
+    """`weights` run over the rule's choices, and the shares `of_arms` over the arms."""
     pulls, rewards, awake, awake_rewards, backing, backed_rewards = tally
-    values = _ratio(rewards, pulls)
+    values = shares(rewards, pulls)
     shown = np.where(offered, lately.rewards, rewards), np.where(offered, lately.pulls, pulls)
-    arms = np.column_stack([shares, pulls, _ratio(*shown), *interval(*shown)])
+    arms = np.column_stack([of_arms, pulls, shares(*shown), *interval(*shown)])
     if len(awake):
-        counts, values = awake, _ratio(backed_rewards, backing)
+        counts, values = awake, shares(backed_rewards, backing)
         regrets = np.nan_to_num(awake * values - awake_rewards)
         regret = regrets.max()
     else:
@@ -78,14 +79,10 @@ def summarise(
         counts=counts,
         losses=1 - values,
         regrets=regrets,
-        loss=float(1 - _ratio(rewards.sum(), pulls.sum())),
+        loss=float(1 - share(rewards.sum(), pulls.sum())),
         regret=float(regret),
         bound=None if isinstance(bound, str) else bound,
         certificate=None,
         notes=(*notes, *remarks),
         arms=arms,
     )
-
-
-def _ratio(sums: Floats, counts: Floats) -> Floats:
-    return sums / np.where(counts > 0, counts, np.nan)

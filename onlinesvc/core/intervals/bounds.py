@@ -21,12 +21,14 @@ def add(histogram: Floats, error: float, keep: float) -> None:
 
 
 @jitable
-def ends(histogram: Floats, tail: float, doubt: float, stretch: float) -> tuple[float, float]:
-    """Each leaves out the share `tail`. `doubt` is how many events count as one independent one."""
+def ends(histogram: Floats, tail: float, redundancy: float, stretch: float) -> tuple[float, float]:
+    """Each leaves out the share `tail`. `redundancy` events count as one independent one."""
     mass = total(histogram)
     low, high = _quantile(histogram, tail * mass), _quantile(histogram, (1 - tail) * mass)
-    centre = (low + high) / 2 * mass / (mass + SYMMETRY * doubt)
-    half = ((high - low) / 2 * mass - math.log(2 * tail) * SHAPE * doubt) / (mass + SHAPE * doubt)
+    centre = (low + high) / 2 * mass / (mass + SYMMETRY * redundancy)
+    half = ((high - low) / 2 * mass - math.log(2 * tail) * SHAPE * redundancy) / (
+        mass + SHAPE * redundancy
+    )
     if abs(centre) < half:  # an interval that holds the prediction keeps it, as it may be exact
         centre *= stretch
     return centre - stretch * half, centre + stretch * half

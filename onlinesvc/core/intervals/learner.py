@@ -31,7 +31,7 @@ from onlinesvc.core.learner import Addition
 from onlinesvc.core.loop import Setup, Steps, compile_loop
 from onlinesvc.core.losses import WIS, Loss
 from onlinesvc.core.tally import shares
-from onlinesvc.core.types import Delays, Events, Floats, Shape, State, Summary
+from onlinesvc.core.types import Floats, Shape
 
 LOOP = compile_loop("intervals", STEPS)
 
@@ -45,7 +45,7 @@ class WithIntervals(Forecaster):
             "interval_" + np.format_float_positional(one).replace(".", "_") for one in coverages
         ]
         super().__init__(plain.settings, plain.loss, 0, plain.method, plain.rule)
-        pool, key = plain.forms(Shape(1, 0))
+        pool, key, _ = plain.forms(Shape(1, 0))
         self.addition = Addition(
             LOOP,
             Setup(Loss(WIS, levels=(1 - coverages) / 2)),
@@ -65,13 +65,9 @@ class WithIntervals(Forecaster):
             self._extended(key, Series.start(), states.Count.start()),
         )
 
-    def summary(
-        self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
-    ) -> Summary:
-        own = self._view_of(state, key_row)[-len(self._names) :]
-        counts = own if key_row is not None else [interval.counts for interval in own]
-        coverage = np.concatenate([shares(count.covered, count.served) for count in counts])
-        return super().summary(state, active, delays, key_row)._replace(coverage=coverage)
+    def _coverage(self, own: Any, of_key: bool) -> Floats:
+        counts = (one if of_key else one.counts for one in own[-len(self._names) :])
+        return np.concatenate([shares(count.covered, count.served) for count in counts])
 
     def _extended(self, state: Any, shared: Any, each: Any) -> Any:
         kind = _named_tuple((*state._fields, "intervals", *self._names))

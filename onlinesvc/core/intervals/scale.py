@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlinesvc.core.auto import ridge
-from onlinesvc.core.auto.means import VALUE, WEIGHT, average
+from onlinesvc.core import ridge
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.intervals.series import GROWTH, LATEST, RECENT, USUAL, Series
+from onlinesvc.core.means import VALUE, WEIGHT, average
 from onlinesvc.core.types import Floats
 from onlinesvc.core.vectors import clip
 
@@ -73,12 +73,12 @@ def expect(
 
 
 @jitable
-def learn(model: Model, parts: Floats, error: float, round_size: float, doubt: float) -> None:
-    """From an absolute error. `doubt` is how many events count as one independent one."""
+def learn(model: Model, parts: Floats, error: float, round_size: float, redundancy: float) -> None:
+    """From an absolute error. `redundancy` events count as one independent one."""
     features = parts[0], parts[1], parts[2], parts[3], parts[4], 1.0
     target = math.log(parts[SCALE] / parts[BASE]) + min(error / parts[SCALE], GROWTH) - 1
     ridge.add(model.ridge, features, target, 1.0, 1 - 1 / (SPAN[0] + SPAN[1] * round_size))
-    ridge.improve(model.ridge, GUESSES, PENALTIES, PENALTY * doubt)
+    ridge.improve(model.ridge, GUESSES, PENALTIES, PENALTY * redundancy)
 
 
 @jitable

@@ -12,7 +12,7 @@ LATEST, RECENT, USUAL = range(3)
 SPANS = 1.0, 6.0, 64.0  # in outcomes, each of which may settle several forecasts
 BLOCK = 4.0  # outcomes: so many small errors in a row are hardly ever chance
 GROWTH = 6.0  # times the recent errors that one can count for: only those that recur are believed
-TETHER = 2.5  # the most that the usual size lags behind the recent one, as a factor
+MOST_LAG = 2.5  # the most that the usual size lags behind the recent one, as a factor
 
 
 class Series(NamedTuple):
@@ -45,7 +45,7 @@ def measure(series: Series, error: float, spread: float, level: float, forecasts
     peaks[0], peaks[2] = max(peaks[0], error), peaks[2] + 1
     if peaks[2] >= BLOCK * forecasts:
         peaks[0], peaks[1], peaks[2] = 0.0, peaks[0], 0.0
-        if 0 < TETHER * peaks[1] < sizes[RECENT]:  # a burst of bad data is over: start again
+        if 0 < MOST_LAG * peaks[1] < sizes[RECENT]:  # a burst of bad data is over: start again
             sizes[LATEST] = sizes[RECENT] = sizes[USUAL] = peaks[1] / 2
             series.events[0], series.spread[0], series.level[0] = forecasts, spread, level
-    sizes[USUAL] = max(sizes[RECENT] / TETHER, min(sizes[USUAL], TETHER * sizes[RECENT]))
+    sizes[USUAL] = max(sizes[RECENT] / MOST_LAG, min(sizes[USUAL], MOST_LAG * sizes[RECENT]))

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from onlinesvc.core import pace
-from onlinesvc.core.auto.means import VALUE, average
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import Form
 from onlinesvc.core.intervals import bounds, scale
@@ -12,6 +11,7 @@ from onlinesvc.core.intervals.scale import SCALE, SPREAD
 from onlinesvc.core.intervals.series import Series, measure
 from onlinesvc.core.intervals.state import Count, Interval, Pool
 from onlinesvc.core.loop import Setup, States, Steps, Table
+from onlinesvc.core.means import VALUE, average
 from onlinesvc.core.types import Delays, Floats, Ints
 from onlinesvc.core.vectors import clip
 
@@ -41,10 +41,10 @@ def _serve(
         value = table.prediction[row, 0]
         scale.expect(pool.model, series, table.horizon[row], table.advice[row], value, parts)
         parts[CLOCK] = pool.pace.events[0]
-    below, above, doubt = math.inf, -math.inf, pace.round_size(pool.pace) ** OVERLAP
+    below, above, redundancy = math.inf, -math.inf, pace.round_size(pool.pace) ** OVERLAP
     for at in range(len(tails)):
         stretch = math.exp(_interval(states, at).stretch[0])
-        low, high = bounds.ends(pool.histogram, tails[at], doubt, stretch)
+        low, high = bounds.ends(pool.histogram, tails[at], redundancy, stretch)
         below, above = min(low, below), max(high, above)  # so it holds the narrower ones
         ready = pool.errors[0] * tails[at] > 0.99  # one error is due in each tail
         for row in range(start, stop):
@@ -69,7 +69,7 @@ def _learn(pool: Pool, states: States, table: Table, tails: Floats, rows: Ints) 
         round_size = pace.round_size(pool.pace)
         average(pool.horizon, float(max(horizon, 1)), 1.0, SPAN * (1 + round_size))
         forecasts = 2 * pool.horizon[VALUE] + 1
-        _check(states, table, tails, row, GAIN * pace.step(pool.pace, forecasts))
+        _count_and_stretch(states, table, tails, row, GAIN * pace.step(pool.pace, forecasts))
         if not math.isnan(parts[SCALE]):
             pool.errors[0] += 1
         if abs(error) < bounds.REACH * parts[SCALE]:
@@ -85,7 +85,7 @@ def _learn(pool: Pool, states: States, table: Table, tails: Floats, rows: Ints) 
 
 
 @jitable
-def _check(states: States, table: Table, tails: Floats, row: int, step: float) -> None:
+def _count_and_stretch(states: States, table: Table, tails: Floats, row: int, step: float) -> None:
     """Count what each interval covered, and stretch it by what it missed."""
     served, key = table.prediction[row], table.key[row]
     for at in range(len(tails)):

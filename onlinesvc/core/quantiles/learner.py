@@ -16,6 +16,8 @@ array([[13., 15., 17.],
        [ 8., 10., 12.]])
 """
 
+from typing import Any
+
 import numpy as np
 
 from onlinesvc.core import checks
@@ -28,7 +30,7 @@ from onlinesvc.core.quantiles.state import PARTS, start
 from onlinesvc.core.rules.ml_poly import RULE
 from onlinesvc.core.rules.rule import UNPROVEN
 from onlinesvc.core.tally import shares
-from onlinesvc.core.types import Delays, Events, Floats, Settings, State, Summary
+from onlinesvc.core.types import Events, Floats, Settings
 
 METHOD = Method(
     "auto-quantiles",
@@ -36,8 +38,6 @@ METHOD = Method(
     lambda levels: PARTS,
     serve,
     learn,
-    RULE.admit,
-    RULE.admit,
     lambda pool, evidence: (UNPROVEN, None),
 )
 
@@ -53,9 +53,5 @@ class Quantiles(Forecaster):
     def faults(self, outcomes: Floats) -> dict[int, str]:
         return checks.outcome_faults(outcomes, self.loss, 0)
 
-    def summary(
-        self, state: State, active: Events, delays: Delays, key_row: Floats | None = None
-    ) -> Summary:
-        counted = self._view_of(state, key_row).method.coverage
-        coverage = shares(counted.below, counted.events)
-        return super().summary(state, active, delays, key_row)._replace(coverage=coverage)
+    def _coverage(self, own: Any, of_key: bool) -> Floats:
+        return shares(own.method.coverage.below, own.method.coverage.events)

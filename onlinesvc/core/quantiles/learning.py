@@ -4,9 +4,9 @@ import math
 
 from onlinesvc.core import losses, pace
 from onlinesvc.core.auto import outliers
-from onlinesvc.core.auto.means import VALUE, average
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.elementary import log
+from onlinesvc.core.means import VALUE, average
 from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.quantiles.serving import middle_level, pivot
 from onlinesvc.core.quantiles.state import (
@@ -67,7 +67,7 @@ def learn(
     misses, advice = event.scratch[0], middle_level(event).advice[0]
     for i in range(len(misses)):
         misses[i] = (advice[i] - outcome) / scale
-    outliers.settle(pool.credit, misses, event.awake, (parts[CENTRE] - outcome) / scale)
+    outliers.update_credit(pool.credit, misses, event.awake, (parts[CENTRE] - outcome) / scale)
     _calibrate(pool, event.loss.levels, answer, outcome, belief, importance)
 
 

@@ -3,10 +3,10 @@
 import math
 
 from onlinesvc.core.auto import outliers
-from onlinesvc.core.auto.means import VALUE
 from onlinesvc.core.auto.median import middle
 from onlinesvc.core.compiler import jitable, reduction
 from onlinesvc.core.elementary import exp
+from onlinesvc.core.means import VALUE
 from onlinesvc.core.method import Answer, Event
 from onlinesvc.core.quantiles.state import CENTRE, CLOCK, EXACT, SCALE, STRETCH, Key, Pool, Series
 from onlinesvc.core.types import Floats
@@ -25,13 +25,13 @@ def serve(pool: Pool, key: Key, keyed: bool, event: Event, answer: Answer) -> No
     distances, votes = event.scratch[0], event.scratch[1]
     _poly_weights(pool, series, event.awake_prior, weights)
     _votes(pool.scores, event.awake_prior, votes)
-    centre, width = _compare(event.advice, votes, distances)
+    centre, width = _distances_from_median(event.advice, votes, distances)
     # Of two experts who disagree, the better is near and the other far.
     near, far = middle(distances, votes)[0], middle(distances, event.awake_prior)[1]
     usual = WIDTH * width + ERROR * series.error[VALUE]
     if pool.pace.events[0] and usual + near > EXACT:
-        _doubt(weights, distances, usual + far, outliers.FENCE * (usual + near))
-        outliers.follow(pool.credit, middle_level(event), centre, usual + near, weights)
+        _discount_distant(weights, distances, usual + far, outliers.FENCE * (usual + near))
+        outliers.follow_credited(pool.credit, middle_level(event), centre, usual + near, weights)
 
     parts[CENTRE], parts[SCALE] = centre, usual + near
     parts[STRETCH], parts[CLOCK] = math.exp(pool.stretch[0]), pool.pace.events[0]
@@ -80,7 +80,7 @@ def _votes(scores: Floats, prior: Floats, votes: Floats) -> None:
 
 
 @jitable
-def _compare(advice: Floats, votes: Floats, distances: Floats) -> tuple[float, float]:
+def _distances_from_median(advice: Floats, votes: Floats, distances: Floats) -> tuple[float, float]:
     """Write each expert's distance from the median advice. Return that one's middle and half width.
 
     Three levels are enough: advice is sorted, so anything wild in it shows at one end.
@@ -99,7 +99,7 @@ def _compare(advice: Floats, votes: Floats, distances: Floats) -> tuple[float, f
 
 
 @jitable
-def _doubt(weights: Floats, distances: Floats, usual: float, fence: float) -> None:
+def _discount_distant(weights: Floats, distances: Floats, usual: float, fence: float) -> None:
     """Advice counts less the further it is beyond the usual distance, and past the fence not."""
     for i in range(len(weights)):
         excess = max(distances[i] / usual - 1, 0.0)

@@ -11,7 +11,7 @@ array([0.75, 0.25])
 from onlinesvc.core.losses import Loss
 from onlinesvc.core.rules import exponential
 from onlinesvc.core.rules.exponential import State
-from onlinesvc.core.rules.rule import PROMPT, Evidence
+from onlinesvc.core.rules.rule import NEEDS_NO_DELAY, Evidence
 from onlinesvc.core.types import Floats, Guarantee
 
 
@@ -21,7 +21,7 @@ def start(prior: Floats, loss: Loss) -> State:
 
 def bound(state: State, evidence: Evidence) -> Guarantee | str:
     if evidence.delays.total:
-        return PROMPT
+        return NEEDS_NO_DELAY
     return Guarantee(
         evidence.complexity,
         "Regret against any expert is at most this, as long as each outcome is learned "

@@ -19,7 +19,7 @@ from onlinesvc.core.forms import scalar
 from onlinesvc.core.losses import LOG, Loss
 from onlinesvc.core.parameters import Range
 from onlinesvc.core.rules.exponential import COLD
-from onlinesvc.core.rules.rule import PROMPT, RATE, Evidence, Rule
+from onlinesvc.core.rules.rule import NEEDS_NO_DELAY, RATE, Evidence, Rule
 from onlinesvc.core.types import Floats, Guarantee
 from onlinesvc.core.vectors import assign, dot, largest, normalise, spread, total
 
@@ -75,7 +75,7 @@ def bound(state: State, evidence: Evidence) -> Guarantee | str:
     if not (eta and evidence.loss.convex):
         return 'the bound of fixed-share needs a convex loss and a fixed "eta"'
     if evidence.delays.total:
-        return PROMPT
+        return NEEDS_NO_DELAY
     if evidence.loss.kind == LOG and eta <= 1:
         return _guarantee(state, 0.0, evidence)
     condition = f", for losses that differ by at most {width:.3g} within an event"

@@ -18,10 +18,10 @@ from onlinesvc.core.losses import Loss
 from onlinesvc.core.parameters import Range
 from onlinesvc.core.rules import exponential
 from onlinesvc.core.rules.exponential import COLD, State
-from onlinesvc.core.rules.rule import PROMPT, Evidence
+from onlinesvc.core.rules.rule import NEEDS_NO_DELAY, Evidence
 from onlinesvc.core.types import Floats, Guarantee
 
-ABSENT = "the bound needs every expert awake at every event"
+NEEDS_ALL_AWAKE = "the bound needs every expert awake at every event"
 
 
 def start(prior: Floats, loss: Loss, beta: float = 0.5) -> State:
@@ -30,9 +30,9 @@ def start(prior: Floats, loss: Loss, beta: float = 0.5) -> State:
 
 def bound(state: State, evidence: Evidence) -> Guarantee | str:
     if evidence.delays.total:
-        return PROMPT
+        return NEEDS_NO_DELAY
     if not evidence.always_awake:
-        return ABSENT
+        return NEEDS_ALL_AWAKE
     beta, mistakes = math.exp(-1 / state.temperature[0]), evidence.tally.losses
     # The log of the total weight falls by at least `toll` with each mistake of the pool.
     limited, toll = "Mistakes", math.log(2 / (1 + beta))
@@ -53,7 +53,7 @@ def start_halving(prior: Floats, loss: Loss) -> State:
 def bound_halving(state: State, evidence: Evidence) -> Guarantee | str:
     perfect = evidence.tally.losses == 0
     if not evidence.always_awake:
-        return ABSENT
+        return NEEDS_ALL_AWAKE
     if not perfect.any():
         return "every expert has made a mistake, so those with the fewest now vote"
     return Guarantee(

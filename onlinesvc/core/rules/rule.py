@@ -16,7 +16,7 @@ from onlinesvc.core.tally import Tally
 from onlinesvc.core.types import Delays, Floats, Guarantee
 
 RATE = Range(1e-100, 1e100)
-PROMPT = "the bound needs each outcome learned before the next prediction"
+NEEDS_NO_DELAY = "the bound needs each outcome learned before the next prediction"
 UNPROVEN = "no bound is proven in advance for this rule"
 
 
@@ -45,8 +45,8 @@ class Rule(NamedTuple):
     weights: Callable[[Any, Floats], Floats]  # (state, prior)
     update: Callable[[Any, Floats, Floats], None]  # (state, regrets, prior)
     regrets: Callable[[Event, Floats, float, float], Floats] = true_regrets
-    # (states, prior, first): settle in the experts from `first` on, whose entries are as at the
-    # start. It works in place, and each part has a row for each of many states.
+    # (states, prior, first): set the entries of the experts from `first` on, who have just
+    # joined. It works in place, and each part has a row for each of many states.
     admit: Callable[[Any, Floats, int], None] = lambda states, prior, first: None
     # A limit on regret that was proven in advance, or why there is none.
     bound: Callable[[Any, "Evidence"], Guarantee | str] = lambda state, evidence: UNPROVEN

@@ -27,7 +27,7 @@ MODELS = 6
 BASE, ARM = 4.0, 0.25  # of the base rate, and of an arm's difference from it
 EFFECTS = 0.0, 1.5, 1.0, 8.0, 16.0, 12.0  # by model: of all features, or all products, together
 SINGLE = 8.0  # in CROSSED, of the features themselves
-SHARING = 0.8  # the part of a lesson that SHARED carries over to the other arms
+SHARING = 0.8  # the part of an update that SHARED carries over to the other arms
 EXTREME = 12.0  # log odds beyond which a prediction is no surer
 
 
@@ -53,15 +53,15 @@ class Models(NamedTuple):
         return cls._make(Model(np.zeros(2), *(np.zeros(arms * n) for n in two)) for two in each)
 
 
-class Lesson(NamedTuple):
+class Outcome(NamedTuple):
     reward: float
     precision: float  # 1 for rewards of 0 or 1, and more for rewards that vary less
 
 
 @jitable
-def prepare(kind: int, inputs: Inputs, features: float, prior: Floats, spread: Floats) -> Floats:
+def prepare(kind: int, inputs: Inputs, features: float, prior: Floats, terms: Floats) -> Floats:
     """Return a model's inputs. Write their weights' `prior` variances, and for `estimate` what each
-    explained entry takes off the variance. The last entry of `spread` is that variance at first.
+    explained entry takes off the variance. The last entry of `terms` is that variance at first.
     """
     x = inputs.wide[:1] if kind == PLAIN else inputs.wide
     x = inputs.narrow if kind == CORRELATED else inputs.crossed if kind == CROSSED else x
@@ -71,23 +71,23 @@ def prepare(kind: int, inputs: Inputs, features: float, prior: Floats, spread: F
     for i in range(len(inputs.narrow) if kind == CROSSED else 0):
         prior[i * (i + 1) // 2] = SINGLE / features
     prior[0] = ARM
-    spread[-1] = _weighted_squares(x, prior, spread)
+    terms[-1] = _weighted_squares(x, prior, terms)
     if kind == CORRELATED:
         start, mixed = 0, 2 * math.sqrt(ARM * each)
         for i in range(len(x)):
             for j in range(i + 1):
-                spread[start + j] = 2 * each * inputs.products[start + j]
-            spread[start], spread[start + i] = mixed * x[i], prior[i] * x[i] * x[i]
+                terms[start + j] = 2 * each * inputs.products[start + j]
+            terms[start], terms[start + i] = mixed * x[i], prior[i] * x[i] * x[i]
             start += i + 1
     return x
 
 
 @jitable
-def estimate(model: Model, arm: int, arms: int, x: Floats, spread: Floats) -> tuple[float, float]:
+def estimate(model: Model, arm: int, arms: int, x: Floats, terms: Floats) -> tuple[float, float]:
     """The mean and the variance of the arm's log odds."""
-    explained = dot(_row(model.explained, arm, arms), spread)
+    explained = dot(_row(model.explained, arm, arms), terms)
     mean = model.base[0] + dot(_row(model.weights, arm, arms), x)
-    return mean, max(spread[-1] - explained, 1e-9)
+    return mean, max(terms[-1] - explained, 1e-9)
 
 
 @jitable
@@ -98,33 +98,33 @@ def learn(
     arms: int,
     x: Floats,
     prior: Floats,
-    spread: Floats,
-    lesson: Lesson,
+    terms: Floats,
+    outcome: Outcome,
 ) -> float:
-    """Returns the log odds that it had predicted. It uses `spread` as space to work in."""
-    mean, variance = estimate(model, arm, arms, x, spread)
-    odds, step, gain = revise(model.base, mean, variance, lesson)
-    explained, pull = _row(model.explained, arm, arms), spread[: len(x)]
+    """Returns the log odds that it had predicted. It uses `terms` as space to work in."""
+    mean, variance = estimate(model, arm, arms, x, terms)
+    odds, step, gain = learn_base(model.base, mean, variance, outcome)
+    explained, direction = _row(model.explained, arm, arms), terms[: len(x)]
     if kind == CORRELATED:
-        _correlate(explained, x, prior, pull, gain)
+        _correlate(explained, x, prior, direction, gain)
     else:
         for j in range(len(x)):
-            pull[j] = prior[j] * (1 - explained[j]) * x[j]
-            explained[j] += gain * pull[j] * (1 - explained[j]) * x[j]
-    add(_row(model.weights, arm, arms), pull, step)
+            direction[j] = prior[j] * (1 - explained[j]) * x[j]
+            explained[j] += gain * direction[j] * (1 - explained[j]) * x[j]
+    add(_row(model.weights, arm, arms), direction, step)
     if kind in (RIVAL, SHARED):
         carried = SHARING if kind == SHARED else -1 / max(arms - 1, 1)
         for other in range(arms):
             if other != arm:
-                add(_row(model.weights, other, arms)[1:], pull[1:], carried * step)
+                add(_row(model.weights, other, arms)[1:], direction[1:], carried * step)
     return odds
 
 
 @jitable
-def revise(
-    base: Floats, mean: float, variance: float, lesson: Lesson
+def learn_base(
+    base: Floats, mean: float, variance: float, outcome: Outcome
 ) -> tuple[float, float, float]:
-    """Learn the base rate. Returns the log odds as predicted, and the step and the gain by which
+    """Returns the log odds as predicted, and the step and the gain by which
     other weights' means and variances move.
     """
     own = BASE * (1 - base[1])
@@ -132,8 +132,8 @@ def revise(
     odds = clip(damping * mean, EXTREME)
     chance = 1 / (1 + math.exp(-odds))
     curvature = damping * damping * chance * (1 - chance)
-    weight = lesson.precision / (1 + (lesson.precision - 1) * curvature * (variance + own))
-    step, gain = weight * damping * (lesson.reward - chance), weight * curvature
+    weight = outcome.precision / (1 + (outcome.precision - 1) * curvature * (variance + own))
+    step, gain = weight * damping * (outcome.reward - chance), weight * curvature
     base[0] += step * own
     base[1] += gain * own * (1 - base[1])
     return odds, step, gain
@@ -150,22 +150,22 @@ def fade(model: Model, weights: float, explained: float) -> None:
 
 
 @reduction
-def _correlate(explained: Floats, x: Floats, prior: Floats, pull: Floats, gain: float) -> None:
-    """Write the covariance times `x` as `pull`, and update it. It is kept in prior deviations."""
+def _correlate(explained: Floats, x: Floats, prior: Floats, direction: Floats, gain: float) -> None:
+    """Write `direction`, the covariance times `x`. Update the covariance, in prior deviations."""
     scaled, start = np.empty(len(x)), 0
     for i in range(len(x)):
         row, known = explained[start : start + i + 1], 0.0
         scaled[i] = math.sqrt(prior[i]) * x[i]
         for j in range(i):
             known += row[j] * scaled[j]
-            pull[j] -= row[j] * scaled[i]
-        pull[i], start = (1 - row[i]) * scaled[i] - known, start + i + 1
+            direction[j] -= row[j] * scaled[i]
+        direction[i], start = (1 - row[i]) * scaled[i] - known, start + i + 1
     start = 0
     for i in range(len(x)):
-        add(explained[start : start + i + 1], pull, gain * pull[i])
+        add(explained[start : start + i + 1], direction, gain * direction[i])
         start += i + 1
     for i in range(len(x)):
-        pull[i] *= math.sqrt(prior[i])
+        direction[i] *= math.sqrt(prior[i])
 
 
 @reduction

@@ -12,7 +12,7 @@ import numpy as np
 
 from onlinesvc.core.bandits.context import inputs, models
 from onlinesvc.core.bandits.context.inputs import Inputs, Scaler
-from onlinesvc.core.bandits.context.models import MODELS, PLAIN, Lesson, Models
+from onlinesvc.core.bandits.context.models import MODELS, PLAIN, Models, Outcome
 from onlinesvc.core.compiler import jitable
 from onlinesvc.core.forms import scalar
 from onlinesvc.core.loop import Table
@@ -72,7 +72,7 @@ class Context(NamedTuple):
 class Work(NamedTuple):
     inputs: Inputs
     prior: Floats
-    spread: Floats
+    terms: Floats  # of a variance: see `models.prepare`
     weights: Floats  # (MODELS + experts,)
     caps: Floats
     odds: Floats  # likewise: each one's prediction of a reward
@@ -85,9 +85,9 @@ def allocate(state: Context) -> Work:
     slots, arms, count = len(state.scaler.seen), len(state.pulls), len(state.experts.scores)
     wide, _, products = inputs.sizes(slots)
     longest, each, of_arms = max(wide, products), np.empty((3, MODELS + count)), np.empty((2, arms))
-    prior, spread = np.empty(longest), np.empty(longest + 1)
+    prior, terms = np.empty(longest), np.empty(longest + 1)
     return Work(
-        inputs.allocate(slots), prior, spread, each[0], each[1], each[2], of_arms[0], of_arms[1]
+        inputs.allocate(slots), prior, terms, each[0], each[1], each[2], of_arms[0], of_arms[1]
     )
 
 
@@ -115,11 +115,11 @@ def serve(state: Context, table: Table, row: int, caps: Floats, work: Work, shar
     for kind in range(MODELS):
         weight = work.weights[kind]
         if weight > NEGLIGIBLE * own:
-            x = models.prepare(kind, work.inputs, features, work.prior, work.spread)
+            x = models.prepare(kind, work.inputs, features, work.prior, work.terms)
             apart = 1 - models.SHARING if kind == models.SHARED else 1.0  # the rest moves all arms
             for arm in range(arms):
                 if eligible[arm]:
-                    mean, variance = models.estimate(state.models[kind], arm, arms, x, work.spread)
+                    mean, variance = models.estimate(state.models[kind], arm, arms, x, work.terms)
                     means[arm] += weight * mean
                     variances[arm] += weight / own * variance * apart
     part = reliance(state)
@@ -153,33 +153,33 @@ def serve(state: Context, table: Table, row: int, caps: Floats, work: Work, shar
 def learn(
     state: Context, table: Table, rows: Ints, caps: Floats, work: Work, changed: bool
 ) -> None:
-    """The arms' plain means have `changed`: news only if they were being chosen blindly."""
+    """If the arms' plain means have `changed`, it starts again, unless features explain that."""
     for row in rows:
         inputs.measure(state.scaler, table.slots[row], table.values[row])
     arms, odds, experts = len(state.pulls), work.odds, state.experts
     for row in rows:
         arm, advice = int(table.prediction[row, 0]), table.advice[row]
         steadiness = (state.noise[0] + 1) / (state.noise[0] + state.noise[1] + 1)
-        lesson = Lesson(table.outcome[row], 1 / max(steadiness, STEADIEST))
+        outcome = Outcome(table.outcome[row], 1 / max(steadiness, STEADIEST))
         features = inputs.read(state.scaler, table.slots[row], table.values[row], work.inputs)
         inputs.measure_products(state.scaler, work.inputs, state.events[0])
         _weigh(state, advice, caps, work)
         for kind in range(MODELS):
-            x = models.prepare(kind, work.inputs, features, work.prior, work.spread)
+            x = models.prepare(kind, work.inputs, features, work.prior, work.terms)
             model = state.models[kind]
-            odds[kind] = models.learn(model, kind, arm, arms, x, work.prior, work.spread, lesson)
+            odds[kind] = models.learn(model, kind, arm, arms, x, work.prior, work.terms, outcome)
         for i in range(len(advice)):
             odds[MODELS + i] = math.nan
             if not math.isnan(advice[i, arm]):
-                base = work.spread[:2]
+                base = work.terms[:2]
                 base[0], base[1] = experts.offsets[i], experts.explained[i]
                 mean = _log_odds(advice[i, arm]) + base[0]
-                odds[MODELS + i] = models.revise(base, mean, 0.0, lesson)[0]
+                odds[MODELS + i] = models.learn_base(base, mean, 0.0, outcome)[0]
                 experts.offsets[i], experts.explained[i] = base[0], base[1]
                 experts.counts[i] += 1
-                experts.errors[i] += (advice[i, arm] - lesson.reward) ** 2
+                experts.errors[i] += (advice[i, arm] - outcome.reward) ** 2
         state.pulls[arm] += 1
-        _judge(state, lesson, work)
+        _score(state, outcome, work)
     if changed and state.evidence[0] < EVEN:
         restart(state)
 
@@ -195,24 +195,24 @@ def restart(state: Context) -> None:
 
 
 @jitable
-def _judge(state: Context, lesson: Lesson, work: Work) -> None:
+def _score(state: Context, outcome: Outcome, work: Work) -> None:
     """Score each prediction against the blend's, and watch the blend's for a change."""
     odds, blended = work.odds, 0.0
     for at in range(len(odds)):
         blended += work.weights[at] * odds[at] if work.weights[at] else 0.0
-    fit = _fit(blended, lesson)
+    fit = _log_likelihood(blended, outcome)
     for kind in range(MODELS):
-        state.scores[kind] = KEEP * state.scores[kind] + _fit(odds[kind], lesson) - fit
+        state.scores[kind] = KEEP * state.scores[kind] + _log_likelihood(odds[kind], outcome) - fit
     for i in range(len(odds) - MODELS):
         if not math.isnan(odds[MODELS + i]):
-            gained = _fit(odds[MODELS + i], lesson) - fit
+            gained = _log_likelihood(odds[MODELS + i], outcome) - fit
             state.experts.scores[i] = KEEP * state.experts.scores[i] + gained
-    evidence = state.evidence[0] - _fit(odds[PLAIN], lesson)
-    evidence += _fit(odds[PLAIN] + SHRUNK * (blended - odds[PLAIN]), lesson)
+    evidence = state.evidence[0] - _log_likelihood(odds[PLAIN], outcome)
+    evidence += _log_likelihood(odds[PLAIN] + SHRUNK * (blended - odds[PLAIN]), outcome)
     state.evidence[0] = min(max(evidence, AGAINST), SURE)
-    state.noise[0] = KEEP * state.noise[0] + (lesson.reward - 1 / (1 + math.exp(-blended))) ** 2
-    state.noise[1] = KEEP * state.noise[1] + lesson.reward * (1 - lesson.reward)
-    state.fallen[0] = max(state.fallen[0] + _fit(blended - FALL, lesson) - fit, 0.0)
+    state.noise[0] = KEEP * state.noise[0] + (outcome.reward - 1 / (1 + math.exp(-blended))) ** 2
+    state.noise[1] = KEEP * state.noise[1] + outcome.reward * (1 - outcome.reward)
+    state.fallen[0] = max(state.fallen[0] + _log_likelihood(blended - FALL, outcome) - fit, 0.0)
     state.events[0] += 1
     if state.fallen[0] > ALARM:
         restart(state)
@@ -238,9 +238,8 @@ def _weigh(state: Context, advice: Floats, caps: Floats, work: Work) -> None:
 
 
 @jitable
-def _fit(odds: float, lesson: Lesson) -> float:
-    """The log likelihood."""
-    return lesson.precision * (lesson.reward * odds - math.log1p(math.exp(odds)))
+def _log_likelihood(odds: float, outcome: Outcome) -> float:
+    return outcome.precision * (outcome.reward * odds - math.log1p(math.exp(odds)))
 
 
 @jitable
