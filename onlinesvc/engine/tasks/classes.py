@@ -46,8 +46,6 @@ class Classes(Options):
                 raise InvalidInput(f"costs: {names.quoted(name)} needs a positive, finite one")
 
     def costs(self) -> tuple[float, ...]:
-        if threshold := self.settings.threshold:
-            return threshold, 1 - threshold
         given = dict(
             zip(self.numbered([*self.settings.costs]), self.settings.costs.values(), strict=True)
         )

@@ -57,6 +57,7 @@ class Task(ABC):
             caps=caps,
             watched=True,
             costs=self.costs(),
+            threshold=settings.threshold,
             confidence=settings.confidence,
             slots=slots or (0 if settings.arms and settings.experts else None),
             rewards=tuple(settings.reward_range or (0.0, 1.0)),
