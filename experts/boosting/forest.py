@@ -1,15 +1,13 @@
 """LightGBM's trees, behind the same few methods as `Rules`."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
-from experts.kinds.lightgbm_tables import Tables, tabulate
-from experts.kinds.lightgbm_text import Text, parse
+from experts.kinds.lightgbm_text import THREADED_ROWS, parse
 from experts.protocol import Floats
 from experts.trees import require
-
-THREADED_ROWS = 2000  # below this, starting threads costs more than it saves
 
 
 class Forest:
@@ -27,7 +25,7 @@ class Forest:
         ).tolist()
         self._parsed, self._booster = parsed, lightgbm.Booster(model_str=parsed.checked())
         self._uses: Counter[tuple[int, int]] = Counter()
-        self._tables: dict[tuple[int, int], Tables] = {}
+        self._tables: dict[tuple[int, int], Any] = {}
 
     def first(self, rounds: int) -> "Forest":
         trees, later, _ = self.text.partition(f"\nTree={rounds * len(self.root)}\n")
@@ -45,14 +43,14 @@ class Forest:
     def _raw(self, matrix: Floats, start: int, stop: int) -> Floats:
         self._uses[start, stop] += 1
         if self._uses[start, stop] == 2:  # tables are quicker, but too costly to build for one use
+            from experts.kinds.lightgbm_tables import tabulate  # it loads Numba
+
             trees = self._parsed.trees[start * len(self.root) : stop * len(self.root)]
-            unlinked = self._parsed.header | {"objective": "regression"}
-            if tables := tabulate(Text(unlinked, trees, "")):
-                self._tables[start, stop] = tables._replace(link=np.asarray)  # can be pickled
+            self._tables[start, stop] = tabulate(trees, len(self.root))
         if not len(matrix):
             return np.empty(0)
         if tables := self._tables.get((start, stop)):
-            return tables.predict(matrix.T)
+            return np.asarray(tables.raw_scores(matrix.T))
         raw = self._booster.predict(
             matrix,
             start_iteration=start,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import lightgbm
@@ -12,7 +12,7 @@ from experts.classes import bare_labels, both_classes, class_names
 from experts.columns import Matrix, positions
 from experts.kinds.lightgbm_categories import InferredMatrix, stated
 from experts.kinds.lightgbm_tables import tabulate
-from experts.kinds.lightgbm_text import Text, parse
+from experts.kinds.lightgbm_text import THREADED_ROWS, Text, parse
 from experts.notes import Notes, added, in_lines
 from experts.protocol import Features, Floats, ModelError, Output
 
@@ -24,7 +24,6 @@ OUTPUTS: dict[str, Output] = {
     "lambdarank": "score",
     "rank_xendcg": "score",
 }
-THREADED_ROWS = 2000  # below this, starting threads costs more than it saves
 
 
 class LightGBM:
@@ -37,7 +36,8 @@ class LightGBM:
         self._matrix = _matrix(text, self.features, notes)
         self.faults = self._matrix.faults
         self._booster = lightgbm.Booster(model_str=text.checked())
-        self._tables = tabulate(text)
+        self._link = _link(text)
+        self._tables = tabulate(text.trees, text.width) if self._link else None
 
         self.output: Output = OUTPUTS.get(text.objective, "number")
         self.classes: tuple[str, ...] = ()
@@ -53,8 +53,8 @@ class LightGBM:
         if not self._needed.issubset(features.keys()):
             features = _underscored(features)
         matrix = self._matrix(features)
-        if self._tables and self._tables.repay(matrix.shape[1]):
-            return self._shape(self._tables.predict(matrix))
+        if self._tables and self._link:
+            return self._shape(self._link(self._tables.raw_scores(matrix)))
         return self.predict(matrix.T)
 
     def predict(self, rows: Any) -> Floats:
@@ -81,6 +81,21 @@ def dump(model: Any, notes: Notes) -> bytes:
         notes = notes | {"classes": model.classes_.tolist(), "fitted": True}
     booster = model if isinstance(model, lightgbm.Booster) else model.booster_
     return added("lightgbm", booster.model_to_string().encode(), notes)
+
+
+def _link(text: Text) -> Callable[[Floats], Floats] | None:
+    """From raw scores to predictions, for the common objectives."""
+    count = len(text.trees) // text.width if "average_output" in text.header else 1
+    match text.header.get("objective", "").split():
+        case ["regression" | "regression_l1" | "huber" | "fair" | "quantile" | "mape"]:
+            return lambda sums: sums / count
+        case ["poisson" | "gamma" | "tweedie"]:
+            return lambda sums: np.exp(sums / count)
+        case ["binary", "sigmoid:1"] | ["cross_entropy"]:
+            return lambda sums: 1 / (1 + np.exp(np.minimum(-sums / count, 700)))
+        case ["multiclass", _]:  # the caller divides by the sum
+            return lambda sums: np.exp((sums - sums.max(axis=1, keepdims=True)) / count)
+    return None
 
 
 def _underscored(named: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,19 +9,22 @@ regression trees".
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from experts.kinds.lightgbm_text import Text, Tree
+from experts.kinds.lightgbm_text import Tree
 from experts.protocol import Floats
 
 MAX_BYTES = 32 << 20
-MAX_FEATURES = 64  # each costs a mask, so with more it is quicker to walk
-BLOCK_BYTES = 1 << 19  # of masks at once, to stay in the processor's cache
-FEW_CUTS = 20_000  # comparing with so many is quicker than a search for each feature
+MAX_WORDS = 256  # that a row reads for each tree; with more it is quicker to walk
+MAX_LEAVES = 512
+BITS = 32  # in a word of a mask
+BLOCK = 256  # rows whose intervals are searched for together
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 
 
@@ -35,81 +38,100 @@ class Split(NamedTuple):
 
 class Tables(NamedTuple):
     columns: NDArray[np.intp]  # the features that some split uses
-    cuts: list[Floats]  # for each, the upper ends of its intervals; NaN comes after them
-    grid: Floats | None  # (columns, 1, most cuts): the same, padded, if they are few
-    starts: NDArray[np.intp]  # (columns, 1): its first row of masks
-    gaps: NDArray[np.intp]  # (columns, 1): its last, which is for NaN
-    masks: NDArray[Any]  # (intervals, trees)
-    leaves: Floats  # (trees, bits)
+    cuts: Floats  # for each in turn, the upper ends of its intervals, and then NaN
+    starts: NDArray[np.intp]  # where each begins in `cuts`, and where the last ends
+    masks: NDArray[np.uint32]  # (cuts, trees * words)
+    leaves: Floats  # (trees * words, BITS)
+    words: int  # for one tree
     width: int
-    link: Callable[[Floats], Floats]
 
-    def repay(self, rows: int) -> bool:
-        """A search costs a call for each feature, which a few rows of many features do not."""
-        return self._are_few(rows) or len(self.columns) <= 10 + 2 * rows
-
-    def predict(self, matrix: Floats) -> Floats:
-        """What the booster predicts, (rows, width), from (features, rows)."""
-        intervals = self._intervals(matrix.take(self.columns, axis=0))
-        sums = np.empty((matrix.shape[1], self.width))
-        before_first_leaf = np.arange(-1, self.leaves.size - 1, self.leaves.shape[1])
-        block = max(BLOCK_BYTES // (len(self.cuts) * self.masks[0].nbytes), 1)
-        for first in range(0, len(sums), block):
-            rows = slice(first, first + block)
-            alive = np.bitwise_and.reduce(self.masks.take(intervals[:, rows], axis=0))
-            values = self.leaves.take(np.bitwise_count(alive ^ (alive - 1)) + before_first_leaf)
-            sums[rows] = values.reshape(len(values), self.width, -1).sum(axis=2)
-        return self.link(sums)
-
-    def _are_few(self, rows: int) -> bool:
-        return self.grid is not None and self.grid.size * rows <= FEW_CUTS
-
-    def _intervals(self, matrix: Floats) -> Any:
-        """Each value's row of masks."""
-        if self.grid is not None and self._are_few(matrix.shape[1]):
-            found = (matrix[:, :, None] <= self.grid).argmax(axis=2)
-            return np.where(np.isnan(matrix), self.gaps, found + self.starts)
-        pairs = zip(self.cuts, matrix, strict=True)
-        return np.array([cuts.searchsorted(values) for cuts, values in pairs]) + self.starts
+    def raw_scores(self, matrix: Floats) -> Floats:
+        """LightGBM's own, to the last bit: (rows, width), from (features, rows)."""
+        sums = np.zeros((matrix.shape[1], self.width))
+        used = matrix.take(self.columns, axis=0)
+        _add_leaves(sums, used, self.cuts, self.starts, self.masks, self.leaves, self.words)
+        return sums
 
 
-def tabulate(text: Text) -> Tables | None:
-    """None if the model is too large for tables, or has linear leaves or a rare objective."""
-    link = _link(text)
-    most = max(len(tree["leaf_value"]) for tree in text.trees)
-    if link is None or most > 64 or any(np.any(tree.get("is_linear")) for tree in text.trees):
+def tabulate(trees: Sequence[Tree], width: int) -> Tables | None:
+    """None if the model is too large for tables, or has linear leaves."""
+    if numba.config.DISABLE_JIT or any(np.any(tree.get("is_linear")) for tree in trees):
         return None
-    dtype = np.dtype(np.uint32 if most <= 32 else np.uint64)
-    trees = [tree for k in range(text.width) for tree in text.trees[k :: text.width]]  # by class
-    leaves = np.zeros((len(trees), 8 * dtype.itemsize))
+    words = -(-max(len(tree["leaf_value"]) for tree in trees) // BITS)
+    features = np.unique(np.concatenate([tree["split_feature"] for tree in trees]))
+    if not 0 < len(features) * words <= MAX_WORDS or words * BITS > MAX_LEAVES:
+        return None
+    leaves = np.zeros((len(trees), words * BITS))
     splits: dict[int, list[Split]] = defaultdict(list)
-    for index, tree in enumerate(trees):
+    for index, tree in enumerate(tree for k in range(width) for tree in trees[k::width]):
         values: list[float] = []
         for feature, split in _walk(index, tree, 0 if len(tree["threshold"]) else -1, values):
             splits[feature].append(split)
         leaves[index, : len(values)] = values
-    if "average_output" in text.header:
-        leaves /= len(trees) // text.width
 
-    cuts = [_cuts(group) for group in splits.values()]
-    starts = np.cumsum([0, *(len(ends) + 1 for ends in cuts)])
-    if not 0 < len(cuts) <= MAX_FEATURES or starts[-1] * len(trees) * dtype.itemsize > MAX_BYTES:
+    cuts = list(map(_cuts, splits.values()))
+    starts = np.cumsum([0, *map(len, cuts)])
+    if starts[-1] * leaves.size // 8 > MAX_BYTES:
         return None
-    ruled_out = np.zeros((len(trees), starts[-1]), dtype)
+    ruled_out = np.zeros((len(trees), starts[-1], words), np.uint32)
     for start, ends, group in zip(starts, cuts, splits.values(), strict=False):
-        samples = np.append(np.where(np.abs(ends) <= ZERO, 0, ends), np.nan)
+        samples = np.where(np.abs(ends) <= ZERO, 0, ends)
         for split in group:
-            right = np.flatnonzero(~_goes_left(split, samples))
-            ruled_out[split.tree, start + right] |= dtype.type(split.left_leaves)
-    masks = np.ascontiguousarray(~ruled_out.T)
-    columns, first, last = np.array(list(splits)), starts[:-1, None], starts[1:, None] - 1
-    return Tables(columns, cuts, _grid(cuts), first, last, masks, leaves, text.width, link)
+            bits = np.frombuffer(split.left_leaves.to_bytes(words * BITS // 8, "little"), "<u4")
+            ruled_out[split.tree, start + np.flatnonzero(~_goes_left(split, samples))] |= bits
+    masks = np.ascontiguousarray(~ruled_out.swapaxes(0, 1)).reshape(starts[-1], -1)
+    columns, leaves = np.array(list(splits)), leaves.reshape(-1, BITS)
+    return Tables(columns, np.concatenate(cuts), starts, masks, leaves, words, width)
 
 
-def _grid(cuts: list[Floats]) -> Floats | None:
-    if (most := max(map(len, cuts))) * len(cuts) > FEW_CUTS:
-        return None
-    return np.array([[np.pad(ends, (0, most - len(ends)), "edge")] for ends in cuts])
+def _compiled(function: Any) -> Any:
+    """Now, so that the workers which are forked from one process share the code."""
+    shapes = [("float64", 2), ("float64", 1), ("intp", 1), ("uint32", 2), ("float64", 2)]
+    read = [numba.types.Array(getattr(numba, t), n, "C", readonly=True) for t, n in shapes]
+    signature = numba.void(numba.float64[:, ::1], *read, numba.intp)
+    try:
+        return numba.njit(signature, nogil=True, cache=True)(function)
+    except (RuntimeError, OSError):  # there is no folder that it may write to
+        return numba.njit(signature, nogil=True)(function)
+
+
+@_compiled
+def _add_leaves(
+    sums: Floats, matrix: Floats, cuts: Floats, starts: Any, masks: Any, leaves: Floats, words: int
+) -> None:
+    """Plain loops, which the compiler vectorises. Unsigned indices save it a test of their sign."""
+    intervals = np.empty((len(matrix), BLOCK), np.uintp)
+    alive = np.empty(masks.shape[1], np.uint32)
+    per_class = len(alive) // sums.shape[1]
+    for first in range(0, len(sums), BLOCK):
+        rows = min(BLOCK, len(sums) - first)
+        for column in range(len(matrix)):
+            values, found = matrix[column, first:], intervals[column]
+            gap = starts[column + 1] - 1
+            found[:rows], size = starts[column], gap - starts[column]
+            while size > 1:  # one step of a binary search, for all the rows
+                half = size // 2
+                below = cuts[half - 1 :]
+                for row in range(rows):
+                    found[row] += np.uintp(half * (below[found[row]] < values[row]))
+                size -= half
+            for row in range(rows):
+                if np.isnan(values[row]):
+                    found[row] = gap
+        for row in range(rows):
+            alive[:] = 2**BITS - 1
+            for column in range(len(matrix)):
+                mask = masks[intervals[column, row]]
+                for word in range(len(alive)):
+                    alive[word] &= mask[word]
+            for output in range(sums.shape[1]):
+                total = 0.0
+                for tree in range(output * per_class, (output + 1) * per_class, words):
+                    at = np.uintp(tree)
+                    while not alive[at]:  # no split rules out the last leaf
+                        at += np.uintp(1)
+                    total += leaves[at, trailing_zeros(alive[at])]
+                sums[first + row, output] = total
 
 
 def _walk(index: int, tree: Tree, node: int, values: list[float]) -> Iterator[tuple[int, Split]]:
@@ -135,7 +157,7 @@ def _cuts(splits: list[Split]) -> Floats:
     thresholds = [split.threshold for split in splits if not split.decision & 1]
     categories = np.concatenate([split.categories for split in splits])
     steps = np.concatenate([[-ZERO], categories, categories + 1])  # where intervals begin
-    return np.unique([*thresholds, *np.nextafter(steps, -np.inf), -1, ZERO, np.inf])
+    return np.unique([*thresholds, *np.nextafter(steps, -np.inf), -1, ZERO, np.inf, np.nan])
 
 
 def _goes_left(split: Split, values: Floats) -> NDArray[np.bool_]:
@@ -147,16 +169,3 @@ def _goes_left(split: Split, values: Floats) -> NDArray[np.bool_]:
         gaps = values == 0 if gap_is == 1 else gaps
         return np.where(gaps, bool(split.decision & 2), values <= split.threshold)
     return np.asarray(values <= split.threshold)
-
-
-def _link(text: Text) -> Callable[[Floats], Floats] | None:
-    match text.header.get("objective", "").split():
-        case ["regression" | "regression_l1" | "huber" | "fair" | "quantile" | "mape"]:
-            return lambda sums: sums
-        case ["poisson" | "gamma" | "tweedie"]:
-            return np.exp
-        case ["binary", "sigmoid:1"] | ["cross_entropy"]:
-            return lambda sums: 1 / (1 + np.exp(np.minimum(-sums, 700)))
-        case ["multiclass", _]:  # the caller divides by the sum
-            return lambda sums: np.exp(sums - sums.max(axis=1, keepdims=True))
-    return None

@@ -14,6 +14,7 @@ from experts.trees import check_tree, require, require_within
 
 Tree = dict[str, NDArray[Any]]
 
+THREADED_ROWS = 2000  # for LightGBM; below this, starting threads costs more than it saves
 REALS = ("threshold", "leaf_value", "leaf_const", "leaf_coeff")
 SPLITS = ("split_feature", "threshold", "decision_type", "left_child", "right_child")
 CATEGORIES = ("cat_boundaries", "cat_threshold")

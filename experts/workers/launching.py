@@ -15,8 +15,8 @@ from experts.workers.serving import serve
 FORKS = sys.platform != "win32"  # where it cannot, a worker is a thread, with no limits
 # Any other variable may hold a secret, such as a remote expert's token.
 _INHERITED = re.compile(
-    r"PATH|HOME|USER|TMPDIR|TZ|LANG|LC_(ALL|CTYPE)|XDG_CACHE_HOME|SSL_CERT_(FILE|DIR)"
-    r"|PYTHON(HOME|HASHSEED|UTF8|DONTWRITEBYTECODE|PYCACHEPREFIX)|LD_PRELOAD"
+    r"PATH|HOME|USER|TMPDIR|TZ|LANG|LC_(ALL|CTYPE)|XDG_CACHE_HOME|NUMBA_CACHE_DIR"
+    r"|PYTHON(HOME|HASHSEED|UTF8|DONTWRITEBYTECODE|PYCACHEPREFIX)|LD_PRELOAD|SSL_CERT_(FILE|DIR)"
     r"|(LD|DYLD|DYLD_FALLBACK)_LIBRARY_PATH|(OMP|OPENBLAS|MKL)_NUM_THREADS|CUDA_VISIBLE_DEVICES"
 )
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import experts
 from experts.kinds.lightgbm_tables import ZERO, tabulate
@@ -119,16 +119,19 @@ def test_a_model_without_names_reads_x0_x1():
         wrapped.advise(columns(FRAME))
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["nan", "zero"])
+@pytest.fixture(scope="module", params=[(False, 31), (True, 31), (False, 150)], ids=str)
 def awkward(request):
     random = np.random.default_rng(0)
     rows = random.integers(-3, 40, (1000, 3)).astype(float)
     rows[:, 2] = np.abs(rows[:, 2])
     y = np.sin(rows).sum(axis=1) + 3 * (rows == 0).sum(axis=1)
     rows[::5, 1:] = np.nan
-    model = lightgbm.LGBMRegressor(zero_as_missing=request.param, **SMALL)
+    zero, leaves = request.param
+    model = lightgbm.LGBMRegressor(
+        zero_as_missing=zero, num_leaves=leaves, min_child_samples=2, **SMALL
+    )
     booster = model.fit(rows, y, categorical_feature=[2]).booster_
-    return booster, tabulate(parse(booster.model_to_string()))
+    return booster, tabulate(parse(booster.model_to_string()).trees, 1)
 
 
 EDGES = st.sampled_from([0.0, -0.0, ZERO, -ZERO, 2e-35, -2e-35, -0.5, -1.0, np.nan, np.inf])
@@ -138,18 +141,14 @@ VALUES = EDGES | st.floats() | st.integers(-8, 90).map(lambda half: half / 2)
 @given(st.lists(st.tuples(VALUES, VALUES, VALUES), min_size=1))
 def test_tables_agree_with_lightgbm_on_any_values(awkward, rows):
     booster, tables = awkward
-    assert_allclose(tables.predict(np.array(rows).T)[:, 0], booster.predict(np.array(rows)))
+    assert_array_equal(tables.raw_scores(np.array(rows).T)[:, 0], booster.predict(np.array(rows)))
 
 
 def test_tables_agree_with_lightgbm_on_both_sides_of_every_cut(awkward):
     booster, tables = awkward
-    cuts = np.concatenate(tables.cuts)
-    values = np.concatenate([cuts, np.nextafter(cuts, np.inf), [np.nan]])
+    values = np.append(tables.cuts, np.nextafter(tables.cuts, np.inf))
     rows = np.random.default_rng(0).choice(values, (20_000, 3))
-    expected = booster.predict(rows)
-    assert_allclose(tables.predict(rows.T)[:, 0], expected, rtol=1e-12)
-    alone = [tables.predict(row[:, None])[0, 0] for row in rows[:3000]]
-    assert_allclose(alone, expected[:3000], rtol=1e-12)
+    assert_array_equal(tables.raw_scores(rows.T)[:, 0], booster.predict(rows))
 
 
 @pytest.mark.parametrize(
