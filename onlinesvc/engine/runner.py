@@ -16,7 +16,7 @@ from onlinesvc import names
 from onlinesvc.engine.crews import Crew, Hosting, Launcher
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.seats import Answer, Away, Question, Seat
+from onlinesvc.engine.seats import Answer, Away, Question, Seat, may_be_some_rows
 from onlinesvc.engine.trainers import Save, Trainer
 from onlinesvc.errors import Refused
 from onlinesvc.store.contract import Snapshot
@@ -31,6 +31,10 @@ class Fetched(NamedTuple):
     question: Question
     answers: dict[int, Answer]  # by column
     late: dict[int, "asyncio.Task[Answer]"]  # of shadows that were not waited for
+
+    def blames_rows(self) -> bool:
+        """Whether an expert has failed in a way that one row may have caused."""
+        return any(one.error and may_be_some_rows(one.error) for one in self.answers.values())
 
 
 class Runner:

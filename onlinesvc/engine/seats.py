@@ -87,7 +87,7 @@ class Seat:
             try:
                 answer = await self._ask(question, at, columns, patient)
             except ModelError as error:
-                if not _may_be_some_rows(error):
+                if not may_be_some_rows(error):
                     raise
                 answer = await self._ask_in_parts(question, at, columns, error)
             self._stops, self.seconds = [], time.monotonic() - begun
@@ -214,7 +214,7 @@ class Seat:
                 answer = await self._ask(question, at, some, patient=False)
                 advice[rows], failed[rows] = answer.advice, False
             except ModelError as again:
-                if not _may_be_some_rows(again):
+                if not may_be_some_rows(again):
                     break
                 self._in_vain += 1
                 parts += _halves(rows, question.requests)
@@ -237,7 +237,7 @@ def _deadline(question: Question) -> float:
     return seconds if question.outcomes is None else PATIENCE * seconds
 
 
-def _may_be_some_rows(error: ModelError) -> bool:
+def may_be_some_rows(error: ModelError) -> bool:
     return not isinstance(error, AbsentFeature | Outage | Stopped | Away)
 
 

@@ -2,39 +2,30 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from experts import FeatureError
-from experts.workers import Raised
 from onlinesvc import wire
 from onlinesvc.api.calls import give_feedback, predict
 from onlinesvc.api.messages import write
-from onlinesvc.engine.batch import Batch
 from onlinesvc.engine.hosted import Unadvised
-from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import NoPool, Pool
 from onlinesvc.engine.runner import Fetched, Runner
 from onlinesvc.engine.seats import Question
 from onlinesvc.engine.serving import serve
 from onlinesvc.engine.transactions import QUESTIONS, RunAlone, Transaction, Transactions
 from onlinesvc.errors import Overloaded, Unavailable
-from onlinesvc.server.advisers import Adviser, can_be_asked_ahead
+from onlinesvc.server.advisers import Adviser, Waiting, already_read, take
 from onlinesvc.server.groups import Groups
-from onlinesvc.server.jobs import COMMIT_EVENTS, Job
+from onlinesvc.server.jobs import Job
 from onlinesvc.v1 import service_pb2 as pb
-
-Waiting = OrderedDict["asyncio.Future[Any]", Job]
 
 SERVER_BYTES = 128 << 20  # held for all pools' calls
 POOL_BYTES = 32 << 20  # for one pool's
 _SMALL = 128  # events in a transaction that may share a thread with other pools' own
-_CROWD, _GATHERED = 3, 64  # calls in a group that show load, and that are enough
-_TURNS = 12  # of the event loop, in which a call that gRPC has read reaches its lane
 
 
 @dataclass
@@ -64,28 +55,16 @@ class Lane:
         """`stepped` is called after each commit, and once more on falling idle."""
         self.transactions, self._groups = transactions, groups
         self._budget, self._stepped = budget, stepped
-        self.adviser = Adviser(runner, partial(self.submit, first=True))
-        self._unadvised: Waiting = OrderedDict()  # predictions, before they join the queue
+        self.adviser = Adviser(runner, transactions, self._start, self._enqueue)
         self._queue: Waiting = OrderedDict()
         self.held = 0  # bytes
         self.tasks: set[asyncio.Task[None]] = set()  # none if it is idle
-        self._advising = self._draining = False
-        self._answered = 0  # predictions, by the last commit
-        self._stirred = asyncio.Event()
+        self._draining = False
 
     def submit(self, job: Job, first: bool = False) -> None:
         self._hold(job.size)
         job.future.add_done_callback(self._withdraw)
-        if isinstance(job.task, pb.PredictRequest) and (
-            self._advising or can_be_asked_ahead(self.transactions.plan)
-        ):
-            self._unadvised[job.future] = job
-            if len(self._unadvised) >= self._answered:
-                self._stirred.set()
-            if not self._advising:
-                self._advising = True
-                self._start(self._advise())
-        else:
+        if not self.adviser.accept(job):
             self._enqueue(job, first)
 
     def _enqueue(self, job: Job, first: bool = False) -> None:
@@ -100,9 +79,10 @@ class Lane:
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         """A task of its own, so that a caller's deadline never cancels a commit."""
-        self.tasks.add(asyncio.create_task(work))
+        self.tasks.add(asyncio.create_task(self._tracked(work)))
 
-    def _finish(self) -> None:
+    async def _tracked(self, work: Coroutine[Any, Any, None]) -> None:
+        await work
         self.tasks.discard(asyncio.current_task())
         if not self.tasks:
             self._stepped()
@@ -113,50 +93,21 @@ class Lane:
 
     def _withdraw(self, future: "asyncio.Future[Any]") -> None:
         """A caller that gives up while it waits frees its room at once."""
-        if job := self._queue.pop(future, None) or self._unadvised.pop(future, None):
+        if job := self._queue.pop(future, None) or self.adviser.waiting.pop(future, None):
             self._hold(-job.size)
 
-    async def _advise(self) -> None:
-        while self._unadvised:
-            await self._gather()
-            if not (jobs := _take(self._unadvised, self._unadvised.values())):
-                break
-            if (plan := self.transactions.plan) and can_be_asked_ahead(plan):
-                with suppress(Exception):  # the transaction meets it again, and reports it
-                    await self.adviser.ask_ahead(plan, jobs)
-            for job in jobs:
-                self._enqueue(job)
-        self._advising = False
-        self._finish()
-
-    async def _gather(self) -> None:
-        """Each group has a fixed cost, so let calls join that are all but here. No timer is set."""
-        # The callers that were answered last come back while the next commit is under way.
-        while self._draining and len(self._unadvised) < self._answered:
-            self._stirred.clear()
-            await self._stirred.wait()
-        # Under load, gRPC holds more that the loop has yet to read.
-        before = 0
-        while self._answered > _CROWD and before < (before := len(self._unadvised)) < _GATHERED:
-            for _ in range(_TURNS):
-                await asyncio.sleep(0)
-
     async def _drain(self) -> None:
-        while jobs := _take(self._queue, self._ready()):
+        while jobs := take(self._queue, self._ready()):
             self._answer(jobs, await self._run(jobs))
-            self._answered = sum(bool(job.fetched) for job in jobs)
-            self._stirred.set()
             self._stepped()
         self._draining = False
-        self._stirred.set()
-        self._finish()
 
     def _ready(self) -> Iterator[Job]:
         """Feedback keeps its order, also when some has to wait."""
         held = False
         for job in self._queue.values():
             if self.adviser.lagging and isinstance(job.task, pb.FeedbackRequest):
-                held = held or self.adviser.holds_back(self.transactions.plan, job.task.ids)
+                held = held or self.adviser.holds_back(job.task.ids)
                 if held:
                     continue
             yield job
@@ -184,13 +135,12 @@ class Lane:
         else:
             job.fetched = [*job.fetched, asking.result()]
             self._enqueue(job)
-        self._finish()
 
     async def _run(self, jobs: Sequence[Job], halved: bool = False) -> list[Any]:
         """Each job's result or error. A group that fails is halved, until the culprit is alone."""
         fetched = list({id(one): one for job in jobs for one in job.fetched}.values())
         if halved:  # another request's features may be what an expert failed on
-            fetched = [one for one in fetched if not _blames_features(one)]
+            fetched = [one for one in fetched if not one.blames_rows()]
         for asked in range(QUESTIONS + 1):
             result = await self._transact(jobs, fetched)
             if not isinstance(result, Unadvised):
@@ -226,25 +176,6 @@ class Lane:
         return await self._groups.alone(transaction, jobs[0].writes)
 
 
-def _take(waiting: Waiting, ready: Iterable[Job]) -> list[Job]:
-    jobs: list[Job] = []
-    events = 0
-    for job in ready:
-        if job.future.cancelled():
-            continue
-        events += job.events
-        if jobs and events > COMMIT_EVENTS:
-            break
-        jobs.append(job)
-    for job in jobs:
-        del waiting[job.future]
-    return jobs
-
-
-def _blames_features(fetched: Fetched) -> bool:
-    return any(isinstance(one.error, FeatureError | Raised) for one in fetched.answers.values())
-
-
 def _serve(jobs: Sequence[Job], pool: Pool) -> list[Any]:
     if len(jobs) == 1 and not jobs[0].ahead:
         request = jobs[0].request
@@ -254,7 +185,7 @@ def _serve(jobs: Sequence[Job], pool: Pool) -> list[Any]:
         rows = [row for row, job in enumerate(jobs) if isinstance(job.task, kind)]
         for run in _joinable(jobs, rows):
             batch = [jobs[row].request for row in run]
-            if read := _already_read([jobs[row] for row in run], pool.plan):
+            if read := already_read([jobs[row] for row in run], pool.plan):
                 reply: Any = write(pb.PredictResponse(), serve(pool, read))
             else:
                 reply = step(pool, wire.join(batch))
@@ -262,16 +193,6 @@ def _serve(jobs: Sequence[Job], pool: Pool) -> list[Any]:
             for row, piece in zip(run, pieces, strict=True):
                 replies[row] = piece
     return replies
-
-
-def _already_read(jobs: Sequence[Job], plan: Plan) -> Batch | None:
-    """If these very predictions were advised together."""
-    if not (ahead := jobs[0].ahead) or ahead.question.plan is not plan:
-        return None
-    batch, events = ahead.question.batch, sum(wire.events(job.request) for job in jobs)
-    if len(batch.ids) != events or any(job.ahead is not ahead for job in jobs):
-        return None
-    return batch._replace(events=batch.events._replace(advice=batch.events.advice.copy()))
 
 
 def _joinable(jobs: Sequence[Job], rows: list[int]) -> list[list[int]]:
