@@ -63,9 +63,10 @@ def as_column(values: Any, name: str) -> pl.Series:
     if array.dtype.kind == "M":
         return pl.Series(array if array.dtype == "M8[ns]" else array.astype("M8[us]"))
     items = (array.astype("m8[us]") if array.dtype.kind == "m" else array).tolist()
-    if all(type(item) is float or item is None for item in items):
+    types = set(map(type, items)) - {type(None)}
+    if types <= {float}:
         return pl.Series(items, dtype=pl.Float64).fill_nan(None)
-    return pl.Series([_text(item) for item in items], dtype=pl.String)
+    return pl.Series(items if types == {str} else list(map(_text, items)), dtype=pl.String)
 
 
 def _text(item: object) -> str | None:
