@@ -61,12 +61,16 @@ class Transactions:
     def run_advised(self, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]) -> T:
         """Raises `Unadvised`, and waits for no expert."""
         for attempt in range(_ATTEMPTS):
-            shared = time.monotonic() < self._shared_until
             try:
-                taking_turns = shared and (writes or attempt > 1)
+                if time.monotonic() >= self._shared_until:
+                    return self._attempt(work, writes, fetched)
                 renew = attempt > 0  # the work may take longer than a turn
-                with self._store.turn(self._space, renew) if taking_turns else nullcontext():
-                    if shared and self.cache.version and self._read().version != self.cache.version:
+                with (
+                    self._store.turn(self._space, renew, once=True)
+                    if writes or attempt > 1
+                    else nullcontext(self._read())
+                ) as latest:
+                    if self.cache.version not in (None, latest.version):
                         self._met_another_server()
                     return self._attempt(work, writes, fetched)
             except Conflict:
