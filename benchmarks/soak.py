@@ -1,6 +1,6 @@
 """Whether a server's memory and its store stay flat under long, heavy load, and bytes per event.
 
-python -m benchmarks.soak [sqlite] [redis]
+python -m benchmarks.soak [sqlite] [redis] [CHECK ...]
 """
 
 import sqlite3
@@ -155,11 +155,17 @@ def survives_a_flood(on: Rig) -> bool:
     return max(sizes) < FLOOD_MB and codes.keys() <= {"OK", "RESOURCE_EXHAUSTED"}
 
 
+CHECKS = survives_a_flood, bytes_per_event, stays_flat, stops_at_max_pending
+
+
 def main() -> None:
-    failed = False
-    for kind in sys.argv[1:] or ("sqlite", "redis"):
+    failed, named = False, set(sys.argv[1:])
+    kinds, checks = {"sqlite", "redis"}, {check.__name__: check for check in CHECKS}
+    if named - kinds - checks.keys():
+        sys.exit(f"name any of: {', '.join([*sorted(kinds), *checks])}")
+    for kind in sorted(named & kinds or kinds):
         print(f"{kind}:")
-        for check in (survives_a_flood, bytes_per_event, stays_flat, stops_at_max_pending):
+        for check in [check for name, check in checks.items() if name in named] or CHECKS:
             with rig(kind) as fresh:
                 if not check(fresh):
                     print(f"  FAILED: {check.__name__}")
