@@ -14,7 +14,8 @@ from onlinesvc import limits
 from onlinesvc.api.calls import CALLS, give_feedback
 from onlinesvc.client import corrections
 from onlinesvc.client.export import event_pages
-from onlinesvc.engine.pool import SPACE
+from onlinesvc.engine import upkeep
+from onlinesvc.engine.pool import SPACE, Pool
 from onlinesvc.errors import Error, InvalidInput
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.pools import Pools
@@ -170,11 +171,17 @@ def _time(stated: bytes, appended: float) -> float:
     raise InvalidInput("happened: give a past time, in seconds since 1970")
 
 
+def _learn(request: pb.FeedbackRequest, pool: Pool) -> pb.FeedbackResponse:
+    """Expiry waits for the stream, so once it is due a full store must take the outcomes too."""
+    pool.records.frees_room |= (due := upkeep.due(pool)) is not None and due <= pool.now
+    return give_feedback(pool, request)
+
+
 async def _commit(
     pools: Pools, meter: Meter, request: pb.FeedbackRequest, usable: Sequence[Entry]
 ) -> dict[str, str]:
     dead = {}
-    work = partial(give_feedback, message=request)
+    work = partial(_learn, request)
     reply = await pools.write(request.pool, work, request.ByteSize())
     meter.reply(reply)
     statuses = np.asarray(reply.statuses)

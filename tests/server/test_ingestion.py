@@ -128,6 +128,20 @@ def test_outcomes_wait_in_the_stream_while_redis_is_full(redis, client, name, mo
     assert drained(pool).resolved == 1
 
 
+def test_a_backlog_does_not_stop_expiry_on_a_full_redis(redis, client, name, monkeypatch):
+    monkeypatch.setattr(streams, "ABANDONED", 0.1)
+    pool = client.create_pool(name, experts=["a"], wait=1)
+    pool.predict_many(["answered", "silent"], [[0], [0]])
+    with redis.client() as raw, raw.pipeline() as at_once:
+        at_once.xadd(stream_of(name), {"id": "answered", "outcome": 1})
+        at_once.config_set("maxmemory", 1).execute()
+    try:
+        wait_until(lambda: not pool.stats().pending, "the expiry", 10)
+        assert (drained(pool).resolved, pool.stats().expired) == (1, 1)
+    finally:
+        redis.call("CONFIG", "SET", "maxmemory", 0)
+
+
 def test_an_entry_may_revise_or_retract_a_span_of_time(redis, client, name):
     pool = client.create_pool(name, experts=["a"])
     for day in (["mon"], ["tue-1", "tue-2"], ["wed"]):
