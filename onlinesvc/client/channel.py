@@ -22,6 +22,7 @@ from onlinesvc.v1 import service_pb2 as pb
 
 Tls = bool | str | os.PathLike[str]
 METHODS = FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb).service[0].method
+_EVER = 1e8  # seconds; gRPC takes an infinite timeout for one that has passed
 
 _OPTIONS: list[tuple[str, Any]] = [
     *wire.SIZE_OPTIONS,
@@ -129,7 +130,9 @@ class Connection:
             send = self._current()[method]
             sent = iter(request) if isinstance(request, list) else request
             try:
-                return send(sent, timeout=deadline - time.monotonic(), metadata=self._metadata)
+                return send(
+                    sent, timeout=min(deadline - time.monotonic(), _EVER), metadata=self._metadata
+                )
             except ValueError as error:  # another thread has just closed the channel
                 raise Unavailable(str(error)) from None
 

@@ -136,7 +136,8 @@ class Link:
                 await process.monitor.leave(partial(self.call, timeout=PATIENCE))
             await self.writers.close()
         finally:
-            self._closed = True
             if process := self._processes.get(os.getpid()):
                 process.monitor.stop()
+            self._closed = True
+            if process:
                 process.connection.close()

@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from onlinesvc.client.modes import run
 from onlinesvc.client.standby import Call, Standby
-from onlinesvc.errors import Error, Timeout, Unavailable
+from onlinesvc.errors import Error, Refused, Timeout, Unavailable
 from onlinesvc.v1 import service_pb2 as pb
 
 PATIENCE = 2.0  # seconds for a call that nobody waits for
@@ -133,7 +133,12 @@ class Monitor:
         return True
 
     async def _call(self, method: str, request: Any, hurried: bool = True) -> Any:
-        return await self._send(method, request, time.monotonic() + PATIENCE, hurried)
+        try:
+            return await self._send(method, request, time.monotonic() + PATIENCE, hurried)
+        except Refused as error:
+            if self._stopped.is_set():  # the client was closed meanwhile, which needs no warning
+                raise Unsent(str(error)) from None
+            raise
 
     @classmethod
     def _at_exit(cls) -> None:

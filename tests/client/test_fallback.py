@@ -18,6 +18,8 @@ import onlinesvc
 from onlinesvc import Status
 from onlinesvc.client import fallback
 from onlinesvc.client.channel import Connection
+from onlinesvc.client.standby import Standby
+from onlinesvc.v1 import service_pb2 as pb
 from tests.faults import Proxy, _hang_up
 from tests.redis_servers import free_port, wait_until
 from tests.servers import ThreadServer
@@ -337,3 +339,20 @@ def test_a_server_that_never_answers_is_waited_for_once_by_all_pools(tried):
         assert [pool.choose(timeout=600).arm for pool in pools] == ["short"] * 2
         client.close()
     assert "Predict" not in tried
+
+
+def test_closing_while_the_weights_are_read_warns_of_nothing(address, caplog, monkeypatch):
+    async def refresh(standby, call):
+        begun.set()
+        closed.wait(30)
+        await call("GetPool", pb.PoolName(pool=standby.name))
+
+    begun, closed = threading.Event(), threading.Event()
+    monkeypatch.setattr(Standby, "_refresh", refresh)
+    with onlinesvc.connect(address) as client:
+        client.create_pool("p", experts=["a"], fallback=True)
+        assert begun.wait(30)
+        background = client._link._here().monitor._thread
+    closed.set()
+    background.join()
+    assert "fallback" not in caplog.text

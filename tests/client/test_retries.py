@@ -70,3 +70,8 @@ def test_a_closed_client_says_so(address):
         pool = client.create_pool("p", experts=["a"])
     with pytest.raises(onlinesvc.Refused, match="closed"):
         pool.predict("e", [1])
+
+
+def test_an_infinite_timeout_never_passes(address):
+    with onlinesvc.connect(address, timeout=float("inf")) as client:
+        assert client.create_pool("p", experts=["a"]).predict("e", [1]).value == 1
