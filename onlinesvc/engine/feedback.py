@@ -162,6 +162,8 @@ def hold(
     span.next += used
     pool.head.clock, pool.head.timed = pool.now, pool.head.timed or bool(times)
     pool.counts.waiting += count
+    # A retraction that waits, as after a fallback, is no lost outcome: `feeds.note` sees no rise.
+    pool.head.feeds.lost += int(np.isnan(outcomes[:count]).sum())
     return places
 
 

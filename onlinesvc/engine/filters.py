@@ -15,7 +15,6 @@ from onlinesvc.engine.hashing import Words
 
 _LOG_BITS = 19  # for 16,384 hashes, wrong about one absent hash in 500,000
 _PROBES = np.arange(10, dtype=np.uint64)[:, None]
-_SHIFT = np.uint64(64 - _LOG_BITS)
 _WIDTH = 64
 
 
@@ -30,7 +29,7 @@ def _positions(hashes: Words) -> Ints:
     """(probes, hashes), by double hashing."""
     words = _PROBES * hashes[:, 0]
     words += hashes[:, 1]
-    words >>= _SHIFT
+    words >>= 64 - _LOG_BITS
     return words.view(np.int64)
 
 

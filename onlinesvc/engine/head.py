@@ -123,6 +123,7 @@ class IndexHead(Struct, array_like=True):
     checksum: int = 0  # of the log
     sealed: int = 0  # entries in runs
     runs_hash: int = 0  # of their list
+    slack: int = 0  # spent entries that are put up with, since the oldest runs have been live
 
 
 class Head(Struct):

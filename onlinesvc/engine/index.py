@@ -20,8 +20,7 @@ from onlinesvc.engine.queues import Queue
 from onlinesvc.engine.records import Records
 
 RUN = 16_384  # entries at which the log is sealed
-_BUCKETS = 128  # records in a run, by the first bits of the hash
-_BUCKET_SHIFT = np.uint64(64 - 7)
+_BUCKET_BITS = 7  # a run has a record for each value of a hash's first bits
 _ENTRY = np.dtype([("hash", "V16"), ("place", "<i8")])
 _WORDS = 3  # in an entry
 _RUNS = "runs"  # the record with each run's name and size, the oldest first
@@ -30,10 +29,10 @@ _ADDED_BYTES = 150  # for an entry in a dictionary
 
 
 class IndexCache:
-    """What a server holds of one pool's index. It is checked against the head before each use."""
+    """What a server holds of one pool's index. Each transaction checks it against the head."""
 
     def __init__(self, filters: Filters | None = None) -> None:
-        # The log: as it was loaded, in a sixth of the room, and what has been added since.
+        # The committed log: as it was loaded, in a sixth of the room, and what was added since.
         self.loaded: Words = _entries([])
         self.added: dict[bytes, int] = {}
         self.logged = 0, 0, 0  # its start, end and checksum
@@ -57,12 +56,17 @@ class Index:
     def __init__(self, records: Records, head: IndexHead, cache: IndexCache) -> None:
         self._records, self._head, self._cache = records, head, cache
         self._log = Queue(records, "x", head.log)
+        self._added: dict[bytes, int] = {}  # not committed yet
+        self._log_checked = False
         self._hashed: tuple[Sequence[str], list[bytes]] = (), []
 
     def find(self, ids: Sequence[str]) -> Ints:
         """The last place of each id, or 0. Its event may have been forgotten since."""
         cache, hashes = self._current(), self._hashes_of(ids)
-        places = np.fromiter(map(cache.added.get, hashes, repeat(0)), np.int64, len(hashes))
+        logged = map(cache.added.get, hashes, repeat(0))
+        if self._added:
+            logged = map(self._added.get, hashes, logged)
+        places = np.fromiter(logged, np.int64, len(hashes))
         for source, find in ((cache.loaded, self._find_loaded), (cache.runs, self._find_sealed)):
             if len(source) and (found := np.count_nonzero(places)) < len(hashes):
                 rows = (places == 0).nonzero()[0] if found else slice(None)
@@ -75,15 +79,24 @@ class Index:
     def tidy(self, live: int, is_live: Callable[[Ints], Bools]) -> None:
         """Seal a long log. Once a fifth of the entries are spent, give up the oldest runs.
 
-        `live` is how many events have an id, and `is_live` says which places they are at.
+        An entry is spent when its event is forgotten. `live` is how many are not, and `is_live`
+        says which places those have.
         """
         head = self._head
-        for _ in range(_AT_ONCE):
-            if not head.sealed or head.sealed + len(self._log) // _WORDS <= live * 5 // 4 + RUN:
+        for _ in range(_AT_ONCE if head.sealed else 0):
+            spent = head.sealed + len(self._log) // _WORDS - live
+            if not head.sealed or spent <= live // 4 + RUN + head.slack:
                 break
             self._drop_oldest(is_live)
         if len(self._log) >= RUN * _WORDS:
             self._seal()
+
+    def note_committed(self) -> None:
+        """Move the new entries into the cache, unless they have been sealed."""
+        cache, head = self._cache, self._head
+        if self._added and cache.logged[0] == head.log.first:
+            cache.added.update(self._added)
+            cache.logged = head.log.first, head.log.next, head.checksum
 
     def _hashes_of(self, ids: Sequence[str]) -> list[bytes]:
         if ids is not self._hashed[0]:  # new ids are looked for, and then added
@@ -91,33 +104,36 @@ class Index:
         return self._hashed[1]
 
     def _add(self, hashes: list[bytes], places: Ints) -> None:
-        cache, head = self._current(), self._head
+        self._current()  # while the log is still as it was committed
         entries = np.empty(len(hashes), _ENTRY)
         entries["hash"], entries["place"] = np.frombuffer(b"".join(hashes), "V16"), places
         self._log.append(entries.view("<i8"))
-        head.checksum = crc32(entries.data, head.checksum)
-        cache.added.update(zip(hashes, places.tolist(), strict=True))
-        cache.logged = head.log.first, head.log.next, head.checksum
+        self._head.checksum = crc32(entries.data, self._head.checksum)
+        self._added.update(zip(hashes, places.tolist(), strict=True))
 
     def _current(self) -> IndexCache:
-        """The cache, caught up with other servers' commits and rid of those that failed."""
         cache, head = self._cache, self._head
-        if cache.logged != (logged := (head.log.first, head.log.next, head.checksum)):
-            start, end, checksum = cache.logged
-            follows = start == head.log.first and start < end <= head.log.next
-            added = self._log.peek(end, len(self._log)) if follows else None
-            if added is not None and crc32(added.data, checksum) == head.checksum:
-                new = added.view(_ENTRY)
-                cache.added.update(zip(new["hash"].tolist(), new["place"].tolist(), strict=True))
-            else:
-                cache.loaded, cache.added = _sorted(self._read_log()), {}
-            cache.logged = logged
+        if not self._log_checked:
+            if cache.logged != (logged := (head.log.first, head.log.next, head.checksum)):
+                self._catch_up()
+            cache.logged, self._log_checked = logged, True
         if cache.runs_hash != head.runs_hash:
             runs = self._runs()[:, 0].tolist()
             cache.runs_hash = -1  # a read may fail halfway
             cache.filters.hold(runs, self._read_filters)
             cache.runs, cache.runs_hash = {run: at for at, run in enumerate(runs)}, head.runs_hash
         return cache
+
+    def _catch_up(self) -> None:
+        """Read what others have logged. After a seal, a restore or a failover, read it all."""
+        cache, head = self._cache, self._head
+        start, end, checksum = cache.logged
+        if start == head.log.first and start < end <= head.log.next:
+            new = self._log.peek(end, len(self._log)).view(_ENTRY)
+            if crc32(new.data, checksum) == head.checksum:
+                cache.added.update(zip(new["hash"].tolist(), new["place"].tolist(), strict=True))
+                return
+        cache.loaded, cache.added = _sorted(self._read_log()), {}
 
     def _read_log(self) -> Words:
         return self._log.peek(self._head.log.first, len(self._log)).view("<u8").reshape(-1, _WORDS)
@@ -135,7 +151,7 @@ class Index:
         if not (suspects := list(cache.filters.suspects(words))):
             return places
         suspects.sort(key=lambda suspect: cache.runs[suspect[0]])  # the latest entry counts
-        buckets = words[:, 0] >> _BUCKET_SHIFT
+        buckets = _buckets(words)
         names = [_bucket_names(run, sorted({*buckets[rows].tolist()})) for run, rows in suspects]
         stored = iter(self._records.get([name for some in names for name in some]))
         for (_, rows), some in zip(suspects, names, strict=True):
@@ -156,22 +172,27 @@ class Index:
         """Returns its name: a hash of itself, so that a filter in a cache is never another's."""
         entries = _sorted(entries)
         data, size = entries.tobytes(), _ENTRY.itemsize
-        run, buckets = xxh3_64_intdigest(data), range(_BUCKETS)
-        edges = (entries[:, 0] >> _BUCKET_SHIFT).searchsorted(np.arange(_BUCKETS + 1, dtype="u8"))
+        run, buckets = xxh3_64_intdigest(data), range(1 << _BUCKET_BITS)
+        edges = _buckets(entries).searchsorted(np.arange(len(buckets) + 1, dtype="u8"))
         pieces = (data[start * size : end * size] for start, end in pairwise(edges.tolist()))
         self._records.put(dict(zip(_bucket_names(run, buckets), pieces, strict=True)))
         self._records.put({f"filter:{run:x}": filter_of(entries[:, :2])})
         return run
 
     def _drop_oldest(self, is_live: Callable[[Ints], Bools]) -> None:
-        """Its entries that still matter go to the log again."""
+        """Its live entries go to the log again.
+
+        Each one raises the bar for the next run a little. Otherwise millions of events that stay
+        pending would all be moved at once, and every call would wait for that.
+        """
         run = int((runs := self._runs())[0, 0])
-        names = _bucket_names(run, range(_BUCKETS))
+        names = _bucket_names(run, range(1 << _BUCKET_BITS))
         entries = _entries(self._records.get(names)).view(_ENTRY)[:, 0]
         self._records.put(dict.fromkeys([*names, f"filter:{run:x}"], b""))
         self._list(runs[1:])
-        if len(entries := entries[is_live(entries["place"])]):
-            self._add(entries["hash"].tolist(), entries["place"])
+        kept = entries[is_live(entries["place"])]
+        self._head.slack = max(0, self._head.slack + len(kept) // 8 - (len(entries) - len(kept)))
+        self._add(kept["hash"].tolist(), kept["place"])
 
     def _runs(self) -> Words:
         return np.frombuffer(self._records.one(_RUNS), "<u8").reshape(-1, 2)
@@ -180,6 +201,10 @@ class Index:
         self._records.put({_RUNS: (data := runs.tobytes())})
         self._head.sealed = int(runs[:, 1].sum())
         self._head.runs_hash = xxh3_64_intdigest(data) if data else 0
+
+
+def _buckets(hashes: Words) -> Words:
+    return hashes[:, 0] >> 64 - _BUCKET_BITS
 
 
 def _bucket_names(run: int, buckets: Sequence[int]) -> list[str]:

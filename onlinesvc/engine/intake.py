@@ -67,7 +67,10 @@ def receive(pool: Pool, report: Report) -> Receipts:
 def _outcomes(pool: Pool, report: Report, count: int) -> tuple[Floats, dict[int, str]]:
     if not report.retract:
         report.outcomes.check(count, "times" if report.at else "ids")
-        return pool.plan.task.outcomes(report.outcomes)
+        outcomes, faults = pool.plan.task.outcomes(report.outcomes)
+        labels = report.outcomes.labels
+        missing = [row for row in faults if len(labels) and not labels[row]]
+        return outcomes, faults | dict.fromkeys(missing, "it is missing; to take one back, retract")
     if any(map(len, report.outcomes)):
         raise InvalidInput("retract: give no outcomes; to change them, revise")
     return np.full(count, np.nan), {}

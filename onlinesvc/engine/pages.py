@@ -274,16 +274,17 @@ class Pages:
 
     def forget(self, places: Ints) -> None:
         """Put events out of reach. Waiting outcomes are discarded too."""
+        # One that was learned after it had ended comes twice, and its page may be gone by then.
+        if len(places := places[self.live(places)]):
+            self._forget(places)
+
+    def _forget(self, places: Ints) -> None:
         ledger = self.ledger(places)
-        # One that was learned after it had ended comes twice.
-        known = (
-            places[ledger.entries["stage"] != Stage.FORGOTTEN] if self._head.timed else places[:0]
-        )
         ledger.mark(slice(None), Stage.FORGOTTEN)
         self._head.forgotten_page = max(self._head.forgotten_page, ledger.pages[-1])
-        if len(known) and any(times := self.texts(TIMES, known)):
-            targets = record_names(self._plan, times, self.texts(KEYS, known))
-            Targets(self._records, targets).remove(known)
+        if self._head.timed and any(times := self.texts(TIMES, places)):
+            targets = record_names(self._plan, times, self.texts(KEYS, places))
+            Targets(self._records, targets).remove(places)
         if places[0] < 0:
             self.discard(places)
 

@@ -92,16 +92,16 @@ class Records:
     """
 
     def __init__(self, read: Read, cache: Cache) -> None:
-        self._read, self._cache = read, cache
+        self._read, self.cache = read, cache
         self._written: dict[str, bytes] = {}
         self._confirmed = False
         self.shared = False  # with other servers, for whose caches the commit is listed
         self.frees_room = False  # so that even a full store takes the commit
 
     def now(self) -> float:
-        if self._cache.jumped is not None:
+        if self.cache.jumped is not None:
             self._fetch()
-        return self._cache.now()
+        return self.cache.now()
 
     def read_clock(self) -> float:
         """A second opinion on `now`, for steps that cannot be undone."""
@@ -114,14 +114,14 @@ class Records:
 
     def _fetch(self, names: Sequence[str] = ()) -> Snapshot:
         snapshot = self._read(names)
-        if self._cache.version not in (None, snapshot.version):
+        if self.cache.version not in (None, snapshot.version):
             raise Conflict
-        self._cache.stamp(snapshot)
+        self.cache.stamp(snapshot)
         self._confirmed = True
         return snapshot
 
     def get(self, names: Sequence[str]) -> list[bytes]:
-        known: list[Any] = list(map(self._cache.records.get, names))
+        known: list[Any] = list(map(self.cache.records.get, names))
         if self._written:
             known = list(map(self._written.get, names, known))
         if None in known:
@@ -129,12 +129,12 @@ class Records:
             found = {
                 n: d or b"" for n, d in zip(missing, self._fetch(missing).records, strict=True)
             }
-            self._cache.keep(found)
+            self.cache.keep(found)
             return list(map(found.get, names, known))
         return known
 
     def one(self, name: str) -> bytes:
-        known = self._written.get(name, self._cache.records.get(name))
+        known = self._written.get(name, self.cache.records.get(name))
         return self.get([name])[0] if known is None else known
 
     def put(self, records: Mapping[str, bytes]) -> None:
@@ -143,12 +143,12 @@ class Records:
 
     def done_with(self, names: Iterable[str]) -> None:
         """These will hardly be read again. Memory that is reused is quicker than fresh."""
-        self._cache.evict(names)
+        self.cache.evict(names)
 
     def changes(self, due: float | None) -> Changes | None:
         if not (written := self._written):
             return None
-        listed, version = self.one(COMMITS), self._cache.version
+        listed, version = self.one(COMMITS), self.cache.version
         if self.shared and version and len(written) <= _LISTED_NAMES:
             written[COMMITS] = encode([*_commits(listed), (version, list(written))][-_LISTED:])
         elif listed:

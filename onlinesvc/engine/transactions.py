@@ -23,8 +23,28 @@ _ATTEMPTS = 20
 QUESTIONS = 8  # to hosted experts, for one piece of work
 
 
+class Transaction(NamedTuple):
+    """Work that writes to a pool."""
+
+    pool: "Transactions"
+    work: Callable[[Pool], Any]
+    fetched: Sequence[Fetched]
+
+
+class RunAlone(Exception):
+    """In place of a transaction's result: nothing was written, and `run_advised` will do better."""
+
+
+class _Prepared(NamedTuple, Generic[T]):
+    result: T
+    commit: Commit | None
+    pool: Pool
+    journals: dict[int, Journal]
+    due: float | None
+
+
 class Transactions:
-    """One at a time. A lone server needs one round trip, the commit; others take turns."""
+    """One pool's, one at a time. A lone server needs one round trip; several take turns."""
 
     def __init__(self, store: Store, name: str, runner: Runner | None = None) -> None:
         self._store, self._name, self._space = store, name, SPACE + name
@@ -73,17 +93,53 @@ class Transactions:
                     if self.cache.version not in (None, latest.version):
                         self._met_another_server()
                     return self._attempt(work, writes, fetched)
-            except Conflict:
-                self._shared_until = time.monotonic() + _SHARED_SECONDS
-            except OtherFormat:
-                from onlinesvc.engine.migrations import migrate
+            except Exception as error:
+                self._note(error)
+                if isinstance(error, OtherFormat):
+                    from onlinesvc.engine.migrations import migrate
 
-                migrate(self._store, self._name)
-                self.cache = Cache()
-            except (NoPool, Unavailable):
-                self.cache, self.seen = Cache(), None
-                raise
+                    migrate(self._store, self._name)
+                elif not isinstance(error, Conflict):
+                    raise
         raise Unavailable("other servers kept changing the pool; try again")
+
+    @staticmethod
+    def run_together(store: Store, group: Sequence[Transaction]) -> list[Any]:
+        """One attempt at each, with one round trip for all the commits.
+
+        Returns a result or an error for each.
+        """
+        results: list[Any] = [RunAlone()] * len(group)
+        prepared, commits = {}, []
+        for row, (pool, work, fetched) in enumerate(group):
+            try:
+                done = pool._prepare(Records(pool._read, pool.cache), work, True, fetched)
+            except Exception as error:
+                results[row] = pool._failed_in_group(error)
+                if isinstance(error, Unavailable):  # each of the rest might wait as long
+                    break
+                continue
+            if done.commit:
+                prepared[row] = done
+                commits.append(done.commit)
+            else:
+                results[row] = pool._conclude(done, None)
+        for (row, done), reply in zip(prepared.items(), store.commit_all(commits), strict=True):
+            if isinstance(reply, Exception):
+                results[row] = group[row].pool._failed_in_group(reply)
+            else:
+                results[row] = group[row].pool._conclude(done, reply)
+        return results
+
+    def _failed_in_group(self, error: Exception) -> Exception:
+        self._note(error)
+        return error if isinstance(error, Unavailable | Unadvised) else RunAlone()
+
+    def _note(self, error: Exception) -> None:
+        if isinstance(error, Conflict):
+            self._shared_until = time.monotonic() + _SHARED_SECONDS
+        elif isinstance(error, NoPool | OtherFormat | Unavailable):
+            self.cache, self.seen = Cache(), None
 
     def _met_another_server(self) -> None:
         self._shared_until = time.monotonic() + _SHARED_SECONDS
@@ -92,9 +148,9 @@ class Transactions:
             self.cache = cache
 
     def _attempt(self, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]) -> T:
-        records = Records(self._read, cache := self.cache)
+        records = Records(self._read, self.cache)
         try:
-            done = self._prepare(records, cache, work, writes, fetched)
+            done = self._prepare(records, work, writes, fetched)
             return self._conclude(done, done.commit and self._store.commit(*done.commit))
         except Unavailable:
             raise
@@ -103,80 +159,25 @@ class Transactions:
             raise
 
     def _prepare(
-        self,
-        records: Records,
-        cache: Cache,
-        work: Callable[[Pool], T],
-        writes: bool,
-        fetched: Sequence[Fetched],
-    ) -> "_Prepared[T]":
+        self, records: Records, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]
+    ) -> _Prepared[T]:
         pool = Pool(self._name, records, self.index)
         pool.hosted.fetched, records.shared = fetched, time.monotonic() < self._shared_until
         result, journals = work(pool), pool.hosted.journals()
         changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))
         if not changes:
             records.confirm()
-        commit = changes and Commit(self._space, cache.version, changes)
-        return _Prepared(result, commit, cache, pool, journals, due)
+        commit = changes and Commit(self._space, records.cache.version, changes)
+        return _Prepared(result, commit, pool, journals, due)
 
-    def _conclude(self, done: "_Prepared[T]", committed: Snapshot | None) -> T:
-        if done.commit and committed:
-            done.cache.apply(done.commit.changes, committed)
+    def _conclude(self, done: _Prepared[T], committed: Snapshot | None) -> T:
+        result, commit, pool, journals, due = done
+        cache = pool.records.cache  # `self.cache` may have been trimmed meanwhile
+        if commit and committed:
+            cache.apply(commit.changes, committed)
+            pool.index.note_committed()
         self.used = now = time.monotonic()
-        self.due_at = None if done.due is None else now + done.due - done.cache.now()
-        self.stale = bool(done.pool.head.past.stale)
-        self.seen = done.pool.plan, done.journals
-        return done.result
-
-
-class _Prepared(NamedTuple, Generic[T]):
-    result: T
-    commit: Commit | None
-    cache: Cache
-    pool: Pool
-    journals: dict[int, Journal]
-    due: float | None
-
-
-class Transaction(NamedTuple):
-    """Work that writes to a pool."""
-
-    pool: Transactions
-    work: Callable[[Pool], Any]
-    fetched: Sequence[Fetched]
-
-
-class RunAlone(Exception):
-    """In place of a transaction's result: nothing was written, and `run_advised` will do better."""
-
-
-def run_together(store: Store, group: Sequence[Transaction]) -> list[Any]:
-    """One attempt at each, with one round trip for all the commits. Returns results and errors."""
-    results: list[Any] = [RunAlone()] * len(group)
-    prepared = []
-    for row, (pool, work, fetched) in enumerate(group):
-        try:
-            done = pool._prepare(
-                Records(pool._read, cache := pool.cache), cache, work, True, fetched
-            )
-        except Exception as error:
-            results[row] = _after(pool, error)
-            if isinstance(error, Unavailable):  # each of the rest might wait as long
-                break
-            continue
-        if done.commit:
-            prepared.append((row, done, done.commit))
-        else:
-            results[row] = pool._conclude(done, None)
-    replies = store.commit_all([commit for *_, commit in prepared])
-    for (row, done, _), reply in zip(prepared, replies, strict=True):
-        pool = group[row].pool
-        failed = isinstance(reply, Exception)
-        results[row] = _after(pool, reply) if failed else pool._conclude(done, reply)  # type: ignore[arg-type]
-    return results
-
-
-def _after(pool: Transactions, error: Exception) -> Exception:
-    if isinstance(error, Unavailable):
-        pool.cache, pool.seen = Cache(), None
-    return error if isinstance(error, Unavailable | Unadvised) else RunAlone()
+        self.due_at = None if due is None else now + due - cache.now()
+        self.stale = bool(pool.head.past.stale)
+        self.seen = pool.plan, journals
+        return result

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from onlinesvc.engine.hosted import Unadvised
-from onlinesvc.engine.transactions import Transaction, run_together
-from onlinesvc.errors import Error
+from onlinesvc.engine.transactions import Transaction, Transactions
+from onlinesvc.errors import Error, Unavailable
 from onlinesvc.store.contract import Store
 
 _THREADS = 16
@@ -29,6 +29,8 @@ class Groups:
         self._waiting: list[tuple[Transaction, asyncio.Future[Any]]] = []
         self._running: set[int] = set()  # the ids of groups
         self._timer: asyncio.TimerHandle | None = None
+        self.stopping = False
+        self._outage: Unavailable | None = None  # met while stopping: the rest do not wait again
 
     def alone(self, transaction: Transaction, writes: bool) -> "asyncio.Future[Any]":
         future = asyncio.get_running_loop().create_future()
@@ -64,13 +66,17 @@ class Groups:
     def _run(self, group: Group, writes: bool = True) -> None:
         (pool, work, fetched), future = group[0]
         try:
-            if len(group) == 1:
+            if self._outage:
+                results = [self._outage] * len(group)
+            elif len(group) == 1:
                 results = [pool.run_advised(work, writes, fetched)]
             else:
-                results = run_together(self._store, [transaction for transaction, _ in group])
+                results = Transactions.run_together(self._store, [one for one, _ in group])
         except Exception as error:
             results = [error] * len(group)
         for result in results:
+            if self.stopping and isinstance(result, Unavailable):
+                self._outage = result
             if isinstance(result, Error | Unadvised):  # its frames would keep the requests alive
                 result.__traceback__ = result.__context__ = result.__cause__ = None
         future.get_loop().call_soon_threadsafe(self._finish, group, results)

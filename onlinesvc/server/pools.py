@@ -128,14 +128,14 @@ class Pools:
     def _stepped(self, name: str) -> None:
         if not (lane := self._lanes.get(name)):
             return
-        if (seen := lane.transactions.seen) and not self._closing:
-            self._runner.note(*seen)
-        self.relearner.note(name, lane.transactions.stale)
-        lane.transactions.stale = False
-        if lane.transactions.due_at is not None:
-            self._set_alarm(name, lane.transactions.due_at)
-            lane.transactions.due_at = None
-        if not lane.tasks and lane.transactions.cache.version is None:
+        its = lane.transactions
+        if its.seen and not self._closing:
+            self._runner.note(*its.seen)
+        self.relearner.note(name, its.stale)
+        if its.due_at is not None:
+            self._set_alarm(name, its.due_at)
+        its.stale, its.due_at = False, None
+        if not (lane.tasks or its.seen or its.cache.version):
             del self._lanes[name]  # no such pool, or no store: any name can get this far
 
     def _set_alarm(self, name: str, at: float) -> None:
@@ -166,7 +166,7 @@ class Pools:
 
     async def close(self) -> None:
         """Finish what is queued."""
-        self._closing = True
+        self._closing = self._groups.stopping = True
         await self.relearner.close()
         lanes = list(self._lanes.values())
         while tasks := [task for lane in lanes for task in lane.tasks]:

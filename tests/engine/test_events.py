@@ -207,3 +207,9 @@ def test_classes_are_advised_by_probabilities_votes_or_names(svc, name):
     assert pool.stats().weights["a"] == pytest.approx(1)
     with pytest.raises(onlinesvc.InvalidInput, match='did you mean "leave"'):
         pool.feedback(1, "leaves")
+
+
+@pytest.mark.parametrize("classes", [[], ["no", "yes"]])
+def test_an_outcome_of_none_is_said_to_be_missing(local, classes):
+    [receipt] = local.create_pool("p", experts=["a"], classes=classes).feedback_many(["e"], [None])
+    assert "outcome: it is missing" in receipt.cause

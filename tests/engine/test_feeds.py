@@ -88,3 +88,11 @@ def test_late_and_unmatched_outcomes_count_as_lost_for_a_while_and_early_ones_do
     pool.predict("early")
     assert pool.lost() == pytest.approx((2, 4), 1e-2)
     assert pool.lost(later=DAY) == pytest.approx((0, 0))
+
+
+def test_the_retractions_after_a_fallback_are_not_lost_outcomes(local):
+    pool = local.create_pool("p", arms=["x", "y"], unanswered="ignore")
+    pool.retract(["never drawn", "nor this"])
+    pool.feedback("unknown", 1.0)
+    head = local._link._run("p", lambda pool: pool.head, writes=False)
+    assert (head.counts.waiting, head.feeds.lost_lately) == (3, 1)

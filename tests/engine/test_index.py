@@ -14,6 +14,7 @@ from onlinesvc.engine.head import IndexHead
 from onlinesvc.engine.index import Index, IndexCache
 from onlinesvc.engine.records import Cache, Records
 from onlinesvc.store.memory import MemoryStore
+from tests.engine.tiny import tiny_index
 
 IDS = [f"é{number}" for number in range(40)]
 STEPS = st.tuples(
@@ -26,7 +27,7 @@ STEPS = st.tuples(
 def test_two_servers_find_every_live_id_through_seals_and_failed_commits(steps):
     store, caches, live, place = MemoryStore(), [IndexCache(), IndexCache()], {}, 0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(index, "RUN", 8)
+        tiny_index(patch, run=8)
         for server, adding, forgetting, committed in steps:
             records = Records(partial(store.read, "space"), cache := Cache())
             head = decode(records.one("head") or encode(IndexHead()), IndexHead)
@@ -41,6 +42,7 @@ def test_two_servers_find_every_live_id_through_seals_and_failed_commits(steps):
             records.put({"head": encode(head)})
             if committed:  # or else the same places go to other ids
                 store.commit("space", cache.version, records.changes(None))
+                its.note_committed()
                 live, place = after, place + len(new)
 
 
