@@ -1,4 +1,4 @@
-"""What learning reads over a ticket, which itself stays as it was served.
+"""What learning reads in place of parts of a ticket, which itself stays as it was served.
 
 That is what the corrected pool would have served, and advice that was given afterwards.
 """
@@ -13,9 +13,8 @@ from onlinesvc.engine.pages import AMENDED, BACKFILLED, SLOTS, by_page
 from onlinesvc.engine.records import Records
 from onlinesvc.engine.tickets import Tickets
 
-_WIDTHS = struct.Struct(
-    "<III"
-)  # of a prediction, its parts and its trial; then a row for each slot
+# Of a prediction, its parts and its trial. A row for each slot follows them.
+_WIDTHS = struct.Struct("<III")
 
 
 def write(records: Records, places: Ints, served: Served) -> None:
@@ -29,8 +28,9 @@ def write(records: Records, places: Ints, served: Served) -> None:
         records.put({f"{AMENDED}{page}": header + table.tobytes()})
 
 
-def apply(records: Records, places: Ints, served: Served) -> None:
-    pages = by_page(places)
+def apply(records: Records, places: Ints, served: Served, end: float = np.inf) -> None:
+    """Write the amendments of the pages before `end` over what was served."""
+    pages = [(page, rows) for page, rows in by_page(places) if page < end]
     stored = records.get([f"{AMENDED}{page}" for page, _ in pages])
     for (_, rows), data in zip(pages, stored, strict=True):
         if data:
@@ -49,6 +49,7 @@ def apply(records: Records, places: Ints, served: Served) -> None:
 
 
 def add_advice(records: Records, places: Ints, expert: int, advice: Floats) -> None:
+    """It is looked for only if `Past.has_later_advice`."""
     for (page, rows), known in _later_advice(records, places):
         table = np.full((SLOTS, *advice.shape[1:]), np.nan, "<f8")
         if expert in known:

@@ -101,12 +101,17 @@ class Past(Struct, omit_defaults=True):
     discarded: int = 0  # position in the queue of ended events, before which pages have let go
     amended: int = 0  # no page from here on has amendments
     founders: int = 0  # experts below this number have been given a history
+    late_advice: bool = False  # some shadow's advice came after its event was served
     revised: bool = False  # some page has revisions
     revised_at: float = 0.0
     corrections: int = 0
     relearned: int = 0  # so many of them
     stale: list[Stale] = []  # rising in both fields
     lineage: int = 0  # random; a pass of relearning is void once it has changed
+
+    @property
+    def has_later_advice(self) -> bool:
+        return self.late_advice or self.founders > 0
 
     def spoil(self, rank: int) -> None:
         if not self.stale:

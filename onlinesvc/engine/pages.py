@@ -302,7 +302,8 @@ class Pages:
         )
         columns = [LEDGER, TICKETS, *self._texts]
         columns += [AMENDED] * bool(past.amended) + [REVISIONS] * past.revised
-        columns += [BACKFILLED] * bool(past.founders) + [FEATURES] * self._plan.task.learns_features
+        columns += [BACKFILLED] * past.has_later_advice
+        columns += [FEATURES] * self._plan.task.learns_features
         empty = set(pages) - used
         self._records.put({f"{column}{page}": b"" for page in empty for column in columns})
         pinned = sorted(used - ended)

@@ -9,16 +9,7 @@ from onlinesvc import limits, names
 from onlinesvc.core import schedule
 from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Delays, Events, Floats, Ints, State, Summary
-from onlinesvc.engine import (
-    amendments,
-    checkpoints,
-    contexts,
-    detectors,
-    dropped,
-    pauses,
-    review,
-    states,
-)
+from onlinesvc.engine import checkpoints, detectors, dropped, pauses, review, states
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.head import Head, Past
 from onlinesvc.engine.hosted import Hosted
@@ -28,6 +19,7 @@ from onlinesvc.engine.layouts import Layouts, record_name
 from onlinesvc.engine.pages import KEYS, SLOTS, Ledger, Pages
 from onlinesvc.engine.plan import Plan, plan_of
 from onlinesvc.engine.queues import Queue
+from onlinesvc.engine.recalling import recall
 from onlinesvc.engine.records import CLOCK_JUMP, COMMITS, Records
 from onlinesvc.engine.settings import Config
 from onlinesvc.errors import NotFound
@@ -213,17 +205,9 @@ class Pool:
         return max(1, min(self.plan.most_events, by_features))
 
     def _learn(self, places: Ints, outcomes: Floats) -> None:
-        plan = self.plan
-        tickets = self.pages.tickets(places, plan.learner_tickets)
-        if self.head.past.founders:
-            amendments.fill_advice(self.records, places, tickets)
-        events, served = tickets.for_learner(plan.recleaned)
-        if plan.reads_features:
-            events = contexts.recalled(self.records, self.pages, places, tickets, events)
+        plan, past = self.plan, self.head.past
+        tickets, events, served = recall(plan, self.records, self.pages, past, places, past.amended)
         importance = review.importance_of(plan, tickets)
-        if self.head.past.amended and places.min() < self.head.past.amended * SLOTS:
-            served = served._replace(prediction=served.prediction.copy())
-            amendments.apply(self.records, places, served)
         keyed = self.key_states(self.pages.texts(KEYS, places)) if self.counts.keys else None
         if plan.task.serves_again and np.count_nonzero(lacking := np.isnan(served.parts[:, 0])):
             # They were served under an earlier form of the rule, which kept other parts.

@@ -4,12 +4,13 @@ import numpy as np
 
 from onlinesvc.core.schedule import Schedule
 from onlinesvc.core.types import Bools, Events, Ints, Served, State
-from onlinesvc.engine import amendments, contexts, review
+from onlinesvc.engine import amendments, review
 from onlinesvc.engine.head import Head, Moment, Span
 from onlinesvc.engine.keys import KeyStates
 from onlinesvc.engine.pages import KEYS, OPENS_BATCH, SLOTS, Entries, Pages, Stage
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.queues import Queue
+from onlinesvc.engine.recalling import recall
 from onlinesvc.engine.records import Records
 
 
@@ -21,31 +22,25 @@ def replay(
     places, entries = _events(plan, records, pages, start, end)
     if not len(places):
         return state
-    tickets, ranks = pages.tickets(places, plan.learner_tickets), entries["learned_as"]
-    if head.past.founders:
-        amendments.fill_advice(records, places, tickets)
-    events, served = tickets.for_learner(plan.recleaned)
-    if plan.reads_features:
-        events = contexts.recalled(records, pages, places, tickets, events)
-    served = Served._make(map(np.array, served))
+    first_page = start.page if plan.task.serves_again else 0
+    tickets, events, served = recall(plan, records, pages, head.past, places, first_page)
+    ranks = entries["learned_as"]
     learned = np.flatnonzero((ranks > start.learned) & (ranks <= end.learned))
     learned = learned[np.argsort(ranks[learned])]
     opening = ranks[learned[entries["flags"][learned] & OPENS_BATCH > 0]] - 1
-    batches = np.union1d(opening, [start.learned])
+    batches = np.union1d(opening, [start.learned])  # how many were learned before each
 
-    # When each is served again, as a count of learned events. A bandit's choices stand.
+    # When each is served again, as a count of learned events; never, for a bandit's choices.
     clocks = np.full(len(places), np.inf)
     if plan.task.serves_again:
-        earlier, awake = places < start.page * SLOTS, (tickets.awake() & plan.uncapped).any(axis=1)
-        old = Served._make(part[earlier] for part in served)
-        amendments.apply(records, places[earlier], old)
-        for part, amendment in zip(served, old, strict=True):
-            part[earlier] = amendment
+        earlier = places < start.page * SLOTS
         clocks[~earlier] = np.fmax(tickets.rows["learned_before"][~earlier], start.learned)
+        # One that was served under another form of the rule is served just before it is learned.
         lacking = earlier & np.isnan(served.parts[:, :1]).any(axis=1)
         clocks[lacking] = batches[np.searchsorted(batches, ranks[lacking]) - 1]
-        clocks[~awake] = np.inf
-    # No later pass serves those from before its checkpoint, even if they are learned here.
+        clocks[~(tickets.awake() & plan.uncapped).any(axis=1)] = np.inf
+
+    # What is served needs keeping if it is learned later, or no later pass would serve it.
     amended = np.isfinite(clocks)
     amended[learned] &= places[learned] < head.past.start.page * SLOTS
     outcomes = plan.task.scaled(entries["outcome"])

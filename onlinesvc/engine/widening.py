@@ -3,8 +3,9 @@
 from msgspec import structs
 
 from onlinesvc import names
+from onlinesvc.core.bandits.context import inputs
 from onlinesvc.core.types import Events
-from onlinesvc.engine import changing, contexts, vocabulary
+from onlinesvc.engine import changing, vocabulary
 from onlinesvc.engine.batch import Batch
 from onlinesvc.engine.pool import Pool
 from onlinesvc.errors import InvalidInput
@@ -20,10 +21,16 @@ def in_context(pool: Pool, batch: Batch) -> tuple[Events, int]:
             f"the limit is {plan.most_slots:,} numbers and categories"
         )
     if known.size > (plan.config.slots or 0):
-        room, hosted = contexts.room_for(known.size, plan.most_slots), pool.hosted
+        room, hosted = _room_for(known.size, plan.most_slots), pool.hosted
         changing.reconfigure(pool, structs.replace(plan.config, slots=room))
         pool.hosted = hosted  # its experts are the same, and it has their advice
     if not pool.plan.reads_features:
         return batch.events, known.size
     slots, values = vocabulary.slots_of(known, features, batch.keys)
     return batch.events._replace(slots=slots, values=values), known.size
+
+
+def _room_for(size: int, most: int) -> int:
+    """Slots are added some at a time, since each change of shape takes a checkpoint."""
+    step = 4 if size <= inputs.NARROW else size // 8
+    return min(-(-size // step) * step, most)
