@@ -1,4 +1,4 @@
-"""Changing a live pool's settings, and taking long-retired experts out of its state."""
+"""Changing a live pool's settings, and its state with them."""
 
 from onlinesvc.engine import checkpoints, configuring, detectors, dropped, journal, pauses
 from onlinesvc.engine.codec import encode
@@ -33,8 +33,8 @@ def reconfigure(pool: Pool, config: Config) -> None:
     dropped.keep(records, before, after, pool.summary)
     if gone := set(before.columns) - set(after.columns):
         detectors.drop(before, records, gone)
-    learners = [{plan.columns[at] for at in plan.learners} for plan in (before, after)]
-    for number in learners[0] - learners[1]:
+    learned, learning = ({plan.columns[at] for at in plan.learners} for plan in (before, after))
+    for number in learned - learning:
         journal.drop(records, number)
     pauses.regroup(records, pool.head, before, after)
     records.put({"settings": stored})

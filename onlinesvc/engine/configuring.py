@@ -9,7 +9,7 @@ from onlinesvc import limits, names
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.settings import Arm, Config, Expert, Rule, Settings, Update
 from onlinesvc.engine.tasks import task_of
-from onlinesvc.errors import AlreadyExists, InvalidInput
+from onlinesvc.errors import AlreadyExists, InvalidInput, Refused
 
 RESTING = 4  # retired experts that stay in the state, for the events that they left pending
 _CHANGEABLE = (
@@ -54,15 +54,14 @@ def configure(asked: Settings) -> Config:
 
 def check_same(existing: Config, asked: Settings, any_max_pending: bool) -> None:
     """Creating a pool again is fine with its first settings, or its present ones."""
-    if any_max_pending:  # its default is not the same in every release
-        asked = structs.replace(asked, max_pending=existing.original.max_pending)
     present = structs.replace(
         existing.shown(),
         experts=[expert for expert in existing.settings.experts if not expert.retired],
         arms=[arm for arm in existing.settings.arms if not arm.retired],
     )
-    if any_max_pending:
-        present.max_pending = asked.max_pending
+    if any_max_pending:  # its default is not the same in every release
+        present.max_pending = existing.original.max_pending
+        asked = structs.replace(asked, max_pending=present.max_pending)
     if asked in (existing.original, present):
         return
     differ = [
@@ -79,7 +78,7 @@ def check_same(existing: Config, asked: Settings, any_max_pending: bool) -> None
 def pin_as_before(asked: Settings, existing: Config) -> list[Expert]:
     """When a pool is created again, a model's name means the version that its expert was given.
 
-    Returns the experts that this does not settle.
+    Returns the experts that are not pinned by this.
     """
     rest = []
     for expert in asked.experts:
@@ -96,20 +95,10 @@ def pin_as_before(asked: Settings, existing: Config) -> list[Expert]:
 
 
 def amend(plan: Plan, update: Update) -> Config:
-    pool, resting = deepcopy(plan.settings), list(plan.config.resting)
-    arms = {arm.name: number for number, arm in enumerate(pool.arms)}
-    for name in update.retire:
-        if name not in plan.experts and name not in arms:
-            kind = "arm" if arms else "expert"
-            raise InvalidInput(
-                f"retire: {names.unknown(kind, name, plan.experts | arms, pool.name)}"
-            )
-        if name in plan.experts and not pool.experts[plan.experts[name]].retired:
-            pool.experts[plan.experts[name]].retired = True
-            if pool.experts[plan.experts[name]].cap is None:  # or it has taught the rule nothing
-                resting.append(plan.experts[name])
-        if name in arms:
-            pool.arms[arms[name]].retired = True
+    """The configuration after a change. A new rule is only `wanted` so far."""
+    _check_needs_auto(plan.config, update)
+    pool = deepcopy(plan.settings)
+    resting = plan.config.resting + _retire(pool, update.retire)
     _add_experts(pool, update.add_experts)
     serving = {one.name: number for number, one in enumerate(pool.experts) if not one.retired}
     for name, cap in update.caps.items():
@@ -118,7 +107,7 @@ def amend(plan: Plan, update: Update) -> Config:
         _set_cap(pool.experts[serving[name]], cap)
     if update.costs or update.threshold is not None:
         pool.costs, pool.threshold = update.costs, update.threshold or 0.0
-    if update.add_arms and not arms:
+    if update.add_arms and not pool.arms:
         raise InvalidInput(f"add_arms: pool {names.quoted(pool.name)} is not a bandit")
     present = {arm.name for arm in pool.arms if not arm.retired}
     pool.arms += [Arm(name) for name in update.add_arms if name not in present]
@@ -159,9 +148,37 @@ def _check_rule(config: Config, rule: Rule) -> Plan:
     return plan
 
 
-def _add_experts(pool: Settings, added: list[Expert]) -> None:
-    if added and not pool.experts and pool.rule != "auto":
+def _check_needs_auto(config: Config, update: Update) -> None:
+    """A bandit's first experts, and following wholly, need "auto" both now and from here on."""
+    pool, coming = config.settings, update.rule or config.shown().rule
+    first_experts = update.add_experts and not pool.experts
+    if first_experts and coming != "auto":
         raise InvalidInput('add_experts: a bandit has experts only under "auto" or "exp4"')
+    if pool.arms and coming == "auto" != pool.rule and (first_experts or update.follow == 1):
+        raise Refused(
+            f'{"add_experts" if first_experts else "follow"}: "{pool.rule}" serves until "auto" '
+            "has learned the pool's past. Change the rule, wait for `settle`, and then do this"
+        )
+
+
+def _retire(pool: Settings, retiring: list[str]) -> list[int]:
+    """Returns the numbers of the experts that the state should keep for a while."""
+    experts = {expert.name: number for number, expert in enumerate(pool.experts)}
+    arms, resting = {arm.name: number for number, arm in enumerate(pool.arms)}, []
+    for name in retiring:
+        if name not in experts and name not in arms:
+            kind = "arm" if arms else "expert"
+            raise InvalidInput(f"retire: {names.unknown(kind, name, experts | arms, pool.name)}")
+        if name in experts and not (expert := pool.experts[experts[name]]).retired:
+            expert.retired = True
+            if expert.cap is None:  # one with a cap has taught the rule nothing
+                resting.append(experts[name])
+        if name in arms:
+            pool.arms[arms[name]].retired = True
+    return resting
+
+
+def _add_experts(pool: Settings, added: list[Expert]) -> None:
     present = {expert.name: expert for expert in pool.experts if not expert.retired}
     for expert in added:
         if expert.prior is not None or expert.retired:

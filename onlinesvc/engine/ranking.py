@@ -42,7 +42,7 @@ class Search:
 
     def run(self, records: Records, find: str, start: int, by_change: bool) -> Stretch:
         plan, total = self._plan, self._head.counts.keys
-        key_bytes = 8 * sum(size for _, size in plan.key_state.sizes)
+        key_bytes = 8 * plan.learner.forms(plan.shape).key.width
         most, find = max(1, min(_STATES, _BYTES // key_bytes)), find.casefold()
         start = min(start, total)
         end = min(total, start + (_NAMES if find else most))

@@ -1,5 +1,6 @@
 """Changing the outcome of an event that has one, or has ended without."""
 
+from math import isnan
 from typing import NamedTuple
 from zlib import crc32
 
@@ -20,9 +21,9 @@ _RECORDS = 4096  # of names
 class Revision(NamedTuple):
     """What a request that revises says of itself."""
 
-    stated: bool  # its outcomes have times of their own
-    ordered: bool  # those, or its name, tell it from a retry
-    sparing: bool = False  # it leaves alone what was learned before its time
+    stated: bool  # its outcomes come with the times at which they were revised
+    ordered: bool  # it has such times or a name, by which it is told from a retry
+    sparing: bool = False  # it does not change an event that was learned before its time
 
 
 class Revised(Struct, array_like=True):
@@ -78,7 +79,7 @@ def revise(pool: Pool, places: Ints, outcomes: Floats, times: Floats, how: Revis
         columns = (column[rows].tolist() for column in (places, outcomes, times))
         for row, place, outcome, time in zip(rows.tolist(), *columns, strict=True):
             note = notes.of(place)
-            had = outcome in note.earlier or (outcome != outcome and np.isnan(note.earlier).any())
+            had = np.isnan(note.earlier).any() if isnan(outcome) else outcome in note.earlier
             if not same[row] and (time <= note.time or (had and not how.ordered)):
                 statuses[row] = Status.DUPLICATE if had else Status.CONFLICT
             else:
@@ -101,11 +102,13 @@ def replace(pool: Pool, places: Ints, outcomes: Floats) -> None:
     """Give reachable events these outcomes. One that was learned keeps its turn in the order."""
     ledger, counts, plan = pool.pages.ledger(places), pool.counts, pool.plan
     stages, before, ranks = (ledger.entries[name] for name in ("stage", "outcome", "learned_as"))
-    gone, ranked = np.isnan(outcomes), ~np.isnan(ranks)
+    retracted, learned = np.isnan(outcomes), ~np.isnan(ranks)
     had = ~np.isnan(before) | (stages == Stage.RETRACTED)
-    if (noted := had & (before != outcomes)).any():
-        notes = Notes(pool, places[noted])
-        for place, outcome in zip(places[noted].tolist(), before[noted].tolist(), strict=True):
+    if (overwritten := had & (before != outcomes)).any():
+        notes = Notes(pool, places[overwritten])
+        for place, outcome in zip(
+            places[overwritten].tolist(), before[overwritten].tolist(), strict=True
+        ):
             note = notes.of(place)
             note.earlier = [*note.earlier[1 - _KEPT :], outcome]
         notes.save()
@@ -113,27 +116,27 @@ def replace(pool: Pool, places: Ints, outcomes: Floats) -> None:
     counts.pending -= was[Stage.PENDING]
     counts.held -= was[Stage.HELD]
     counts.expired -= was[Stage.EXPIRED] + was[Stage.DEFAULTED]
-    counts.retracted += int((gone & (stages != Stage.WAITING)).sum()) - was[Stage.RETRACTED]
-    counts.revised += int((noted & ~gone).sum())
-    held = ~gone & (stages <= Stage.HELD) & (plan.silence is not None)
+    counts.retracted += int((retracted & (stages != Stage.WAITING)).sum()) - was[Stage.RETRACTED]
+    counts.revised += int((overwritten & ~retracted).sum())
+    held = ~retracted & (stages <= Stage.HELD) & (plan.silence is not None)
     waiting = stages == Stage.WAITING
     counts.held += int(held.sum())
     after = np.select(
-        [waiting, gone, held], [Stage.WAITING, Stage.RETRACTED, Stage.HELD], Stage.RESOLVED
+        [waiting, retracted, held], [Stage.WAITING, Stage.RETRACTED, Stage.HELD], Stage.RESOLVED
     )
     ledger.mark(slice(None), after, outcomes)
     ledger.clear(EARLY)
-    if (again := ranked & (before != outcomes)).any():
-        pool.head.past.spoil(int(ranks[again].min()))
-        _recount(pool, places[again], before[again], outcomes[again])
-    if (ended := gone & (stages <= Stage.HELD)).any():
+    if (stale := learned & (before != outcomes)).any():
+        pool.head.past.spoil(int(ranks[stale].min()))
+        _recount(pool, places[stale], before[stale], outcomes[stale])
+    if (ended := retracted & (stages <= Stage.HELD)).any():
         pool.remember(places[ended], ledger)
-    if (fresh := (after == Stage.RESOLVED) & ~ranked).any():
-        pool.learn(places[fresh], outcomes[fresh], ledger, in_order=True)
+    if (to_learn := (after == Stage.RESOLVED) & ~learned).any():
+        pool.learn(places[to_learn], outcomes[to_learn], ledger, in_order=True)
 
 
 def _recount(pool: Pool, places: Ints, before: Floats, after: Floats) -> None:
-    """Accuracy is that of what was served, so relearning does not mend it."""
+    """Accuracy is of the labels that were served, so it is corrected here, not by relearning."""
     tickets = pool.pages.tickets(places)
     importance = review.importance_of(pool.plan, tickets)
     for outcomes, sign in ((before, -1.0), (after, 1.0)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from onlinesvc import limits, names
 from onlinesvc.core.bandits.comparing import leader_of
+from onlinesvc.core.tally import share
 from onlinesvc.core.types import Floats, Guarantee, Summary
 from onlinesvc.engine import dropped, pauses
 from onlinesvc.engine.head import Counts, Failures
@@ -82,7 +83,33 @@ class Stats(NamedTuple):
 def stats(pool: Pool, key: str = "") -> Stats:
     plan, head = pool.plan, pool.head
     summary = pool.summary(_key_row(pool, key) if key else None)
-    notes = list(summary.notes)
+    shares = [] if summary.coverage is None else summary.coverage.tolist()
+    return Stats(
+        head.counts,
+        summary.loss,
+        summary.regret,
+        summary.bound,
+        summary.certificate,
+        summary.correction,
+        _experts(pool, summary, key),
+        _arms(pool, summary),
+        _notes(pool, summary, shares),
+        plan.task.coverage(head),
+        summary.accuracy if key else share(head.right, head.answered),
+        list(map(Covered, plan.task.levels, shares)),
+        head.past.corrections,
+        head.past.relearned,
+        summary.mean_loss,
+        summary.recent_loss,
+        summary.recent_mean_loss,
+        _leader(pool, summary),
+        [] if key else plan.task.class_stats(head),
+        *verdict(plan, summary),
+    )
+
+
+def _notes(pool: Pool, summary: Summary, shares: list[float]) -> list[str]:
+    plan, head, notes = pool.plan, pool.head, list(summary.notes)
     if head.counts.asked and plan.silence is None:
         notes.append("Losses are over the labelled events, which review makes the harder ones.")
     if (used := pool.delays.outstanding / plan.max_pending) >= 0.8:
@@ -100,31 +127,9 @@ def stats(pool: Pool, key: str = "") -> Stats:
         notes.append('Features are kept for exports. Only the rule "auto" learns from them.')
     if head.past.stale:
         notes.append("Corrections are being learned. These figures do not show them yet.")
-    shares = [] if summary.coverage is None else summary.coverage.tolist()
     if plan.settings.intervals and np.isnan(shares).any():
         notes.append("Intervals are NaN until the pool has seen enough of its own errors.")
-    return Stats(
-        head.counts,
-        summary.loss,
-        summary.regret,
-        summary.bound,
-        summary.certificate,
-        summary.correction,
-        _experts(pool, summary, key),
-        _arms(pool, summary),
-        notes,
-        plan.task.coverage(head),
-        summary.accuracy if key else head.right / head.answered if head.answered else np.nan,
-        list(map(Covered, plan.task.levels, shares)),
-        head.past.corrections,
-        head.past.relearned,
-        summary.mean_loss,
-        summary.recent_loss,
-        summary.recent_mean_loss,
-        _leader(pool, summary),
-        [] if key else plan.task.class_stats(head),
-        *verdict(plan, summary),
-    )
+    return notes
 
 
 def _pending_after_wait(pool: Pool) -> float:
@@ -168,23 +173,23 @@ def _experts(pool: Pool, summary: Summary, key: str) -> list[ExpertStats]:
             standing = "leader" if at == leader and learned else standing
         found.append(
             ExpertStats(
-                name,
-                weight,
-                round(count),
-                loss,
-                regret,
-                expert.retired,
-                learned and not count and number in figures,
-                failures.count,
-                failures.last,
-                failures.time,
-                failures.failing and not expert.retired,
-                1.0 if expert.cap is None else expert.cap,
-                recent[0],
-                recent[1],
-                bool(at >= 0 and paused.silent[at]),
-                paused.last_advice[at] if at >= 0 else 0.0,
-                standing,
+                name=name,
+                weight=weight,
+                count=round(count),
+                loss=loss,
+                regret=regret,
+                retired=expert.retired,
+                asleep=learned and not count and number in figures,
+                failures=failures.count,
+                last_failure=failures.last,
+                last_failure_time=failures.time,
+                failing=failures.failing and not expert.retired,
+                cap=1.0 if expert.cap is None else expert.cap,
+                recent_loss=recent[0],
+                recent_pool_loss=recent[1],
+                silent=bool(at >= 0 and paused.silent[at]),
+                last_advice=paused.last_advice[at] if at >= 0 else 0.0,
+                standing=standing,
             )
         )
     return found
@@ -200,7 +205,7 @@ def _arms(pool: Pool, summary: Summary) -> list[ArmStats]:
     rows = zip(pool.plan.settings.arms, summary.arms.tolist(), ahead.tolist(), strict=True)
     # A name that was retired and added again means the newer one.
     arms = {
-        arm.name: ArmStats(arm.name, share, round(count), value, low, high, arm.retired, *advantage)
-        for arm, (share, count, value, low, high), advantage in rows
+        arm.name: ArmStats(arm.name, part, round(count), value, low, high, arm.retired, *advantage)
+        for arm, (part, count, value, low, high), advantage in rows
     }
     return list(arms.values())

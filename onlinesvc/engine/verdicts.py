@@ -36,9 +36,8 @@ def verdict(plan: Plan, summary: Summary) -> Verdict:
     if (high < 0).all():
         lead = f"{-mean[at]:.3g} ({-high[at]:.3g} to {-low[at]:.3g})"
         return Verdict(arms[leader], f"{name} wins: it earns {lead} more a decision than {rival}")
-    beaten = f", and has beaten {int((high < 0).sum())} of {len(rivals)} others" * bool(
-        (high < 0).any()
-    )
+    wins = np.count_nonzero(high < 0)
+    beaten = f", and has beaten {wins} of {len(rivals)} others" if wins else ""
     if np.isnan(high).any():
         rival = names.quoted(arms[rivals[np.isnan(high).argmax()]])
         return Verdict(words=f"no winner yet: {name} leads{beaten}, but has not met {rival}")

@@ -21,15 +21,15 @@ from onlinesvc.engine.records import Records
 
 _RECORD = "vocabulary"
 _KEY = ""  # the name under which an event's key is a text feature
-_LONG = 16  # entries from which a vector's gap is one category, so as not to drown its numbers
-_NUMBERS_ONLY = 4  # one slot in so many is kept from categories, which can share
+_LONG = 16  # entries from which a vector that is missing as a whole gets one slot in `given`
+_NUMBERS_ONLY = 4  # one slot in so many is reserved for numbers, since categories can share
 _LARGEST = 1e100  # so that squares stay finite
 
 
 class Vocabulary(Struct):
     size: int = 0
     numbers: dict[str, int] = {}
-    given: dict[str, int] = {}  # a category for having the number, once it has had a gap; or -1
+    given: dict[str, int] = {}  # once a number has had a gap, a slot for its presence; or -1
     texts: dict[str, dict[str, int]] = {}
     categories: int = 0
 
@@ -71,14 +71,14 @@ def extend(
     for name, value in texts[: min(categories - grown.categories, most - grown.size)]:
         grown.texts.setdefault(name, {})[value] = grown.size
         grown.size, grown.categories = grown.size + 1, grown.categories + 1
-    grown.given |= dict.fromkeys(alike := _alike(gaps, names, values), -1)
-    for name in sorted(gaps - alike)[: most - grown.size]:
+    grown.given |= dict.fromkeys(repeated := _repeated_gaps(gaps, names, values), -1)
+    for name in sorted(gaps - repeated)[: most - grown.size]:
         grown.given[name], grown.size = grown.size, grown.size + 1
     records.put({_RECORD: encode(grown)})
     return grown, numbers[room:]
 
 
-def _alike(gaps: set[str], names: list[str], values: Floats) -> set[str]:
+def _repeated_gaps(gaps: set[str], names: list[str], values: Floats) -> set[str]:
     """All but the first entry of each long vector that is missing or given as a whole."""
     missing, vectors = dict(zip(names, np.isnan(values).T, strict=True)), defaultdict(list)
     for name in sorted(gaps):
@@ -108,9 +108,9 @@ def _categories(known: Vocabulary, name: str, column: list[str]) -> Ints:
     """Past the limits, a category shares the slot of another."""
     own = known.texts.get(name, {})
     found = {value: own.get(value, -1) for value in set(column)}
-    if strangers := [value for value, slot in found.items() if value and slot < 0]:
+    if unknown := [value for value, slot in found.items() if value and slot < 0]:
         shared = [*own.values()] or [s for text in known.texts.values() for s in text.values()]
-        for value in strangers if shared else ():
+        for value in unknown if shared else ():
             found[value] = shared[crc32(f"{name}={value}".encode()) % len(shared)]
     return np.fromiter(map(found.__getitem__, column), np.int64, len(column))
 

@@ -1,10 +1,15 @@
 """A corrected pool is the pool that was right from the start."""
 
+from contextlib import suppress
+from functools import partial
+
 import numpy as np
 import pytest
 
 import onlinesvc
 from onlinesvc.engine import checkpoints, relearning
+from onlinesvc.errors import Refused
+from tests.engine import twins as twins_module
 from tests.engine.twins import KEYS, TASKS, Twins, twins
 
 
@@ -40,15 +45,21 @@ def test_forgotten_events_keep_what_they_taught(name, task, memory):
         assert len(both.wrong.export()["id"]) < both.count / 2
 
 
+def unsettled(svc, patch):
+    """From here on, corrections are learned only by the passes that the test runs."""
+    run, link = type(svc._link)._run, svc._link
+    patch.setattr(link, "_run", lambda *given, settled=False: run(link, *given))
+    return link
+
+
 @pytest.mark.parametrize("task", ["intervals", "classes"])
 def test_a_pass_catches_up_with_what_happens_meanwhile(name, task, monkeypatch):
     """Other calls come between the reads of a pass, and before its commit."""
     with onlinesvc.local() as svc:
         settings, other = TASKS[task]
         both = twins(svc, name, 3, settings, settings | other)
-        run, link = type(svc._link)._run, svc._link
         with monkeypatch.context() as patch:
-            patch.setattr(link, "_run", lambda *given, settled=False: run(link, *given))
+            link = unsettled(svc, patch)
             both.live(40)
             both.wrong.update(rule="auto", loss=both.right.settings.loss)
 
@@ -65,6 +76,98 @@ def test_a_pass_catches_up_with_what_happens_meanwhile(name, task, monkeypatch):
                 relearning.relearn(source, commit)
         assert both.wrong.stats().relearned
         both.check()
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_keys_saved_ahead_survive_traffic_kills_and_a_second_server(name, seed, monkeypatch):
+    monkeypatch.setattr(relearning, "_COMMIT_BYTES", 1)
+    monkeypatch.setattr(twins_module, "KEYS", ["", *(f"k{n}" for n in range(40))])
+    with onlinesvc.local() as svc:
+        settings, other = TASKS["numbers"]
+        both, commits = (
+            twins(svc, name, seed, settings, settings | other if seed % 2 else settings),
+            [],
+        )
+        with monkeypatch.context() as patch:
+            link = unsettled(svc, patch)
+            source = relearning.reader(link._registry.store, both.wrong.name)
+
+            def run(work):
+                commits.append(work)
+                return link._run(both.wrong.name, work)
+
+            def commit(work):
+                chance = both.random.random()
+                if chance < 0.01:
+                    raise Killed
+                if chance < 0.02:
+                    left = iter(range(both.random.integers(40)))
+                    with suppress(StopIteration):
+                        relearning.relearn(source, lambda work: (next(left), run(work))[1])
+                both.live(int(chance > 0.9), correcting=0.3)
+                return run(work)
+
+            both.live(15, correcting=0)
+            both.wrong.update(rule="auto", loss=both.right.settings.loss)
+            for _ in range(4):
+                both.live(5, correcting=0)
+                both.correct()
+                with suppress(Killed):
+                    relearning.relearn(source, commit)
+        assert len(commits) > 10
+        for _ in range(2):
+            both.check()
+            for key in set(both.right.export()["key"]) - {""}:
+                right, wrong = (pool.stats(key) for pool in both.both)
+                assert wrong.weights == pytest.approx(right.weights, abs=1e-9)
+                assert wrong.loss == pytest.approx(right.loss, nan_ok=True)
+            both.live(10, correcting=1)
+
+
+def test_a_key_saved_ahead_is_saved_again_if_it_learns_and_by_one_pass_only(name, monkeypatch):
+    monkeypatch.setattr(relearning, "_COMMIT_BYTES", 1)
+    with onlinesvc.local() as svc:
+        both, link = twins(svc, name, 0, {}, {}), unsettled(svc, monkeypatch)
+        source = relearning.reader(link._registry.store, both.wrong.name)
+        commit = partial(link._run, both.wrong.name)
+
+        def learn(error=0):
+            (ids, advice, keys), truth = both.events(30), both.outcomes(30)
+            both.right.observe(ids, advice, truth, keys=keys)
+            both.wrong.observe(ids, advice, truth + error, keys=keys)
+            return ids, truth
+
+        both.wrong.feedback_many(*learn(error=5), revise=True)
+        slow, quick = relearning.Relearning(source), relearning.Relearning(source)
+        slow.catch_up()
+        learn()
+        quick.catch_up()
+        assert quick.save_ahead(commit)
+        with pytest.raises(relearning.Overtaken):
+            slow.save_ahead(commit)
+        learn()
+        commit(quick.swap)
+        assert both.wrong.stats().relearned == 1
+        for key in KEYS[1:]:
+            assert both.wrong.stats(key).weights == pytest.approx(both.right.stats(key).weights)
+
+
+@pytest.mark.parametrize("change", [{"follow": 1}, None])
+def test_what_needs_auto_is_told_to_wait_until_auto_has_taken_over(name, change, monkeypatch):
+    with onlinesvc.local() as svc:
+        pool = svc.create_pool(name, arms=["a", "b"], rule="exp3", unanswered="ignore")
+        ask = partial(pool.update, **change) if change else partial(pool.add, "m", expert=True)
+        with monkeypatch.context() as patch:
+            unsettled(svc, patch)
+            pool.update(rule="auto")
+            with pytest.raises(Refused, match=r'"exp3" serves until "auto".*`settle`'):
+                ask()
+        pool.settle()
+        ask()
 
 
 @pytest.mark.parametrize("rule", ["auto", "exp3", "exp3-s"])
