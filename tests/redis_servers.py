@@ -1,11 +1,12 @@
 """Real Redis servers on free loopback ports, for tests and benchmarks."""
 
 import os
+import secrets
 import socket
 import subprocess
 import time
 from contextlib import ExitStack, suppress
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 
 import redis
@@ -13,12 +14,15 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 PROGRAM = os.environ.get("REDIS_SERVER", "redis-server")  # or valkey-server
+_TRIED = count(secrets.randbelow(12_000))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One below those that the system hands out, so that it stays free while its server is down."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := 20_000 + next(_TRIED) % 12_000))
+            return port
 
 
 def wait_until(condition, what, seconds=30):

@@ -1,6 +1,7 @@
 """compose.yaml's own commands, settings and health checks, run as local processes.
 
-Only addresses and paths are changed: each port of each service becomes a free one on loopback.
+Only addresses, paths and Prometheus's intervals are changed: each port of each service becomes a
+free one on loopback.
 """
 
 import json
@@ -113,7 +114,7 @@ class Stack(ExitStack):
         text = "\n".join(self._local_line(name, line) for line in text.split("\n"))
         # Every address is now a number, so HAProxy has no use for this machine's name servers.
         text = text.replace("parse-resolv-conf", f"nameserver unused {self.address('dns', 53)}")
-        return text.replace("0.0.0.0", "127.0.0.1")
+        return text.replace("0.0.0.0", "127.0.0.1").replace("_interval: 15s", "_interval: 3s")
 
     def _local_line(self, owner, line):
         def moved(match):

@@ -106,12 +106,14 @@ def test_clicks_that_a_writer_held_through_an_outage_all_count(fresh_store):
     address = f"127.0.0.1:{free_port()}"
     with onlinesvc.connect(address) as svc:
         with ThreadServer(fresh_store, listen=address):
-            pool = svc.create_pool("p", arms=["a", "b"], unanswered=0, wait=1.5)
-            ids = pool.choose_many(1000).ids
+            pool = svc.create_pool("p", arms=["a", "b"], unanswered=0, wait=3600)
+            began, ids = time.time(), pool.choose_many(1000).ids
         with pool.writer() as writer:
             for id_ in ids:
                 writer.send(id_, 1)
-            time.sleep(2)
+            with onlinesvc.local(fresh_store) as beside:  # so that the waits end just after that
+                beside.pool("p").update(wait=time.time() - began + 0.2, confirm=True)
+            time.sleep(0.4)
             with ThreadServer(fresh_store, listen=address):
                 writer.flush()
                 wait_until(lambda: pool.stats().resolved == 1000, "the waits to end")
