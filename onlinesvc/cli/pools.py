@@ -8,13 +8,7 @@ import click
 from onlinesvc.cli import corrections
 from onlinesvc.cli.apply import apply
 from onlinesvc.cli.connection import with_client
-from onlinesvc.cli.options import (
-    Group,
-    json_option,
-    named_numbers,
-    names_option,
-    shares,
-)
+from onlinesvc.cli.options import Group, json_option, named_numbers, names_option, shares
 
 if TYPE_CHECKING:
     from onlinesvc.client.service import Client

@@ -95,7 +95,7 @@ def serve(demo: bool, log_format: str, **options: Any) -> None:
                 click.echo(f"Still serving; Ctrl-C stops. Try `{_first_look(bound.grpc)}`.")
             await stop.wait()
 
-    # Once glibc has freed a large block, it keeps smaller ones instead of mapping each afresh.
+    # Freeing a large block raises glibc's mmap threshold, so that arrays below it reuse memory.
     bytes(8 << 20)
     logs.configure(log_format)
     uvloop.run(run())

@@ -28,7 +28,6 @@ class LocalClient(Client):
         if remote_hosts is None:
             remote_hosts = os.environ.get("ONLINESVC_REMOTE_HOSTS", "")
         link = LocalLink(store, Hosting.of(remote_hosts, expert_memory))
-        self._store, self._transact = link._registry.store, link._run
         self._link = link  # type: ignore[assignment]
 
 

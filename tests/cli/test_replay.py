@@ -8,6 +8,7 @@ from river.datasets import TrumpApproval
 import onlinesvc
 from onlinesvc.analysis.tables import read_table
 from onlinesvc.cli import replay as command
+from onlinesvc.cli.main import main
 from onlinesvc.errors import InvalidInput, Refused
 from tests.analysis.backtest.panels import walks
 from tests.browser import browser, errors
@@ -139,3 +140,9 @@ def test_a_load_says_what_stays_open_and_how_rows_are_known(address):
     assert "1 events learned, 0 known already, 1 open." in text
     with onlinesvc.connect(address) as svc:
         assert svc.pool("p").feedback(17, 3.0).status.name == "APPLIED"
+
+
+def test_a_cell_in_an_error_cannot_steer_the_terminal():
+    table = "a,outcome\n1,2\n2,1\n\x1b[2J,3\n"
+    shown = CliRunner().invoke(main, ["replay", "-"], input=table, color=True).output
+    assert 'line 4, column "a": " [2J"' in shown

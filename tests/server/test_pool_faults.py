@@ -37,11 +37,11 @@ def faults(server, pool):
         (staged.full, "full"),
     ],
 )
-def test_a_fault_gets_its_own_mark(server, name, stage, fault):
+def test_each_fault_is_found_alone(server, name, stage, fault):
     assert faults(server, stage(server.client, name)) == [fault]
 
 
-def test_pausing_an_expert_clears_its_mark(server, name):
+def test_pausing_an_expert_clears_its_fault(server, name):
     pool = staged.worse_expert(server.client, name)
     pool.cap("naive", 0)
     assert faults(server, pool) == []
@@ -56,7 +56,7 @@ def test_a_few_rare_errors_are_no_fault(server, name):
     assert faults(server, pool) == []
 
 
-def test_a_bandit_is_marked_when_its_reward_halves(server, name):
+def test_a_bandit_has_a_fault_when_its_reward_halves(server, name):
     pool = server.client.create_pool(name, arms=["x", "y"], unanswered="ignore")
     random = np.random.default_rng(0)
     for rate, expected in [*[(0.2, [])] * 5, (0.01, ["loss_risen"])]:
