@@ -204,7 +204,7 @@ class Index:
 
 
 def _buckets(hashes: Words) -> Words:
-    return hashes[:, 0] >> 64 - _BUCKET_BITS
+    return hashes[:, 0] >> np.uint64(64 - _BUCKET_BITS)
 
 
 def _bucket_names(run: int, buckets: Sequence[int]) -> list[str]:

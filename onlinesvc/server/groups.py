@@ -65,6 +65,7 @@ class Groups:
 
     def _run(self, group: Group, writes: bool = True) -> None:
         (pool, work, fetched), future = group[0]
+        results: list[Any]
         try:
             if self._outage:
                 results = [self._outage] * len(group)
