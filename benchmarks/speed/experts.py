@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMRegressor
+from sklearn.ensemble import RandomForestRegressor
 from xgboost import XGBRegressor
 
 import experts
@@ -22,17 +23,18 @@ def rows_per_second(work: Callable[[], object], batch: int) -> float:
 
 def lines() -> Iterator[Line]:
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal(size=(max(BATCHES), 10))).add_prefix("f")
+    frame = pd.DataFrame(random.normal(size=(max(BATCHES), 10))).add_prefix("x")
     y = np.sin(frame.sum(axis=1))
     for name, model in [
         ("LightGBM", LGBMRegressor(verbose=-1, n_jobs=1).fit(frame, y)),
         ("XGBoost", XGBRegressor(n_jobs=1).fit(frame, y)),
+        ("scikit-learn", RandomForestRegressor(max_depth=8).fit(frame[:1000].to_numpy(), y[:1000])),
     ]:
         expert = experts.load(experts.dump(model))
         if name == "LightGBM":
             own = partial(model.booster_.predict, num_threads=1)
         else:
-            own = model.get_booster().inplace_predict
+            own = model.get_booster().inplace_predict if name == "XGBoost" else model.predict
         for batch in BATCHES:
             features = {column: frame[column].to_numpy()[:batch] for column in frame}
             matrix = np.ascontiguousarray(frame[:batch])

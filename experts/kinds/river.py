@@ -22,6 +22,7 @@ class Learner:
     def __init__(self, steps: list[Any], rows: Rows, classes: tuple[str, ...]) -> None:
         self._model: Any = compose.Pipeline(*steps) if len(steps) > 1 else steps[0]
         self._learned: set[str] = set()  # the features it has met
+        self._spare: Any = None  # a copy of the model, for rows with other features
         self._range, self._rows = Range(), rows
         self.features, self.example = rows.names, rows.example
         classifies = isinstance(steps[-1], base.Classifier)
@@ -48,7 +49,9 @@ class Learner:
             width = () if self.output == "number" else (len(self._known_labels()),)
             return np.full((len(rows), *width), np.nan)
         if not all(map(self._learned.issuperset, rows)):
-            model = river_snapshot.copy(model)  # river sets itself up even while predicting
+            if self._spare is None:  # river notes a new feature even while it predicts
+                self._spare = river_snapshot.copy(model)
+            model = self._spare
         if self.output == "number":
             numbers = np.array([model.predict_one(row) for row in rows], np.float64)
             return np.where(np.isfinite(numbers), numbers, np.nan)
@@ -71,6 +74,7 @@ class Learner:
             for name in set(targets):
                 specs.require_known(str(name), labels, "one of the model's classes")
             targets = [labels[str(name)] for name in targets]
+        self._spare = None
         for row, target in zip(rows, targets, strict=True):
             if row and abs(target) <= LARGEST and (self.classes or self._range.admits(target)):
                 self._learned.update(row)
@@ -81,7 +85,7 @@ class Learner:
 
     def restore(self, snapshot: bytes) -> None:
         self._model, learned, *outcomes = river_snapshot.read(snapshot)
-        self._learned, self._range = set(learned), Range(*outcomes)
+        self._learned, self._range, self._spare = set(learned), Range(*outcomes), None
 
     def _known_labels(self) -> dict[str, Any]:
         if not self._labels:

@@ -44,9 +44,8 @@ class Detector:
         self._state = State(transformers, detector)
 
     def advise(self, features: Features) -> Floats:
-        state = State(
-            **river_snapshot.copy(vars(self._state))
-        )  # river notes new features it scores
+        copied = river_snapshot.copy(vars(self._state))  # river notes new features as it scores
+        state = State(**copied)
         return np.array([self._score(state, row) for row in self._rows(features)], np.float64)
 
     def see(self, features: Features) -> Floats:

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 from experts import saving
 from experts.classes import bare_labels, class_names
 from experts.columns import positions, select
-from experts.kinds import sklearn_audit
+from experts.kinds import sklearn_audit, sklearn_forests
 from experts.kinds.sklearn_boosted import BOOSTERS, Boosted
 from experts.kinds.sklearn_inputs import Input, follow, padded
 from experts.notes import Notes, added, in_zip
@@ -34,6 +34,8 @@ class Sklearn:
         types, self._versions = sklearn_audit.read_schema(data)
         saved, notes = skops.io.loads(data, trusted=types), in_zip(data)
         parts = sklearn_audit.checked_parts(saved)
+        for part in parts:
+            sklearn_forests.speed_up(part)
         model = saved["prepare"] if isinstance(saved, dict) else saved
         self.output: Output
         self.classes: tuple[str, ...] = ()

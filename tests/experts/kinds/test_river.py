@@ -70,6 +70,18 @@ def test_huge_values_do_not_ruin_the_state():
     assert_array_equal(wrapped.advise(FEATURES), clean.advise(FEATURES))
 
 
+def test_rows_with_a_new_feature_are_advised_by_the_latest_state_and_leave_no_trace():
+    def taught(peeking):
+        learner, found = expert("linear_model.BayesianLinearRegression"), []
+        for outcome in (1.0, 5.0, 9.0):
+            learner.learn({"a": np.ones(1)}, np.array([outcome]))
+            found += learner.advise({"a": np.ones(1)} | peeking).tolist()
+        learner.learn({"a": np.ones(1), "c": np.ones(1)}, np.ones(1))
+        return found, learner.advise({"a": np.ones(1), "c": np.ones(1)}).tolist()
+
+    assert taught({"b": np.zeros(1)}) == taught({})
+
+
 def test_text_is_read_only_where_the_spec_says():
     with pytest.raises(experts.FeatureError, match='"city" must be a number, or be listed'):
         expert(LINEAR, features=["age", "city"]).advise(FEATURES)
