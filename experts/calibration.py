@@ -137,9 +137,8 @@ def _smooth(state: Floats, values: Floats, decay: float) -> Floats:
     awake = ~np.isnan(values)
     origin = _origin(state[:, _LEVEL], state[:, _LEVELS.start], values)
     kept = np.where(awake, decay, 1.0).cumprod(axis=0)
-    level = origin + (1 - decay) * kept * np.where(awake, (values - origin) / kept, 0).cumsum(
-        axis=0
-    )
+    steps = np.where(awake, (values - origin) / kept, 0)
+    level = origin + (1 - decay) * kept * steps.cumsum(axis=0)
     state[:, _LEVEL] = level[-1]
     return np.where(awake, level, np.nan)
 

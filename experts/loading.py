@@ -56,7 +56,8 @@ def load(data: bytes, classes: Sequence[str] = (), hosts: Hosts = NO_HOSTS) -> E
     """
     kind = recognise(data)
     try:
-        expert: Expert = import_kind(kind)(data, tuple(classes), *[hosts] * (kind == "remote"))
+        options = {"hosts": hosts} if kind == "remote" else {}
+        expert: Expert = import_kind(kind)(data, tuple(classes), **options)
         return expert
     except ModelError:
         raise

@@ -20,7 +20,7 @@ from benchmarks.stage import random_ids, served
 from onlinesvc.v1 import service_pb2 as pb
 from tests.mlservers import ENVIRONMENT, MLServer
 
-FEATURES, SECONDS = 20, 4
+FEATURES, SECONDS = 20, 3
 CASES = {"single rows from 64 callers": (1, 64), "batches of 100 from 4 callers": (100, 4)}
 # Runs in MLServer's environment, and prints a request as bytes.
 ENCODE = """
@@ -83,9 +83,23 @@ def our_requests(pool: str, rows: np.ndarray) -> Callable[[], bytes]:
     return lambda: fixed + pb.PredictRequest(ids=random_ids(len(rows))).SerializeToString()
 
 
-def lines() -> Iterator[Line]:
+def trained() -> tuple[np.ndarray, lightgbm.Booster]:
     x = np.random.default_rng(0).normal(size=(10_000, FEATURES))
-    model = lightgbm.train({"verbose": -1}, lightgbm.Dataset(x, np.sin(x.sum(axis=1))), 100)
+    return x, lightgbm.train({"verbose": -1}, lightgbm.Dataset(x, np.sin(x.sum(axis=1))), 100)
+
+
+def headline() -> Line:
+    x, model = trained()
+    theirs = peer_rate(model, x[:100], 4)
+    with served("Redis") as client:
+        client.create_pool("gbm", experts={"gbm": client.push_model(model)})
+        ours = 100 * asyncio.run(by_client(client.address, "gbm", x[:100], 4))
+    what = "Hosted LightGBM, batches of 100 from 4 callers"
+    return Line(what, ours, "rows/s", "MLServer", theirs)
+
+
+def lines() -> Iterator[Line]:
+    x, model = trained()
     for case, (size, callers) in CASES.items():
         theirs = peer_rate(model, x[:size], callers)
         with served("Redis") as client:

@@ -74,7 +74,7 @@ def grow(
     tests, outputs = _Tests(matrix, categorical), signs.shape[1]
     weights = np.hstack([signs > 0, signs < 0]) * given[:, None]
 
-    def settle(rows: Rows) -> Floats:
+    def add_node(rows: Rows) -> Floats:
         """The value of a new node, which then reweights its rows."""
         odds = np.log(weights[rows].sum(axis=0) + SMOOTHING)
         value: Floats = (odds[:outputs] - odds[outputs:]) / 2
@@ -82,7 +82,7 @@ def grow(
         return value
 
     nodes, rules = [_Node(np.arange(len(matrix)))], []
-    root = settle(nodes[0].rows)
+    root = add_node(nodes[0].rows)
     for _ in range(rounds):
         under, test = _search(nodes, tests, weights)
         if test < 0:
@@ -100,7 +100,7 @@ def grow(
             yes, no, equals, cut, gap = rows[known], rows[~known], False, ANY, "no"
 
         before = np.sqrt(weights)
-        rules.append([Rule(under, feature, equals, float(cut), gap, settle(yes), settle(no))])
+        rules.append([Rule(under, feature, equals, float(cut), gap, add_node(yes), add_node(no))])
         moved = ((np.sqrt(weights) - before) ** 2).sum(axis=1)
         for node in nodes:
             node.reach += np.sqrt(2 * moved[node.rows].sum())

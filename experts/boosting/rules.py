@@ -91,9 +91,8 @@ class _Plan:
         self.feature = np.array([rule.feature for rule in rules], int)
         self.high = np.array([rule.cut for rule in rules])[:, None]
         self.equals = np.flatnonzero([rule.equals for rule in rules])
-        self.gap = np.array([(r.gap == "yes", r.gap == "no") for r in rules], bool).reshape(
-            -1, 2, 1
-        )
+        gaps = [(rule.gap == "yes", rule.gap == "no") for rule in rules]
+        self.gap = np.array(gaps, bool).reshape(-1, 2, 1)
         self.values = np.array([(rule.yes, rule.no) for rule in rules]).reshape(-1, outputs)
         self.values[np.repeat(self.order < begin, 2)] = 0
         parents = [2 * place.get((r.under - 1) // 2, 0) + (r.under - 1) % 2 for r in rules]

@@ -11,7 +11,7 @@ from onlinesvc.core.types import Bools, Floats
 from onlinesvc.engine import amendments, detectors
 from onlinesvc.engine.batch import Batch, naming
 from onlinesvc.engine.pool import Pool
-from onlinesvc.engine.seats import Answer, Question
+from onlinesvc.engine.questions import Answer, Question, nobody_awake
 from onlinesvc.engine.trainers import Save
 from onlinesvc.errors import InvalidEvent, Refused
 
@@ -65,10 +65,7 @@ def _stand_in(pool: Pool, batch: Batch) -> Bools | None:
     learner of numbers gives 0 until its first outcome, since it would otherwise never get one.
     """
     plan, advice = pool.plan, batch.events.advice
-    if not (asleep := np.isnan(advice)).any():
-        return None
-    nobody = np.asarray(asleep[:, plan.uncapped].reshape(len(advice), -1).all(axis=1))
-    if not nobody.any():
+    if not np.isnan(advice).any() or not (nobody := nobody_awake(plan, advice)).any():
         return None
     failed = {at: error for at, error in pool.hosted.failed.items() if plan.uncapped[at]}
     sound = [at for at in plan.hosted if at not in failed and plan.uncapped[at]]

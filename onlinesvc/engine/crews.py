@@ -70,8 +70,8 @@ class State(NamedTuple):
 
 
 @dataclass(eq=False)
-class Hand:
-    """A worker, with what it holds."""
+class Replica:
+    """A worker that has loaded the model."""
 
     worker: Worker
     about: About
@@ -96,13 +96,13 @@ class Crew:
     state: State = field(default_factory=State)  # with which a worker starts
 
     def __post_init__(self) -> None:
-        self.idle: list[Hand] = []  # the longest idle first
+        self.idle: list[Replica] = []  # the longest idle first
         self.size = 0
         self._loading: asyncio.Task[Exception | None] | None = None
         self._changed = asyncio.Event()
         self._closed, self._waiting = False, 0
 
-    async def take(self) -> Hand:
+    async def take(self) -> Replica:
         """Whichever comes first: one that is given back, or a new one."""
         self._waiting += 1
         try:
@@ -118,11 +118,11 @@ class Crew:
             if self._closed:
                 self.close()
 
-    def give(self, hand: Hand) -> None:
-        hand.used = time.monotonic()
-        self.idle.append(hand)
-        if self._closed or not hand.worker.alive:
-            self.dismiss(hand)
+    def give(self, replica: Replica) -> None:
+        replica.used = time.monotonic()
+        self.idle.append(replica)
+        if self._closed or not replica.worker.alive:
+            self.remove(replica)
         self._changed.set()
 
     def start(self) -> "asyncio.Task[Exception | None] | None":
@@ -130,16 +130,16 @@ class Crew:
             self._loading = asyncio.create_task(self._load())
         return self._loading
 
-    def dismiss(self, hand: Hand) -> None:
-        self.idle.remove(hand)
+    def remove(self, replica: Replica) -> None:
+        self.idle.remove(replica)
         self.size -= 1
-        hand.worker.stop()
+        replica.worker.stop()
 
     def close(self) -> None:
         """Calls under way may finish, and so may those that wait for a worker."""
         self._closed = True
-        for hand in [] if self._waiting else list(self.idle):
-            self.dismiss(hand)
+        for replica in [] if self._waiting else list(self.idle):
+            self.remove(replica)
 
     async def _load(self) -> Exception | None:
         try:
@@ -147,13 +147,13 @@ class Crew:
             kind = await asyncio.to_thread(recognise, data)
             for attempt in range(1, KILLS + 1):
                 try:
-                    hand = await self._hire(kind, data)
+                    replica = await self._start_replica(kind, data)
                     break
                 except Killed:
                     if attempt == KILLS:
                         raise
             self.size += 1
-            self.idle.append(hand)
+            self.idle.append(replica)
             if self._closed:
                 self.close()
         except Exception as error:
@@ -163,18 +163,18 @@ class Crew:
             self._changed.set()
         return None
 
-    async def _hire(self, kind: str, data: bytes) -> Hand:
+    async def _start_replica(self, kind: str, data: bytes) -> Replica:
         hosts = self.launcher.hosting.hosts.for_kind(kind)
         worker = await self.launcher.start(kind, self.in_background)
         try:
-            hand = Hand(
+            replica = Replica(
                 worker, await worker.call(LOADING_SECONDS, "load", data, self.classes, hosts)
             )
             if self.state.snapshot:
-                await hand.restore(self.state)
+                await replica.restore(self.state)
         except BaseException:
             worker.stop()
             raise
         if kind == "remote":  # its workers only wait
             self.most = max(self.most, 32)
-        return hand
+        return replica

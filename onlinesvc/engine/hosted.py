@@ -16,9 +16,10 @@ from onlinesvc.engine.features import Features
 from onlinesvc.engine.head import Failures, Head
 from onlinesvc.engine.journal import Entry, Journal
 from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.questions import Answer, Question
 from onlinesvc.engine.records import Records
 from onlinesvc.engine.runner import Fetched
-from onlinesvc.engine.seats import Answer, Question, is_current
+from onlinesvc.engine.seats import is_current
 from onlinesvc.engine.trainers import DEADLINE_EVENTS, Rehearsal, Save
 from onlinesvc.errors import InvalidEvent
 

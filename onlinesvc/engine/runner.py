@@ -16,7 +16,8 @@ from onlinesvc import names
 from onlinesvc.engine.crews import Crew, Hosting, Launcher
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.seats import Answer, Away, Question, Seat, may_be_some_rows
+from onlinesvc.engine.questions import Answer, Away, Question, may_be_some_rows, nobody_awake
+from onlinesvc.engine.seats import Seat
 from onlinesvc.engine.trainers import Save, Trainer
 from onlinesvc.errors import Refused
 from onlinesvc.store.contract import Snapshot
@@ -24,7 +25,7 @@ from onlinesvc.store.contract import Snapshot
 T = TypeVar("T")
 _COPIES = max(2, os.cpu_count() or 1)  # of one model, for pools that use it at the same moment
 _SPARE_SECONDS = 60.0  # after which an idle worker is stopped, unless a pool would wait for it
-_GRACE = 0.02  # seconds that a reply may wait for shadows, which saves a commit
+_SHADOW_SECONDS = 0.02  # that a reply may wait for shadows, which saves a commit
 
 
 class Fetched(NamedTuple):
@@ -48,7 +49,7 @@ class Runner:
         self._fetch, self._read, self._hosting = fetch, read, hosting
         self._launcher = Launcher(hosting)
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._save: Callable[[str, Save], Awaitable[Any]] = self._put_by
+        self._save: Callable[[str, Save], Awaitable[Any]] = self._keep_unsaved
         self.unsaved: dict[tuple[str, int], Save] = {}  # by pool and number, if it is not serving
         self._serving = False
         self._crews: dict[tuple[str, tuple[str, ...], bool], Crew] = {}
@@ -56,7 +57,7 @@ class Runner:
         self._answering: set[str] = set()  # pools that are warm
 
     def serve(self, save: Callable[[str, Save], Awaitable[Any]]) -> None:
-        """Use the running loop, and put callers before experts that are slow to come."""
+        """For a server: use the running loop, and do not keep callers waiting for slow experts."""
         self._loop, self._save, self._serving = asyncio.get_running_loop(), save, True
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
@@ -91,15 +92,15 @@ class Runner:
         if away and _leaves_nobody(question, answers):
             answers |= await ask(away, patient=True)
         self._answering.add(plan.name)
-        if quick := [task for at, task in late.items() if seats[at].seconds < _GRACE]:
-            await asyncio.wait(quick, timeout=_GRACE)
+        if quick := [task for at, task in late.items() if seats[at].seconds < _SHADOW_SECONDS]:
+            await asyncio.wait(quick, timeout=_SHADOW_SECONDS)
         elif late:
             await asyncio.sleep(0)  # one that is away says so at once
         for at, task in list(late.items()):
             if task.done():
                 answers[at] = late.pop(at).result()
             else:
-                seats[at].seconds = max(seats[at].seconds, _GRACE)
+                seats[at].seconds = max(seats[at].seconds, _SHADOW_SECONDS)
         return Fetched(question, answers, late)
 
     async def load(self, model: str, classes: Sequence[str]) -> None:
@@ -144,15 +145,15 @@ class Runner:
             self.forget(name)
         seats = [seat for _, seats in self._pools.values() for seat in seats.values()]
         needed, crews = {seat.crew for seat in seats}, self._all_crews()
-        idle = [(hand, crew) for crew in crews for hand in crew.idle]
+        idle = [(replica, crew) for crew in crews for replica in crew.idle]
         surplus, now = sum(crew.size for crew in crews) - self._hosting.workers, time.monotonic()
-        for hand, crew in sorted(idle, key=lambda pair: pair[0].used):
-            spare = crew.size > (crew in needed) and hand.used < now - _SPARE_SECONDS
+        for replica, crew in sorted(idle, key=lambda pair: pair[0].used):
+            spare = crew.size > (crew in needed) and replica.used < now - _SPARE_SECONDS
             if spare or surplus > 0:
-                crew.dismiss(hand)
+                crew.remove(replica)
                 surplus -= 1
-            elif not hand.worker.alive:  # so that no caller waits for its successor
-                crew.dismiss(hand)
+            elif not replica.worker.alive:  # so that no caller waits for its successor
+                crew.remove(replica)
                 if crew in needed and not crew.size:
                     crew.start()
 
@@ -166,7 +167,7 @@ class Runner:
             self.forget(pool)
         self._launcher.close()
 
-    async def _put_by(self, pool: str, save: Save) -> None:
+    async def _keep_unsaved(self, pool: str, save: Save) -> None:
         earlier = self.unsaved.get((pool, save.number), save._replace(missed=[]))
         self.unsaved[pool, save.number] = save._replace(missed=[*earlier.missed, *save.missed])
 
@@ -221,5 +222,4 @@ def _leaves_nobody(question: Question, answers: dict[int, Answer]) -> bool:
     advice = question.batch.events.advice.copy()
     for at, answer in answers.items():
         advice[:, at] = np.nan if answer.advice is None else answer.advice
-    advice = advice[:, question.plan.uncapped]
-    return bool(np.isnan(advice.reshape(len(advice), -1)).all(axis=1).any())
+    return bool(nobody_awake(question.plan, advice).any())

@@ -6,50 +6,26 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from experts import FeatureError, ModelError
-from experts.protocol import AbsentFeature, Outage
+from experts.protocol import AbsentFeature
 from experts.workers import Killed, Stopped
 from experts.workers.messages import About, Packed
-from onlinesvc.core.types import Bools, Floats
-from onlinesvc.engine.batch import Batch
-from onlinesvc.engine.crews import KILLS, Crew, Hand, State
+from onlinesvc.core.types import Floats
+from onlinesvc.engine.crews import KILLS, Crew, Replica, State
 from onlinesvc.engine.features import Columns
 from onlinesvc.engine.journal import Journal
 from onlinesvc.engine.plan import Plan
-from onlinesvc.engine.trainers import PATIENCE, Rehearsal, Trainer, allowance, lesson
+from onlinesvc.engine.questions import Answer, Away, Question, may_be_some_rows
+from onlinesvc.engine.trainers import Trainer, lesson
 
 _SMALL = 32 << 10  # bytes of a snapshot that a worker restores between two predictions
-_WARMING = 5.0  # seconds that a first call waits for a learner's backlog
-_PROBES = 0.5  # seconds between calls to an expert that keeps being stopped
+_BACKLOG_SECONDS = 5.0  # seconds that a first call waits for a learner's backlog
+_PROBE_SECONDS = 0.5  # seconds between calls to an expert that keeps being stopped
 _IN_VAIN = 256  # parts of batches that fail in a row, after which the model itself seems broken
 _FEW_PARTS = 6  # that are still tried then
-
-
-class Question(NamedTuple):
-    plan: Plan
-    batch: Batch
-    outcomes: Floats | None = None  # of a history, which learners learn round by round
-    rounds: list[int] | None = None  # where each ends
-    journals: dict[int, Journal] | None = None  # by column, if a transaction is asking
-    requests: Sequence[int] = ()  # where each ends, if several were joined
-
-
-class Answer(NamedTuple):
-    advice: Floats | None = None  # in the pool's form
-    error: ModelError | None = None
-    state: State | None = None  # which gave it
-    sees: bool = False
-    untaught: bool = False  # a learner that sleeps because it has learned nothing
-    rehearsal: Rehearsal | None = None
-    failed: Bools | None = None  # the rows that have the error, unless all do
-
-
-class Away(ModelError):
-    """It was not asked, or not waited for."""
 
 
 def is_current(state: State, journal: Journal, exact: bool = False) -> bool:
@@ -69,14 +45,14 @@ class Seat:
         self.trainer: Trainer | None = None
         self.seconds = 0.0  # that its last answer took
         self._sees = self._absent = False
-        self._warm_by, self._in_vain = 0.0, 0
+        self._backlog_until, self._in_vain = 0.0, 0
         self._stops: list[ModelError] = []  # the last two in a row
         self._probe: asyncio.Task[None] | None = None
 
     async def answer(self, question: Question, at: int, columns: Columns, patient: bool) -> Answer:
         """Unless it is `patient`, it does not wait for an expert that is known to be away."""
         if len(self._stops) == 2 and not patient:
-            self._probe = self._probe or asyncio.create_task(self._try(question, at, columns))
+            self._probe = self._probe or asyncio.create_task(self._run_probe(question, at, columns))
             return Answer(error=Away(str(self._stops[-1])), sees=self._sees)
         begun = time.monotonic()
         try:
@@ -106,7 +82,7 @@ class Seat:
     async def publish(self, state: State, afresh: bool) -> None:
         """A large state is loaded by another worker, while this one goes on serving."""
         old = self.crew
-        behind = any(_lags(hand, state) for hand in old.idle) or not (old.idle or self._sees)
+        behind = any(_lags(replica, state) for replica in old.idle) or not (old.idle or self._sees)
         if afresh or (behind and len(state.snapshot) > _SMALL):
             crew = replace(old, state=state)
             try:
@@ -124,11 +100,11 @@ class Seat:
             self.trainer.close()
             self.crew.close()
 
-    async def _try(self, question: Question, at: int, columns: Columns) -> None:
-        """Nobody waits for it. If it answers, callers will again."""
+    async def _run_probe(self, question: Question, at: int, columns: Columns) -> None:
+        """Ask in the background. Once it answers, callers wait for it again."""
         with suppress(Exception):
             if isinstance((await self.answer(question, at, columns, True)).error, Stopped):
-                await asyncio.sleep(_PROBES)
+                await asyncio.sleep(_PROBE_SECONDS)
             else:
                 self._stops = []
         self._probe = None
@@ -136,55 +112,51 @@ class Seat:
     async def _prepare(self, journal: Journal | None) -> None:
         if not (trainer := self.trainer):
             return
-        self._warm_by = self._warm_by or time.monotonic() + _WARMING
-        if (seconds := self._warm_by - time.monotonic()) > 0:
+        self._backlog_until = self._backlog_until or time.monotonic() + _BACKLOG_SECONDS
+        if (seconds := self._backlog_until - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 await asyncio.wait_for(trainer.catch_up(), seconds)
-            self._warm_by = -1.0
+            self._backlog_until = -1.0
         state = trainer.state
         if not state or (journal and not is_current(state, journal, self._exact)):
             await trainer.catch_up()
 
-    async def _take(self, journal: Journal | None, seconds: float | None) -> tuple[Crew, Hand]:
-        """A worker, within so many seconds. After one such wait in vain, nobody waits again."""
+    async def _take(self, journal: Journal | None, seconds: float | None) -> tuple[Crew, Replica]:
+        """A worker, within so many seconds. After a timeout, calls take only an idle one."""
         try:
             if self._absent and seconds and not self.crew.idle:
                 self.crew.start()
                 raise TimeoutError
-            at_hand = self.crew.idle and not self.trainer  # a timer costs more than the rest
-            async with asyncio.timeout(None if at_hand else seconds):
+            ready = self.crew.idle and not self.trainer  # a timer costs more than the rest
+            async with asyncio.timeout(None if ready else seconds):
                 await self._prepare(journal)
-                hand = await (crew := self.crew).take()
+                replica = await (crew := self.crew).take()
         except TimeoutError:
             self._absent = True
             raise Away("its workers are starting, or busy") from None
         except ModelError as error:
             raise Stopped(f"it cannot be loaded: {error}") from None
-        self._absent, self._sees = False, hand.about.sees
-        return crew, hand
+        self._absent, self._sees = False, replica.about.sees
+        return crew, replica
 
     async def _ask(self, question: Question, at: int, columns: Columns, patient: bool) -> Answer:
         plan, events, kills = question.plan, len(next(iter(columns.values()))), 0
-        seconds, journal = _deadline(question), (question.journals or {}).get(at)
+        seconds, journal = question.deadline, (question.journals or {}).get(at)
         while True:
-            crew, hand = await self._take(journal, None if patient else seconds)
+            crew, replica = await self._take(journal, None if patient else seconds)
             state = crew.state
-            if (
-                journal
-                and journal.end == state.mark
-                and hand.state
-                and hand.state.seen > state.seen
-            ):
-                hand.state = None  # it has seen the rows of a request that was then refused
+            caught_up = journal and journal.end == state.mark
+            if caught_up and replica.state and replica.state.seen > state.seen:
+                replica.state = None  # it has seen the rows of a request that was then refused
             try:
-                if _lags(hand, state):
-                    await hand.restore(state)
-                rows = Packed.of(plan.task.hosted_rows(hand.about, columns))
-                doubles, shape, untaught = await hand.worker.call(seconds, "advise", *rows)
+                if _lags(replica, state):
+                    await replica.restore(state)
+                rows = Packed.of(plan.task.hosted_rows(replica.about, columns))
+                doubles, shape, untaught = await replica.worker.call(seconds, "advise", *rows)
                 given = np.frombuffer(bytearray(doubles)).reshape(shape)
-                if self._sees and hand.state:
-                    hand.state = hand.state._replace(seen=hand.state.seen + events)
-                advice = _in_pools_form(plan, hand.about, given, events)
+                if self._sees and replica.state:
+                    replica.state = replica.state._replace(seen=replica.state.seen + events)
+                advice = _in_pools_form(plan, replica.about, given, events)
                 self._in_vain = 0
                 return Answer(advice, None, state, self._sees, untaught)
             except Killed:
@@ -192,16 +164,16 @@ class Seat:
                     raise
             except ModelError as error:
                 if self._sees and not isinstance(error, FeatureError):
-                    hand.state = None  # it may have taken in some of the rows
+                    replica.state = None  # it may have taken in some of the rows
                 raise
             finally:
-                crew.give(hand)
+                crew.give(replica)
 
     async def _ask_in_parts(
         self, question: Question, at: int, columns: Columns, error: ModelError
     ) -> Answer:
         """Halve a batch that has failed, so that it sleeps only on the rows at fault."""
-        events, until = len(question.batch.ids), time.monotonic() + _deadline(question) / 2
+        events, until = len(question.batch.ids), time.monotonic() + question.deadline / 2
         advice = np.full((events, *question.plan.advice_shape(1)), np.nan)[:, 0]
         failed, parts = np.ones(events, bool), deque(_halves(slice(0, events), question.requests))
         question, answer, asked = question._replace(journals=None), None, 0
@@ -232,15 +204,6 @@ class Seat:
         return Answer(advice, untaught=untaught, rehearsal=rehearsal)
 
 
-def _deadline(question: Question) -> float:
-    seconds = allowance(question.plan, len(question.batch.ids))
-    return seconds if question.outcomes is None else PATIENCE * seconds
-
-
-def may_be_some_rows(error: ModelError) -> bool:
-    return not isinstance(error, AbsentFeature | Outage | Stopped | Away)
-
-
 def _halves(rows: slice, requests: Sequence[int]) -> list[slice]:
     """Cut between two requests, if the rows are of several. One row has no halves."""
     middle = (rows.start + rows.stop) // 2
@@ -249,13 +212,10 @@ def _halves(rows: slice, requests: Sequence[int]) -> list[slice]:
     return [slice(rows.start, cut), slice(cut, rows.stop)] if cut > rows.start else []
 
 
-def _is_behind(held: State, state: State) -> bool:
-    return held.learned < state.learned or held.seen < state.seen
-
-
-def _lags(hand: Hand, state: State) -> bool:
+def _lags(replica: Replica, state: State) -> bool:
     """A detector's worker takes in the rows that it scores, so it is usually ahead."""
-    return hand.state is None or _is_behind(hand.state, state)
+    held = replica.state
+    return held is None or held.learned < state.learned or held.seen < state.seen
 
 
 def _in_pools_form(plan: Plan, about: About, given: Floats, events: int) -> Floats:

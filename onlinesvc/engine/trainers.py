@@ -26,11 +26,11 @@ from onlinesvc.store.contract import Snapshot
 log = logging.getLogger(__name__)
 
 DEADLINE_EVENTS = 1_000  # a larger batch gets more time, in proportion
-PATIENCE = 30  # deadlines of processor time: a lesson that is missed is lost for good
+PATIENCE = 30  # times the deadline, in processor time, for learning: a missed lesson is lost
 _STEP_LESSONS, _STEP_BYTES = 512, 4 << 20
 _SAVE_SECONDS = 3.0  # of learning, which a restart would have to do again
 _SAVE_LESSONS = 256
-_KILLS = 15  # in a row, which are no chance: a lesson that fills a container's memory does that
+_KILLS = 15  # in a row on one lesson, which then probably fills the container's memory
 _REST = 0.02  # seconds at least, for more lessons to come
 
 
@@ -70,7 +70,7 @@ class Trainer:
         publish: Callable[[State, bool], Awaitable[None]],
         save: Callable[[Save], Awaitable[Any]],
     ) -> None:
-        """`publish` is told whether the state is from the store, and not the last one's sequel."""
+        """`publish` is told whether the state was read from the store, rather than learned."""
         self.plan, self.crew, self._number = plan, crew, number
         self._read, self._publish, self._save = read, publish, save
         self.state: State | None = None
@@ -211,25 +211,25 @@ class Trainer:
         """From this state. A worker that is killed from outside is replaced."""
         seconds, kills = PATIENCE * allowance(self.plan, events), 0
         while True:
-            hand = await self.crew.take()
+            replica = await self.crew.take()
             try:
-                if not hand.state or hand.state.snapshot is not state.snapshot:
-                    await hand.restore(state)
-                hand.state = None
+                if not replica.state or replica.state.snapshot is not state.snapshot:
+                    await replica.restore(state)
+                replica.state = None
                 try:
-                    result = await hand.worker.call(10 * seconds, call, given, seconds)
+                    result = await replica.worker.call(10 * seconds, call, given, seconds)
                 except ModelError as error:
                     if call == "learn" and (kills + 1 == _KILLS or not isinstance(error, Killed)):
                         raise _Failed(error) from None
                     raise
-                hand.state = State(result if call == "learn" else result[1])
-                return hand.about, result
+                replica.state = State(result if call == "learn" else result[1])
+                return replica.about, result
             except Killed:
                 self._step, kills = max(1, self._step // 2), kills + 1
                 if kills == _KILLS:
                     raise
             finally:
-                self.crew.give(hand)
+                self.crew.give(replica)
 
     def _worth_saving(self, state: State, found: Journal) -> bool:
         """Snapshots should not take much more writing than the lessons do."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
@@ -14,13 +14,11 @@ from onlinesvc.api.messages import request
 from onlinesvc.engine.advising import add_late
 from onlinesvc.engine.batch import Batch, read_batch
 from onlinesvc.engine.plan import Plan
+from onlinesvc.engine.questions import Question
 from onlinesvc.engine.runner import Fetched, Runner
-from onlinesvc.engine.seats import Question
 from onlinesvc.engine.transactions import Transactions
-from onlinesvc.server.jobs import COMMIT_EVENTS, Job
+from onlinesvc.server.jobs import Job, Waiting, take
 from onlinesvc.v1 import service_pb2 as pb
-
-Waiting = OrderedDict["asyncio.Future[Any]", Job]
 
 _LINGER = 0.004  # seconds that a group waits for callers that have just been answered
 _BACK_OFF = 16  # groups that do not wait so, after one that did in vain
@@ -143,22 +141,6 @@ class Adviser:
         added.add_done_callback(asyncio.Future.exception)  # a shadow is then not scored
         del self.lagging[asyncio.current_task()]  # type: ignore[arg-type]
         self._enqueue(Job(partial(add_late, fetched.question, answers), 0, added), True)
-
-
-def take(waiting: Waiting, ready: Iterable[Job]) -> list[Job]:
-    """As many of the ready jobs as one commit may have."""
-    jobs: list[Job] = []
-    events = 0
-    for job in ready:
-        if job.future.cancelled():
-            continue
-        events += job.events
-        if jobs and events > COMMIT_EVENTS:
-            break
-        jobs.append(job)
-    for job in jobs:
-        del waiting[job.future]
-    return jobs
 
 
 def already_read(jobs: Sequence[Job], plan: Plan) -> Batch | None:

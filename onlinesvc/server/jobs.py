@@ -1,7 +1,8 @@
 """A request that waits in a lane."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,3 +41,22 @@ class Job:
     def layout(self) -> Hashable:
         self._layout = self._layout or wire.layout(self.request)
         return self._layout
+
+
+Waiting = OrderedDict["asyncio.Future[Any]", Job]
+
+
+def take(waiting: Waiting, ready: Iterable[Job]) -> list[Job]:
+    """As many of the ready jobs as one commit may have."""
+    jobs: list[Job] = []
+    events = 0
+    for job in ready:
+        if job.future.cancelled():
+            continue
+        events += job.events
+        if jobs and events > COMMIT_EVENTS:
+            break
+        jobs.append(job)
+    for job in jobs:
+        del waiting[job.future]
+    return jobs

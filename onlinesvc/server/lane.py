@@ -13,14 +13,14 @@ from onlinesvc.api.calls import give_feedback, predict
 from onlinesvc.api.messages import write
 from onlinesvc.engine.hosted import Unadvised
 from onlinesvc.engine.pool import NoPool, Pool
+from onlinesvc.engine.questions import Question
 from onlinesvc.engine.runner import Fetched, Runner
-from onlinesvc.engine.seats import Question
 from onlinesvc.engine.serving import serve
 from onlinesvc.engine.transactions import QUESTIONS, RunAlone, Transaction, Transactions
 from onlinesvc.errors import Overloaded, Unavailable
-from onlinesvc.server.advisers import Adviser, Waiting, already_read, take
+from onlinesvc.server.advisers import Adviser, already_read
 from onlinesvc.server.groups import Groups
-from onlinesvc.server.jobs import Job
+from onlinesvc.server.jobs import Job, Waiting, take
 from onlinesvc.v1 import service_pb2 as pb
 
 SERVER_BYTES = 128 << 20  # held for all pools' calls

@@ -188,6 +188,24 @@ def test_a_slow_shadow_holds_up_no_reply_and_is_still_scored(svc, gate):
     wait_until(lambda: pool.stats().experts["shadow"].failures == 1, "its failure to be counted")
 
 
+def test_callers_in_a_loop_each_get_their_own_advice_as_others_come_and_go(address):
+    model = LGBMRegressor(verbose=-1, n_estimators=3).fit(x := np.arange(200.0)[:, None], x[:, 0])
+
+    async def main():
+        async with onlinesvc.connect_async(address) as svc:
+            members = {"gbm": await svc.push_model(model)}
+            pool = await svc.create_pool("p", experts=members, deadline=60)
+
+            async def caller(size):
+                for start in range(3 * size):
+                    served = await pool.predict_many(None, features=(rows := x[start:][:size]))
+                    assert served.values == pytest.approx(model.predict(rows))
+
+            await asyncio.gather(*map(caller, range(1, 7)))
+
+    asyncio.run(main())
+
+
 def test_a_capped_expert_cannot_answer_alone(svc):
     model = svc.push_model({"kind": "troubled"})
     pool = svc.create_pool(
