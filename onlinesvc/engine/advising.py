@@ -55,7 +55,7 @@ def add_late(question: Question, answers: dict[int, Answer], pool: Pool) -> None
                 events = batch.take(awake).events._replace(advice=given[awake, None])
                 advice = plan.task.learner.clean(events).advice[:, 0]
                 amendments.add_advice(pool.records, places[awake], number, advice)
-                pool.head.past.founders = pool.head.past.founders or 1  # so that it is looked for
+                pool.head.past.late_advice = True
 
 
 def _stand_in(pool: Pool, batch: Batch) -> Bools | None:
