@@ -51,14 +51,12 @@ class RedisStore(Store):
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
         fresh = turns.new_token()
-        if new := [commit.space for commit in commits if commit.version is None]:
-            failed = self._register(new)
-            sent = iter(self._send([one for one in commits if one.space not in failed], fresh))
-            replies = {one.space: failed.get(one.space) or next(sent) for one in commits}
-            replies |= self._register([space for space in new if isinstance(replies[space], int)])
-            results = [self._result(reply, fresh) for reply in replies.values()]
-        else:
-            results = [self._result(reply, fresh) for reply in self._send(commits, fresh)]
+        new = [commit.space for commit in commits if commit.version is None]
+        unlisted = self._register_all(new)
+        sent = iter(self._send([one for one in commits if one.space not in unlisted], fresh))
+        replies = {one.space: unlisted.get(one.space) or next(sent) for one in commits}
+        replies |= self._register_all([space for space in new if isinstance(replies[space], int)])
+        results = [self._result(reply, fresh) for reply in replies.values()]
         self._turns.note(commits, results)
         return results
 
@@ -83,7 +81,7 @@ class RedisStore(Store):
         ]
         self._link.call(SPACES, "HDEL", SPACES, space)
         if self._link.call(its.data, "EXISTS", its.data):
-            raised(self._register([space]).get(space))
+            self._register(space)
         return bool(existed)
 
     def dump(self, space: str) -> Iterator[Changes]:
@@ -100,8 +98,8 @@ class RedisStore(Store):
                     step = self._link.run("dump_step", both, token, _LEASE, part, cursor, count)
                     if step is None:
                         raise Refused(
-                            f'"{space}" was deleted or replaced during its backup, or another '
-                            "backup of it began; try again"
+                            f'"{space}" was deleted, replaced or migrated during its backup, or '
+                            "another backup of it began; try again"
                         )
                     cursor, flat = step
                     records = dict(zip(map(bytes.decode, flat[::2]), flat[1::2], strict=True))
@@ -122,7 +120,7 @@ class RedisStore(Store):
             for number, piece in enumerate(chain([Changes()], pieces)):
                 if not self._link.run("stage", [staged], number, _LEASE, *_pairs(piece, fresh)):
                     raise lost
-            raised(self._register([space]).get(space))
+            self._register(space)
             reply = self._link.run(
                 "swap", [staged, its.data, its.absent], int(replace), confirm=True
             )
@@ -130,7 +128,7 @@ class RedisStore(Store):
                 raise lost
             if reply == b"exists":
                 raise AlreadyExists(f'"{space}" is in the store already')
-            raised(self._register([space]).get(space))
+            self._register(space)
         finally:
             with suppress(Error):  # it expires anyway
                 self._link.run("delete", [staged])
@@ -215,13 +213,18 @@ class RedisStore(Store):
         granted = self._link.run("turn", [keys(space).data], token, int(wanted), turns.LENGTH)
         return Snapshot(granted[0].decode() or None, granted[1] / 1e6) if granted else None
 
-    def _register(self, spaces: Sequence[str]) -> dict[str, Error]:
+    def _register(self, space: str) -> None:
+        raised(self._register_all([space]).get(space))
+
+    def _register_all(self, spaces: Sequence[str]) -> dict[str, Error]:
         """List spaces, and return the errors of those that could not be.
 
         The list is in another slot, so it cannot change in the same script. Doing it before a
         creation covers a crash, and again after it covers a racing delete. A name with no space
         behind it does no harm.
         """
+        if not spaces:
+            return {}
         requests = [(SPACES, script("register", [SPACES], space, FORMAT)) for space in spaces]
         replies = self._link.each(requests, confirm=True)
         return {space: error for space, error in zip(spaces, replies, strict=True) if error}

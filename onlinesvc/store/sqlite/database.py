@@ -1,4 +1,4 @@
-"""One SQLite file, shared by threads and processes, whose writers share a sync."""
+"""One SQLite file, shared by threads and processes: its transactions, its log and its room."""
 
 import os
 import shutil
@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from onlinesvc.errors import AlreadyExists, Error, Exhausted, NotFound, Refused, Unavailable
 from onlinesvc.store.contract import FULL, READ_ONLY, Conflict, Fault, raised
+from onlinesvc.store.sqlite.groups import Groups, Job
 from onlinesvc.store.sqlite.reserve import Reserve, margin
 
 T = TypeVar("T")
@@ -28,24 +29,6 @@ _LOW_BYTES = 256 << 10  # with less free on the disk, a probe writes
 _NO_ROOM = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 
 
-class _Job(Generic[T]):
-    result: T
-
-    def __init__(self, work: Callable[[sqlite3.Connection], T], frees_room: bool) -> None:
-        self.work, self.frees_room = work, frees_room
-        self.error: BaseException | None = None
-        self.done = False
-        self.wake = threading.Lock()
-        self.wake.acquire()
-
-    def outcome(self) -> T | Exception:
-        if self.error is None:
-            return self.result
-        if not isinstance(self.error, Exception):
-            raise self.error
-        return self.error
-
-
 class Database:
     """All threads use one connection, since a commit empties the cache of every other."""
 
@@ -55,9 +38,7 @@ class Database:
         self._reserve = Reserve(path)
         self._full = False  # since a write found no room, until a probe finds some
         self._using = threading.Lock()  # the connection
-        self._queueing = threading.Lock()  # the two below
-        self._jobs: list[_Job[Any]] = []
-        self._led = False
+        self._groups = Groups(self._using, self._settle)
         if not create and not (path.exists() and path.stat().st_size):
             raise NotFound(f"there is no store at {path}")
         if not path.exists():
@@ -87,26 +68,11 @@ class Database:
             yield db
 
     def write(self, work: Callable[[sqlite3.Connection], T], frees_room: bool = False) -> T:
-        return raised(self.write_all([(work, frees_room)])[0])
+        return raised(self.write_all([Job(work, frees_room)])[0])
 
-    def write_all(
-        self, works: Sequence[tuple[Callable[[sqlite3.Connection], T], bool]]
-    ) -> list[T | Exception]:
-        """Run each work atomically and durably. It may decline, by `Conflict`, before it writes.
-
-        One waiting thread leads: it runs all the waiting work in one transaction.
-        """
-        jobs = [_Job(*work) for work in works]
-        if not jobs:
-            return []
-        with self._queueing:
-            self._jobs += jobs
-            follows, self._led = self._led, True
-        if follows:
-            jobs[0].wake.acquire()
-        if not jobs[0].done:
-            self._lead()
-        return [job.outcome() for job in jobs]
+    def write_all(self, jobs: Sequence[Job[T]]) -> list[T | Exception]:
+        """Run each atomically and durably, in one transaction unless one of them fails."""
+        return self._groups.run(jobs)
 
     def probe(self, try_room: Callable[[sqlite3.Connection, int], None]) -> Fault | None:
         """A quota shows only in a write, so after any sign of a full disk this tries one."""
@@ -134,20 +100,7 @@ class Database:
                 self._db.close()
                 raise
 
-    def _lead(self) -> None:
-        with self._using:
-            with self._queueing:
-                jobs, self._jobs = self._jobs, []
-            self._settle(jobs)
-        with self._queueing:
-            self._led = bool(self._jobs)
-            if self._led:
-                self._jobs[0].wake.release()
-        for job in jobs:
-            job.done = True
-            job.wake.release()
-
-    def _settle(self, jobs: list[_Job[Any]]) -> None:
+    def _settle(self, jobs: list[Job[Any]]) -> None:
         try:
             try:
                 self._transact(jobs)
@@ -164,7 +117,7 @@ class Database:
                     job.error = None
                     self._settle([job])
 
-    def _transact(self, jobs: list[_Job[Any]]) -> None:
+    def _transact(self, jobs: list[Job[Any]]) -> None:
         frees_room = all(job.frees_room for job in jobs)
         with self._transaction():
             if self._log.stat().st_size > _LOG_BYTES:
@@ -182,7 +135,7 @@ class Database:
             self._reserve.grow(wanted)
         self._pages = pages
 
-    def _retry_with_room(self, job: _Job[Any]) -> None:
+    def _retry_with_room(self, job: Job[Any]) -> None:
         self._make_room(keep=0 if job.frees_room else 0.5)
         try:
             self._transact([job])

@@ -17,6 +17,7 @@ from onlinesvc.store.inbox import Inbox
 from onlinesvc.store.sqlite import old_index
 from onlinesvc.store.sqlite import records as table
 from onlinesvc.store.sqlite.database import Database
+from onlinesvc.store.sqlite.groups import Job
 
 # A space with no name is being loaded or erased, and may be erased by anyone once it is due.
 _SCHEMA = """
@@ -50,12 +51,11 @@ class SqliteStore(Store):
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Snapshot | Exception]:
         fresh, held = turns.new_token(), self._turns.held
-        results = self._file.write_all(
-            [
-                (partial(_commit, one, held(one.space), fresh), one.changes.frees_room)
-                for one in commits
-            ]
-        )
+        jobs = [
+            Job(partial(_commit, it, held(it.space), fresh), it.changes.frees_room)
+            for it in commits
+        ]
+        results = self._file.write_all(jobs)
         self._turns.note(commits, results)
         return results
 
