@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from onlinesvc.analysis.words import counted
 from onlinesvc.cli.options import Command
 from onlinesvc.errors import InvalidInput
 from onlinesvc.store.urls import DEFAULT_URL, open_store
@@ -64,5 +65,4 @@ def _summary(spaces: list[str]) -> str:
     from onlinesvc.store.contract import MODELS
 
     models = sum(space.startswith(MODELS) for space in spaces)
-    pools = len(spaces) - models
-    return f"{pools:,} pool{'s' * (pools != 1)} and {models:,} model{'s' * (models != 1)}"
+    return f"{counted(len(spaces) - models, 'pool')} and {counted(models, 'model')}"

@@ -6,10 +6,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from onlinesvc.cli.backup import backup, restore
 from onlinesvc.errors import Refused
 from onlinesvc.store.contract import Conflict
 from onlinesvc.store.redis.keys import keys
+from onlinesvc.v1.stored_pb2 import Config
 from tests.redis_servers import RedisServer
 from tests.store.spaces import gather, numbered, write
 
@@ -93,3 +96,15 @@ def test_a_backup_fails_if_ids_go_while_it_copies_their_pool(server, opened):
 def test_a_new_space_has_no_old_index(store):
     store.drop_old_index("p", write(store, records={"a": b"1"}))
     assert store.read("p", ["a"]).records == [b"1"]
+
+
+def test_release_0_1_0_can_serve_nothing_that_was_stored_without_its_index(tmp_path, opened):
+    """It refuses a file, or a pool's `config`, with any version but 1."""
+    unpack("backup", tmp_path)
+    url, again = f"sqlite:///{tmp_path}/new.db", tmp_path / "again"
+    for command, file in ((restore, tmp_path / "backup"), (backup, again)):
+        assert CliRunner().invoke(command, [str(file), "--store", url]).exit_code == 0
+    assert Config.FromString(opened(url).read(SPACE, ["config"]).records[0]).format == 2
+    assert again.read_bytes().startswith(b"onlinesvc backup 2\n")
+    with closing(sqlite3.connect(tmp_path / "new.db")) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (2,)
