@@ -31,5 +31,5 @@ def _mean(forest: Any, features: int, table: Any) -> Floats:
     rows = forest._validate_X_predict(table)
     require(rows.shape[1] == features, "the numbers of features disagree")
     total = sum(tree.tree_.predict(rows) for tree in forest.estimators_)
-    mean = np.asarray(total) / len(forest.estimators_)
+    mean: Floats = np.asarray(total) / len(forest.estimators_)
     return mean if is_classifier(forest) else mean[:, 0]
