@@ -26,9 +26,9 @@ class Revision(NamedTuple):
     sparing: bool = False  # it does not change an event that was learned before its time
 
 
-class Revised(Struct, array_like=True):
+class Revised(Struct, array_like=True, gc=False):
     time: float = -np.inf  # of the revision that stands
-    earlier: list[float] = []  # outcomes, the oldest first; NaN for none
+    earlier: tuple[float, ...] = ()  # outcomes, the oldest first; NaN for none
 
 
 def time_of(pool: Pool, name: str) -> float:
@@ -58,8 +58,9 @@ class Notes:
         return self._pages[place // SLOTS].setdefault(place % SLOTS, Revised())
 
     def save(self) -> None:
-        self._pool.head.past.revised = True
-        self._pool.records.put({f"{REVISIONS}{p}": encode(one) for p, one in self._pages.items()})
+        if stored := {f"{REVISIONS}{p}": encode(one) for p, one in self._pages.items() if one}:
+            self._pool.head.past.revised = True
+            self._pool.records.put(stored)
 
 
 def revise(pool: Pool, places: Ints, outcomes: Floats, times: Floats, how: Revision) -> Ints:
@@ -74,19 +75,19 @@ def revise(pool: Pool, places: Ints, outcomes: Floats, times: Floats, how: Revis
     spared = how.sparing & (stored["learned_time"] < times)
     statuses[~same & (spared | ~reachable(pool, stored))] = Status.LATE
     rows = np.flatnonzero(statuses != Status.LATE if how.stated else statuses == Status.REVISED)
-    if len(rows):
-        notes = Notes(pool, places[rows])
-        columns = (column[rows].tolist() for column in (places, outcomes, times))
-        for row, place, outcome, time in zip(rows.tolist(), *columns, strict=True):
-            note = notes.of(place)
-            had = np.isnan(note.earlier).any() if isnan(outcome) else outcome in note.earlier
-            if not same[row] and (time <= note.time or (had and not how.ordered)):
-                statuses[row] = Status.DUPLICATE if had else Status.CONFLICT
-            else:
-                note.time = max(note.time, time)
-        notes.save()
+    notes = Notes(pool, places[statuses != Status.LATE])
+    columns = (column[rows].tolist() for column in (places, outcomes, times, same))
+    for row, place, outcome, time, unchanged in zip(rows.tolist(), *columns, strict=True):
+        note = notes.of(place)
+        had = any(map(isnan, note.earlier)) if isnan(outcome) else outcome in note.earlier
+        if not unchanged and (time <= note.time or (had and not how.ordered)):
+            statuses[row] = Status.DUPLICATE if had else Status.CONFLICT
+        else:
+            note.time = max(note.time, time)
     if (changed := (statuses == Status.REVISED) | (statuses == Status.APPLIED)).any():
-        replace(pool, places[changed], outcomes[changed])
+        replace(pool, places[changed], outcomes[changed], notes)
+    else:
+        notes.save()
     return statuses
 
 
@@ -98,20 +99,23 @@ def reachable(pool: Pool, entries: np.ndarray) -> Bools:
     return found
 
 
-def replace(pool: Pool, places: Ints, outcomes: Floats) -> None:
-    """Give reachable events these outcomes. One that was learned keeps its turn in the order."""
+def replace(pool: Pool, places: Ints, outcomes: Floats, notes: Notes | None = None) -> None:
+    """Give reachable events these outcomes. One that was learned keeps its turn in the order.
+
+    It saves their `notes`, if the caller has them open.
+    """
     ledger, counts, plan = pool.pages.ledger(places), pool.counts, pool.plan
     stages, before, ranks = (ledger.entries[name] for name in ("stage", "outcome", "learned_as"))
     retracted, learned = np.isnan(outcomes), ~np.isnan(ranks)
     had = ~np.isnan(before) | (stages == Stage.RETRACTED)
-    if (overwritten := had & (before != outcomes)).any():
-        notes = Notes(pool, places[overwritten])
-        for place, outcome in zip(
-            places[overwritten].tolist(), before[overwritten].tolist(), strict=True
-        ):
-            note = notes.of(place)
-            note.earlier = [*note.earlier[1 - _KEPT :], outcome]
-        notes.save()
+    overwritten = had & (before != outcomes)
+    notes = notes or Notes(pool, places[overwritten])
+    earlier = zip(places[overwritten].tolist(), before[overwritten].tolist(), strict=True)
+    for place, outcome in earlier:
+        note = notes.of(place)
+        note.earlier = (*note.earlier[1 - _KEPT :], outcome)
+    notes.save()
+
     was = np.bincount(stages, minlength=len(Stage)).tolist()
     counts.pending -= was[Stage.PENDING]
     counts.held -= was[Stage.HELD]
@@ -121,6 +125,7 @@ def replace(pool: Pool, places: Ints, outcomes: Floats) -> None:
     held = ~retracted & (stages <= Stage.HELD) & (plan.silence is not None)
     waiting = stages == Stage.WAITING
     counts.held += int(held.sum())
+
     after = np.select(
         [waiting, retracted, held], [Stage.WAITING, Stage.RETRACTED, Stage.HELD], Stage.RESOLVED
     )
@@ -128,7 +133,8 @@ def replace(pool: Pool, places: Ints, outcomes: Floats) -> None:
     ledger.clear(EARLY)
     if (stale := learned & (before != outcomes)).any():
         pool.head.past.spoil(int(ranks[stale].min()))
-        _recount(pool, places[stale], before[stale], outcomes[stale])
+        if plan.settings.classes:
+            _recount(pool, places[stale], before[stale], outcomes[stale])
     if (ended := retracted & (stages <= Stage.HELD)).any():
         pool.remember(places[ended], ledger)
     if (to_learn := (after == Stage.RESOLVED) & ~learned).any():
