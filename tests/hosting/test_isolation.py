@@ -189,7 +189,8 @@ def test_a_slow_shadow_holds_up_no_reply_and_is_still_scored(svc, gate):
 
 
 def test_callers_in_a_loop_each_get_their_own_advice_as_others_come_and_go(address):
-    model = LGBMRegressor(verbose=-1, n_estimators=3).fit(x := np.arange(200.0)[:, None], x[:, 0])
+    x = np.arange(0.0, 200, 2)[:, None]
+    model = LGBMRegressor(verbose=-1, n_estimators=3, n_jobs=1, min_child_samples=2).fit(x, x[:, 0])
 
     async def main():
         async with onlinesvc.connect_async(address) as svc:
