@@ -22,9 +22,9 @@ ADVICE = {f"expert-{number}": value for number, value in enumerate(forecasts(1)[
 OUTCOMES = 200_000
 
 
-def one_by_one(pool: Any) -> float:
+def one_by_one(pool: Any, rounds: int = 1_500) -> float:
     return batch_rate(
-        lambda ids: (pool.predict(ids[0], ADVICE), pool.feedback(ids[0], 0.5)), 1, 1500
+        lambda ids: (pool.predict(ids[0], ADVICE), pool.feedback(ids[0], 0.5)), 1, rounds
     )
 
 
