@@ -7,7 +7,7 @@ import numpy as np
 from onlinesvc import identity, limits, names
 from onlinesvc.core.types import Ints
 from onlinesvc.engine.batch import pick
-from onlinesvc.engine.feedback import Given, deliver, hold
+from onlinesvc.engine.feedback import Given, deliver, let_wait
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Receipts, Status
 from onlinesvc.engine.targets import Targets, record_names
@@ -56,10 +56,10 @@ def _join(
     statuses[early] = Status.LATE
     if len(early := early[given.take(early).may_wait(pool)]):
         sent = rows[early]
-        places = hold(pool, outcomes[early], times=pick(times, sent), keys=pick(keys, sent))
-        held, statuses[early] = early[: len(places)], Status.INVALID
-        statuses[held] = Status.WAITING
-        targets = Targets(pool.records, pick(named, rows[held]))
+        places = let_wait(pool, outcomes[early], times=pick(times, sent), keys=pick(keys, sent))
+        waits, statuses[early] = early[: len(places)], Status.INVALID
+        statuses[waits] = Status.WAITING
+        targets = Targets(pool.records, pick(named, rows[waits]))
         targets.add(places)
-        targets.settle(np.arange(len(held)), outcomes[held])
+        targets.settle(np.arange(len(waits)), outcomes[waits])
     return statuses

@@ -9,7 +9,7 @@ from experts import FeatureError
 from onlinesvc import names
 from onlinesvc.core.types import Bools, Floats
 from onlinesvc.engine import amendments, detectors
-from onlinesvc.engine.batch import Batch, naming
+from onlinesvc.engine.batch import Batch, errors_named
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.questions import Answer, Question, nobody_awake
 from onlinesvc.engine.trainers import Save
@@ -25,7 +25,7 @@ class Advised(NamedTuple):
 def advise(pool: Pool, batch: Batch, lessons: Sequence[tuple[slice, Floats]] = ()) -> Advised:
     """`lessons` are the rounds of a history, each with its outcomes."""
     plan, inputs, uninformed = pool.plan, None, None
-    with naming(batch.ids, plan.column_names):
+    with errors_named(batch.ids, plan.column_names):
         if plan.hosted:
             pool.hosted.advise(batch, lessons)
         if plan.detectors:

@@ -9,7 +9,8 @@ import numpy as np
 
 from onlinesvc.core.types import Floats, Ints, Served
 from onlinesvc.engine.codec import decode, encode
-from onlinesvc.engine.pages import AMENDED, BACKFILLED, SLOTS, by_page
+from onlinesvc.engine.pages import AMENDED, BACKFILLED
+from onlinesvc.engine.places import SLOTS, by_page
 from onlinesvc.engine.records import Records
 from onlinesvc.engine.tickets import Tickets
 

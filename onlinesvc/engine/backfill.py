@@ -7,7 +7,7 @@ import numpy as np
 from onlinesvc import names
 from onlinesvc.core.types import Bools, Events
 from onlinesvc.engine import amendments
-from onlinesvc.engine.batch import naming, pick, read_batch
+from onlinesvc.engine.batch import errors_named, pick, read_batch
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Request
 from onlinesvc.errors import Refused
@@ -30,7 +30,7 @@ def backfill(pool: Pool, request: Request) -> Backfilled:
         raise Refused(f"expert {names.quoted(name)} is a detector, whose past is not calibrated")
     rows = np.flatnonzero(awake.any(axis=1) & (places > 0))
     if len(rows):
-        with naming(pick(batch.ids, rows), plan.column_names):
+        with errors_named(pick(batch.ids, rows), plan.column_names):
             advice = plan.task.learner.clean(Events(advice[rows])).advice
         for at in columns:
             amendments.add_advice(pool.records, places[rows], plan.columns[at], advice[:, at])

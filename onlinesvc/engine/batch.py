@@ -51,8 +51,11 @@ def check_size(events: int, limit: int = limits.EVENTS) -> None:
         raise InvalidInput(f"ids: {events:,} events in one request; the limit here is {limit:,}")
 
 
-class naming:
-    """Puts the event's id and the expert's name into an error that has only their positions."""
+class errors_named:
+    """Puts the event's id and the expert's name into an error that has only their positions.
+
+    A class, since `contextmanager` costs several times as much.
+    """
 
     def __init__(self, ids: Sequence[str], experts: Sequence[str] = ()) -> None:
         self._ids, self._experts = ids, experts
@@ -76,7 +79,7 @@ def read_batch(plan: Plan, request: Request) -> Batch:
     if (indexed := plan.indexed(ids)) is not ids:
         names.check("ids", indexed, 2 * limits.ID)
     reader = Reader(request, plan.name)
-    with naming(ids, request.experts):
+    with errors_named(ids, request.experts):
         keys, times = _texts(reader, "keys", "key"), _texts(reader, "at", "time")
         advice, eligible = _advice(plan, reader), plan.task.eligible(reader)
         horizons, current = _horizons(request), plan.task.current(reader, eligible)

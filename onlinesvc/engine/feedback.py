@@ -9,7 +9,8 @@ from onlinesvc import limits, names
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.engine import revising
 from onlinesvc.engine.batch import pick
-from onlinesvc.engine.pages import EARLY, IDS, KEYS, TIMES, Entries, Stage, entries
+from onlinesvc.engine.ledger import EARLY, Entries, Stage, entries
+from onlinesvc.engine.pages import IDS, KEYS, TIMES
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Receipts, Status
 
@@ -105,7 +106,7 @@ def _join(pool: Pool, ids: list[str], given: Given) -> Ints:
         statuses[known] = deliver(pool, places[known], given.take(known))
     if len(unknown := unknown[given.take(unknown).may_wait(pool)]):
         waiting = pick(ids, unknown)
-        places = hold(pool, given.outcomes[unknown], waiting)
+        places = let_wait(pool, given.outcomes[unknown], waiting)
         pool.index.add(waiting[: len(places)], places)
         statuses[unknown] = Status.WAITING
         statuses[unknown[len(places) :]] = Status.INVALID
@@ -119,14 +120,14 @@ def deliver(pool: Pool, places: Ints, given: Given, in_order: bool = False) -> I
         return resolve(pool, places, given.outcomes, times, in_order)
     assert given.times is not None
     statuses = np.zeros(len(places), np.int64)
-    for rows in _rounds(places, given.times, in_order):
+    for rows in _newest_then_rest(places, given.times, in_order):
         part = places[rows], given.outcomes[rows], given.times[rows]
         statuses[rows] = revising.revise(pool, *part, given.revision)
     _count(pool, statuses)
     return statuses
 
 
-def _rounds(places: Ints, times: Floats, in_order: bool) -> list[Ints]:
+def _newest_then_rest(places: Ints, times: Floats, in_order: bool) -> list[Ints]:
     """The newest revision of each event, and then the rest, which therefore change nothing."""
     newest_first = np.argsort(-times, kind="stable")
     leading = newest_first[np.unique(places[newest_first], return_index=True)[1]]
@@ -141,7 +142,7 @@ def _count(pool: Pool, statuses: Ints) -> None:
     counts.late += tally[Status.LATE]
 
 
-def hold(
+def let_wait(
     pool: Pool,
     outcomes: Floats,
     ids: Sequence[str] = (),
@@ -149,10 +150,8 @@ def hold(
     keys: Sequence[str] = (),
 ) -> Ints:
     """Let outcomes wait for their predictions. Returns the places of those that found room."""
-    count, span = (
-        min(len(outcomes), max(limits.WAITING - pool.counts.waiting, 0)),
-        pool.head.waiting,
-    )
+    span, room = pool.head.waiting, max(limits.WAITING - pool.counts.waiting, 0)
+    count = min(len(outcomes), room)
     pool.counts.dropped += len(outcomes) - count
     if span.first == span.next:
         span.time = pool.now
@@ -182,7 +181,7 @@ def resolve(
         taken = places if applied == len(places) else places[rows]
         counts.pending -= applied
         if pool.plan.silence is None:
-            ledger.set(rows, Stage.RESOLVED.value, outcomes[rows])
+            ledger.mark(rows, Stage.RESOLVED.value, outcomes[rows], write=False)
             pool.learn(taken, outcomes[rows], ledger, in_order)
         else:
             ledger.mark(rows, Stage.HELD, outcomes[rows])

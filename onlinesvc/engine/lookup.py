@@ -9,7 +9,9 @@ from onlinesvc import limits, names
 from onlinesvc.core.types import Floats, Ints
 from onlinesvc.engine.batch import pick
 from onlinesvc.engine.features import Featured, Features
-from onlinesvc.engine.pages import IDS, KEYS, SLOTS, TIMES, Stage
+from onlinesvc.engine.ledger import Stage
+from onlinesvc.engine.pages import IDS, KEYS, TIMES
+from onlinesvc.engine.places import SLOTS
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Texts
 from onlinesvc.engine.revising import Notes

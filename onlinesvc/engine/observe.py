@@ -10,7 +10,7 @@ from msgspec import Struct
 from onlinesvc import limits, names
 from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.engine import history
-from onlinesvc.engine.batch import Batch, naming, pick, read_batch
+from onlinesvc.engine.batch import Batch, errors_named, pick, read_batch
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.feedback import resolve
 from onlinesvc.engine.hashing import mix
@@ -81,7 +81,7 @@ def observe(pool: Pool, load: Load) -> Observed:
 def _outcomes(pool: Pool, given: Outcomes, ids: list[str]) -> Floats:
     given.check(len(ids))
     outcomes, faults = pool.plan.task.outcomes(given)
-    with naming(ids):
+    with errors_named(ids):
         for row in sorted(faults):
             if given.labels[row] if len(given.labels) else not np.isnan(given.values[row]):
                 raise InvalidEvent(row, f"outcome: {faults[row]}")

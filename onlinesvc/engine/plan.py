@@ -53,6 +53,7 @@ class Plan:
         # Columns.
         self.hosted = [at for at, e in enumerate(self.members) if e.model and not e.retired]
         self.learners = [at for at in self.hosted if self.members[at].learns]
+        self.keeps_features = bool(self.learners) or self.task.learns_features  # of every event
         self.detectors = [at for at, expert in enumerate(self.members) if expert.detector]
         self.models = {self.members[at].model for at in self.hosted}
 

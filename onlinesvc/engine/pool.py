@@ -16,7 +16,9 @@ from onlinesvc.engine.hosted import Hosted
 from onlinesvc.engine.index import Index, IndexCache
 from onlinesvc.engine.keys import KeyStates
 from onlinesvc.engine.layouts import Layouts, record_name
-from onlinesvc.engine.pages import KEYS, SLOTS, Ledger, Pages
+from onlinesvc.engine.ledger import Ledger
+from onlinesvc.engine.pages import KEYS, Pages
+from onlinesvc.engine.places import SLOTS
 from onlinesvc.engine.plan import Plan, plan_of
 from onlinesvc.engine.queues import Queue
 from onlinesvc.engine.recalling import recall
@@ -30,6 +32,7 @@ FORMAT = 2
 # The record `config`. Every format has its version there, as a protobuf's first field.
 VERSION = bytes([8, FORMAT])
 CHANGING = ("head", "learner")  # the records that most commits write
+ENDED = "r"  # before the names of the records in the queue of ended events
 _FIRST_READ = ("config", "settings", *CHANGING, COMMITS)
 
 
@@ -73,14 +76,12 @@ class Pool:
         self.counts, self.layouts = self.head.counts, Layouts(records, self.head)
         self.lineage = self.head.past.lineage  # as the transaction found it
         self.adopt(plan_of(config))
-        self.remembered = Queue(records, "r", self.head.remembered)
+        self.remembered = Queue(records, ENDED, self.head.remembered)
         self.asked = Queue(records, "q", self.head.asked)
         self.index = Index(records, self.head.index, index or IndexCache())
         self.now = records.now()
-        if (
-            self.now < (earliest := self.head.clock - CLOCK_JUMP)
-            and records.read_clock() < earliest
-        ):
+        earliest = self.head.clock - CLOCK_JUMP
+        if self.now < earliest and records.read_clock() < earliest:
             self._turn_back()
         self.now = max(self.now, self.head.clock)
 
@@ -194,7 +195,7 @@ class Pool:
         if self.plan.config.other_loss:
             fit = self.plan.learnable(self.plan.task.scaled(outcomes))
             places, outcomes = places[fit], outcomes[fit]
-        ledger.number(places, self.counts.resolved, self.now, step)
+        ledger.mark_learned(places, self.counts.resolved, self.now, step)
         for start in range(0, len(places), step):
             self._learn(places[start : start + step], outcomes[start : start + step])
         self.remember(ended, ledger)

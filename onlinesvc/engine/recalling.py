@@ -6,7 +6,8 @@ from onlinesvc.core.types import Events, Floats, Ints, Served
 from onlinesvc.engine import amendments, vocabulary
 from onlinesvc.engine.batch import pick
 from onlinesvc.engine.head import Past
-from onlinesvc.engine.pages import KEYS, SLOTS, Pages
+from onlinesvc.engine.pages import KEYS, Pages
+from onlinesvc.engine.places import SLOTS
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
 from onlinesvc.engine.tickets import Tickets

@@ -7,7 +7,9 @@ from onlinesvc.core.types import Bools, Events, Ints, Served, State
 from onlinesvc.engine import amendments, review
 from onlinesvc.engine.head import Head, Moment, Span
 from onlinesvc.engine.keys import KeyStates
-from onlinesvc.engine.pages import KEYS, OPENS_BATCH, SLOTS, Entries, Pages, Stage
+from onlinesvc.engine.ledger import OPENS_BATCH, Entries, Stage
+from onlinesvc.engine.pages import KEYS, Pages
+from onlinesvc.engine.places import SLOTS
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.queues import Queue
 from onlinesvc.engine.recalling import recall

@@ -10,7 +10,9 @@ from msgspec import Struct
 from onlinesvc.core.types import Bools, Floats, Ints
 from onlinesvc.engine import review
 from onlinesvc.engine.codec import decode, encode
-from onlinesvc.engine.pages import EARLY, REVISIONS, SLOTS, Stage
+from onlinesvc.engine.ledger import EARLY, Stage
+from onlinesvc.engine.pages import REVISIONS
+from onlinesvc.engine.places import SLOTS
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Status
 

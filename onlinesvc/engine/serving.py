@@ -15,7 +15,9 @@ from onlinesvc.engine import pauses, review, revising
 from onlinesvc.engine.advising import Advised, advise
 from onlinesvc.engine.batch import Batch, pick, read_batch
 from onlinesvc.engine.feedback import resolve
-from onlinesvc.engine.pages import EARLY, IDS, KEYS, TIMES, Entries, Stage, entries
+from onlinesvc.engine.forgetting import end_waiting
+from onlinesvc.engine.ledger import EARLY, Entries, Stage, entries
+from onlinesvc.engine.pages import IDS, KEYS, TIMES
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Answers, Request
@@ -94,8 +96,7 @@ def recognise(pool: Pool, batch: Batch) -> Recognised:
         early = np.full(len(new), np.nan)
         outcomes = pool.pages.ledger(waiting).entries["outcome"]
         early[places[new] < 0] = np.where(np.isnan(outcomes), _RETRACTED, outcomes)
-        pool.pages.forget(waiting)
-        pool.counts.waiting -= len(waiting)
+        end_waiting(pool, waiting)
     return Recognised(new, early, repeated, places[repeated], tickets)
 
 
@@ -127,7 +128,7 @@ def admit(
     outcomes = history.outcomes if history else None
     begin = partial(history.trace, order) if history and history.trace else None
     run = pool.run(events, order, keyed, begin, draws=draws, outcomes=outcomes)
-    tickets = _issue(pool, advised, run.served)
+    tickets = _tickets_of(pool, advised, run.served)
     if slots:
         tickets.rows["slots"] = slots
     tickets.rows["learned_before"] = resolved
@@ -142,7 +143,7 @@ def admit(
         ledger["flags"][~np.isnan(early) & (ledger["stage"] == Stage.PENDING)] = EARLY
     if plan.settings.label_budget:
         review.ask(plan, pool.head, tickets, ledger["stage"] == Stage.PENDING)
-    places = _file(pool, batch, tickets, ledger)
+    places = _store(pool, batch, tickets, ledger)
     pool.counts.pending += staying
     if plan.settings.label_budget:
         pool.asked.append(np.sort(places[tickets.rows["asked"] > 0]))
@@ -150,7 +151,7 @@ def admit(
         plan.task.note_learned(pool.head, tickets.rows[learned], ledger["outcome"][learned], None)
         pool.remember(places[learned], pool.pages.ledger(places))
     if batch.times:
-        early = _enter(pool, batch, places, early)
+        early = _add_to_targets(pool, batch, places, early)
     if early is not None:
         if len(retracted := places[early == _RETRACTED]):
             revising.replace(pool, retracted, np.full(len(retracted), np.nan))
@@ -160,16 +161,14 @@ def admit(
     return tickets
 
 
-def _enter(pool: Pool, batch: Batch, places: Ints, early: Floats | None) -> Floats:
+def _add_to_targets(pool: Pool, batch: Batch, places: Ints, early: Floats | None) -> Floats:
     """List new events under their targets. Returns the outcomes that have come before them."""
     targets = Targets(pool.records, record_names(pool.plan, batch.times, batch.keys))
-    actuals, waiting = targets.actuals(), np.zeros(0, np.int64)
+    actuals, waiting = targets.actuals(), places[:0]
     if pool.counts.waiting:
         waiting = np.unique((listed := targets.places()[0])[listed < 0])
     targets.add(places)
-    if len(waiting):
-        pool.pages.forget(waiting)
-        pool.counts.waiting -= len(waiting)
+    end_waiting(pool, waiting)
     return actuals if early is None else np.where(np.isnan(early), actuals, early)
 
 
@@ -186,7 +185,7 @@ def _has_room(pool: Pool, staying: int, may_overflow: bool) -> bool:
     return True
 
 
-def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
+def _tickets_of(pool: Pool, advised: Advised, served: Served) -> Tickets:
     plan, batch = pool.plan, advised.batch
     tickets = Tickets.blank(plan.tickets, len(batch.ids))
     rows, serving = tickets.rows, plan.serving if plan.config.resting else slice(None)
@@ -206,11 +205,12 @@ def _issue(pool: Pool, advised: Advised, served: Served) -> Tickets:
     return tickets
 
 
-def _file(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
+def _store(pool: Pool, batch: Batch, tickets: Tickets, ledger: Entries) -> Ints:
     """Store new events, and return their places. Features are kept only if they will be used."""
     span, features = pool.head.tickets, None
-    for_all = pool.plan.learners or pool.plan.task.learns_features
-    if batch.features.blocks and (for_all or np.count_nonzero(tickets.rows["asked"])):
+    if batch.features.blocks and (
+        pool.plan.keeps_features or np.count_nonzero(tickets.rows["asked"])
+    ):
         features = batch.features
         pool.head.feature_bytes = max(pool.head.feature_bytes, features.row_bytes(), 1)
     if span.first == span.next:

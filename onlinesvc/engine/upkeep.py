@@ -4,16 +4,15 @@ import numpy as np
 
 from onlinesvc import limits
 from onlinesvc.core.types import Ints
-from onlinesvc.engine import checkpoints, feeds, history
+from onlinesvc.engine import checkpoints, feeds, forgetting, history
 from onlinesvc.engine.head import Span
-from onlinesvc.engine.pages import SLOTS, Entries, Stage
+from onlinesvc.engine.ledger import Entries, Stage
+from onlinesvc.engine.places import SLOTS
 from onlinesvc.engine.pool import SPACE, Pool
-from onlinesvc.engine.queues import Queue
 from onlinesvc.store.contract import Changes
 from onlinesvc.store.inbox import Inbox
 
 _PAGES = 512  # looked at in one step
-_FORGET = 50_000  # events in one step
 _RELEARN = 5.0  # seconds after which any server may take up a correction
 
 
@@ -48,15 +47,12 @@ def expire(pool: Pool, inbox: Inbox | None = None) -> None:
 def close(pool: Pool) -> tuple[Changes | None, float | None]:
     """End a transaction. Returns what to commit, if anything, and when the pool is next due."""
     head, counts = pool.head, pool.counts
-    if surplus := _surplus(pool):
-        oldest = pool.remembered.peek(head.remembered.first, min(surplus, _FORGET))
-        head.remembered.first += len(oldest)
-        pool.pages.forget(oldest)
+    forgetting.forget_surplus(pool)
     if checkpoints.is_due(head, pool.plan):
         pool.checkpoint()
     if head.past.lineage != pool.lineage or not head.past.stale:  # so no pass is reading them
         checkpoints.drop_spent(pool.records, head)
-        _discard(pool)
+        forgetting.discard_spent(pool)
     live = counts.pending + counts.held + counts.waiting + len(pool.remembered)
     pool.index.tidy(live, pool.pages.live)
     if len(pool.asked):
@@ -73,39 +69,16 @@ def close(pool: Pool) -> tuple[Changes | None, float | None]:
 
 def due(pool: Pool) -> float | None:
     head, wait = pool.head, pool.plan.settings.wait
-    times = [pool.now] if _surplus(pool) else []
+    times = [pool.now] if forgetting.surplus(pool) else []
     if head.past.stale:
         times.append(pool.now + _RELEARN)
-    elif _spent(pool):
+    elif forgetting.spent(pool):
         times.append(pool.now)
     if wait and head.tickets.first < head.tickets.next:
         times.append(head.tickets.time + wait)
     if pool.counts.waiting:
         times.append(head.waiting.time + limits.WAITING_SECONDS)
     return min(times, default=None)
-
-
-def _surplus(pool: Pool) -> int:
-    """How many events to forget. A little slack lets that be done in bulk."""
-    keep = pool.plan.memory
-    surplus = len(pool.remembered) - keep
-    return surplus if surplus > min(keep // 100, 4096) else 0
-
-
-def _spent(pool: Pool) -> int:
-    """How many forgotten events no checkpoint needs any more."""
-    past = pool.head.past
-    return min(pool.head.remembered.first, past.start.ended) - past.discarded
-
-
-def _discard(pool: Pool) -> None:
-    head, past = pool.head, pool.head.past
-    if count := min(_spent(pool), _FORGET):
-        span = Span(past.discarded, past.discarded + count)
-        pool.pages.discard(Queue(pool.records, "r", span).take(count))
-        past.discarded += count
-        ahead = range(head.oldest_page, head.tickets.next)[: 2 * count]
-        head.oldest_page = pool.pages.first_kept(ahead)
 
 
 def _trim_asked(pool: Pool) -> None:
@@ -120,10 +93,8 @@ def _trim_asked(pool: Pool) -> None:
 def _drop_waiting(pool: Pool, until: float) -> None:
     places, found = _pass_over(pool, pool.head.waiting, -1, until)
     places = places[found["stage"] == Stage.WAITING]
-    if len(places):
-        pool.pages.forget(places)
-        pool.counts.waiting -= len(places)
-        pool.counts.dropped += len(places)
+    forgetting.end_waiting(pool, places)
+    pool.counts.dropped += len(places)
 
 
 def _pass_over(pool: Pool, span: Span, sign: int, until: float) -> tuple[Ints, Entries]:

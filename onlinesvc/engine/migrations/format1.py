@@ -13,6 +13,7 @@ from onlinesvc.engine.configuring import RESTING
 from onlinesvc.engine.features import KINDS, Block, Features
 from onlinesvc.engine.head import Head
 from onlinesvc.engine.layouts import TicketLayout
+from onlinesvc.engine.ledger import LEDGER, Stage, entries
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.settings import Config
 from onlinesvc.v1 import service_pb2, stored_pb2
@@ -39,7 +40,7 @@ def head(stored: bytes) -> tuple[Head, bytes]:
 
 def _ledger(stored: bytes) -> bytes:
     old = np.frombuffer(stored, [("stage", "u1"), ("time", "<f8"), ("outcome", "<f8")])
-    new = pages.entries(len(old), pages.Stage.PENDING, 0, old["outcome"])
+    new = entries(len(old), Stage.PENDING, 0, old["outcome"])
     new["stage"], new["time"] = old["stage"], old["time"]
     return new.tobytes()
 
@@ -71,7 +72,7 @@ def _features(stored: bytes) -> bytes:
 
 # By the start of a record's name: what the name starts with now, and how its bytes are converted.
 RENAMED: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
-    "l": (pages.LEDGER, _ledger),
+    "l": (LEDGER, _ledger),
     "h": (history.PREFIX, _point),
     "s:": (observe.SOURCE, _position),
     "f": (pages.FEATURES, _features),

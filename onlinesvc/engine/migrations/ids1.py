@@ -10,7 +10,9 @@ import numpy as np
 from onlinesvc import identity
 from onlinesvc.core.types import Ints
 from onlinesvc.engine.feedback import resolve
-from onlinesvc.engine.pages import IDS, Stage
+from onlinesvc.engine.forgetting import end_waiting
+from onlinesvc.engine.ledger import Stage
+from onlinesvc.engine.pages import IDS
 from onlinesvc.engine.pool import Pool
 
 
@@ -64,8 +66,7 @@ def _add(pool: Pool, ids: list[str], places: Ints) -> None:
 def _join(pool: Pool, waiting: Ints, places: Ints) -> None:
     """Give waiting outcomes to these events. Of two that wait for one id, the indexed one stays."""
     ledger = pool.pages.ledger(waiting).entries
-    pool.pages.forget(waiting)
-    pool.counts.waiting -= len(waiting)
+    end_waiting(pool, waiting)
     _, first = np.unique(places, return_index=True)
     if len(first := first[places[first] > 0]):
         resolve(pool, places[first], ledger["outcome"][first], ledger["time"][first])

@@ -6,7 +6,8 @@ import numpy as np
 
 from onlinesvc import identity
 from onlinesvc.core.types import Floats, Ints
-from onlinesvc.engine.pages import KEYS, TIMES, Stage
+from onlinesvc.engine.ledger import Stage
+from onlinesvc.engine.pages import KEYS, TIMES
 from onlinesvc.engine.pool import Pool
 
 SHOWN = 60  # events
