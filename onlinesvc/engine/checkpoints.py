@@ -70,7 +70,7 @@ def is_due(head: Head, plan: Plan) -> bool:
     events = max(SHORTEST, min(plan.memory // 32, _LONGEST))
     events = max(events, min(head.pieces * _PER_PIECE, plan.memory // 2))
     if progress >= 2 * events and (keys := head.counts.keys):
-        key_bytes = 8 * sum(size for _, size in plan.key_state.sizes)
+        key_bytes = 8 * plan.key_state.width
         cheapest = math.sqrt(2 * keys * key_bytes * plan.memory / plan.tickets.dtype.itemsize)
         events = max(events, min(int(cheapest), plan.memory // 2))
     return progress >= 2 * events  # each counts when it is predicted, and when it is learned

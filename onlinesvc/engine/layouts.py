@@ -6,7 +6,7 @@ a pool an expert, and nothing that is stored has to be rewritten.
 
 from functools import cached_property, lru_cache
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from msgspec import Struct
@@ -33,6 +33,10 @@ class StateLayout(Layout):
     sizes: list[tuple[str, int]]  # the parts, in order; all are doubles
     capped: list[int] = []  # the columns of experts with a cap
 
+    @cached_property
+    def width(self) -> int:
+        return sum(size for _, size in self.sizes)
+
 
 class TicketLayout(Layout):
     fields: list[Field]  # aligned as in C
@@ -50,8 +54,7 @@ class TicketLayout(Layout):
 
 def shared(layout: L) -> L:
     """One object for all the pools that have this layout."""
-    found: Any = _decoded(encode(layout), type(layout))
-    return found  # type: ignore[no-any-return]
+    return cast("L", _decoded(encode(layout), type(layout)))
 
 
 def record_name(number: int) -> str:
@@ -74,8 +77,7 @@ class Layouts:
     def find(self, number: int, present: L) -> L:
         if number == present.number:
             return present
-        found: Any = _decoded(self._records.one(record_name(number)), type(present))
-        return found  # type: ignore[no-any-return]
+        return cast("L", _decoded(self._records.one(record_name(number)), type(present)))
 
 
 _decoded = lru_cache(maxsize=1024)(decode)

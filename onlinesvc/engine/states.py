@@ -13,6 +13,8 @@ from onlinesvc.engine.head import Head
 from onlinesvc.engine.layouts import StateLayout
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
+from onlinesvc.errors import Error
+from onlinesvc.names import quoted
 
 _WHOLE, _PIECE = 64 << 10, 16 << 10  # bytes
 
@@ -63,6 +65,8 @@ def stored(rows: Floats, layout: StateLayout, plan: Plan) -> Stored:
 
 
 def of_pool(rows: Floats, layout: StateLayout, plan: Plan) -> State:
+    if rows.shape[1] != layout.width:  # compiled code checks no bounds
+        raise Error(f"pool {quoted(plan.name)}: its stored state is damaged; restore a backup")
     if layout.number == plan.state.number:
         return State(rows[0], plan.shape)
     return plan.learner.reshape(stored(rows, layout, plan), plan.shape)

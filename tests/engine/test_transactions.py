@@ -1,4 +1,4 @@
-"""Commits that fail, in the middle of what the index and forgetting do."""
+"""Failed commits, lost races and damage, while the index and forgetting are at work."""
 
 from contextlib import suppress
 
@@ -13,7 +13,8 @@ from onlinesvc.engine.configuring import configure
 from onlinesvc.engine.pool import creation
 from onlinesvc.engine.settings import Expert, Settings, Update
 from onlinesvc.engine.transactions import Transactions
-from onlinesvc.errors import Exhausted, Unavailable
+from onlinesvc.errors import Error, Exhausted, Unavailable
+from onlinesvc.store.contract import Changes
 from onlinesvc.store.memory import MemoryStore
 from onlinesvc.v1 import service_pb2 as pb
 from tests.engine.tiny import tiny_index
@@ -103,6 +104,14 @@ def test_an_event_that_ended_twice_is_forgotten_twice_after_its_page_has_gone():
     predict(server, ["next"])
     assert answer(server, ["next"]) == [pb.APPLIED]
     assert server.run(lambda pool: pool.counts.resolved) == 602
+
+
+def test_a_state_that_is_cut_short_never_reaches_compiled_code():
+    store = Watched()
+    version, _, [state] = store.read("pool:p", ["learner"])
+    store.commit("pool:p", version, Changes({"learner": state[:-8]}))
+    with pytest.raises(Error, match="damaged"):
+        predict(Transactions(store, "p"), ["e"])
 
 
 @settings(max_examples=10, derandomize=True, deadline=None)
