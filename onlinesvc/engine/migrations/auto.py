@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Parts = Mapping[str, Floats]
 
-# The prior of the old last stage. Its candidates: ML-Poly with a long memory and with a short one,
-# the prior's blend, that without outliers, the first without wild advice, and the first plus a mean
-# of its residuals over all events, 32, 4 and 1.
-SHARES = np.array([3, 3, 4, 6, 4, 2, 2, 2, 2.0])
-DOUBTS = np.array([1, 1, 0, 0.0])  # residuals of 0 that each of those means imagined
+# The old rule mixed nine candidates, with these prior weights:
+#   0, 1    ML-Poly with a long memory, and with a short one
+#   2, 3    the blend by the experts' prior, and that without outliers
+#   4       candidate 0 without wild advice
+#   5 to 8  candidate 0 plus a mean of its residuals: of all, and of the last 32, 4 and 1
+PRIOR = np.array([3, 3, 4, 6, 4, 2, 2, 2, 2.0])
+ZEROS = np.array([1, 1, 0, 0.0])  # how many residuals of 0 each of those means started with
 SLOW = np.array([1, 1, 0.5, 0])  # how much of each goes on as a bias, and not as the last residual
 ABSOLUTE = 0.8  # a mean absolute error over the root mean square
 TINY = 1e-100
@@ -26,13 +28,13 @@ def pool_parts(old: Parts, loss: str) -> dict[str, Floats]:
     """`loss` is the name of the pool's loss."""
     regret, short_regret = np.split(old["blend.bank.regret"], 2, axis=1)
     squares, short_squares = np.split(old["blend.bank.squares"], 2, axis=1)
-    shares = _shares(SHARES * _poly(old["blend.top.regret"], old["blend.top.squares"], 3, 100))
+    shares = _shares(PRIOR * _poly(old["blend.top.regret"], old["blend.top.squares"], 3, 100))
     slow, fast = shares[:, 5:] * SLOW, shares[:, 5:] * (1 - SLOW)
-    shifts = _shifts(old, "blend.trackers", DOUBTS)
+    shifts = _shifts(old, "blend.trackers", ZEROS)
     bias, last = _sum(_shares(slow) * shifts), _sum(_shares(fast) * shifts)
     series = _series(old["gauge"], regret, squares, bias, last, old["blend.trackers.negatives"])
 
-    # Scores whose sharp weights are those of the short ML-Poly.
+    # Today's scores, chosen so that they give the weights of the short ML-Poly.
     events, summed_loss = np.split(old["tally.pool"], 2, axis=1)
     scores = -np.log(np.maximum(_shares(_poly(short_regret, short_squares)), 1e-9)) / 16
     recent = np.minimum(events, 8)
@@ -60,7 +62,7 @@ def pool_parts(old: Parts, loss: str) -> dict[str, Floats]:
     scale = np.where(keyed, usual, series["errors.size"]) + TINY
     shift = _sum(shares[:, 5:] * shifts) / np.where(keyed, drift + TINY, 1)
     coverage = _shifts(old, "blend.coverage", 2) if "blend.coverage.sums" in old else none
-    evidence = np.minimum(events, 500) / 40  # light: the features are not quite the old candidates
+    evidence = np.minimum(events, 500) / 40  # kept weak: the old candidates were other features
     parts = {f"series.{name}": part for name, part in (series | learned).items()} | learned
     parts |= {
         "ridge.coefficients": coefficients,
@@ -123,8 +125,8 @@ def _poly(regret: Floats, squares: Floats, lead: float = 0.3, damping: float = 1
     return np.maximum(regret + lead, TINY) / (squares + damping)
 
 
-def _shifts(old: Parts, name: str, doubts: Floats | float) -> Floats:
-    shifts = old[f"{name}.sums"] / (old[f"{name}.counts"] + doubts + TINY)
+def _shifts(old: Parts, name: str, zeros: Floats | float) -> Floats:
+    shifts = old[f"{name}.sums"] / (old[f"{name}.counts"] + zeros + TINY)
     return np.clip(shifts, -old[f"{name}.limit"], old[f"{name}.limit"])
 
 
