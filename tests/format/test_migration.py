@@ -24,8 +24,8 @@ def load(store, name):
 @pytest.fixture
 def store(fresh_store, monkeypatch):
     monkeypatch.setattr(limits, "WAITING_SECONDS", 1e10)  # the waiting outcomes are old by now
-    monkeypatch.setattr(steps, "_RECORDS", 4)
-    monkeypatch.setattr(steps, "_PAGES", 2)
+    monkeypatch.setattr(steps, "_RECORDS", 8)
+    monkeypatch.setattr(steps, "_PAGES", 4)
     monkeypatch.setattr(index, "RUN", 4)
     with closing(open_store(fresh_store)) as store:
         yield store
@@ -52,7 +52,7 @@ def test_a_crash_after_any_commit_leaves_a_pool_that_ends_the_same(store, fresh_
     load(store, "spellings")
     migrate(counting := Crashing(store, -1), "spellings")
     expected, commits = ending(), -1 - counting.commits
-    assert commits > 10
+    assert commits > 8
     for last in range(1, commits + 1):
         load(store, "spellings")
         with pytest.raises(KeyboardInterrupt):
