@@ -7,10 +7,11 @@ from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from onlinesvc import wire
-from onlinesvc.errors import Error
+from onlinesvc.errors import Error, InvalidInput
 from onlinesvc.server.failures import explained
 from onlinesvc.server.metrics import Meter
 from onlinesvc.server.service import Service
@@ -31,11 +32,19 @@ def handlers(service: Service, meter: Meter) -> grpc.GenericRpcHandler:
 
 def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -> Any:
     calls, reply_type = meter.calls[method.name], GetMessageClass(method.output_type)
+    request_type = GetMessageClass(method.input_type)
+
+    def parsed(request: bytes) -> Any:
+        """Not left to gRPC, which would hold the message until even a refusal has been sent."""
+        try:
+            return request_type.FromString(request)
+        except DecodeError:
+            raise InvalidInput(f"the request is not a {method.input_type.name}") from None
 
     async def unary(request: Any, context: Context) -> Any:
         started, status = perf_counter(), "CANCELLED"  # unless it ends in another way
         try:
-            reply = await serve(request)
+            reply = await serve(request if method.client_streaming else parsed(request))
             status = "OK"
             meter.reply(reply)
             return reply
@@ -79,7 +88,7 @@ def _bind(method: MethodDescriptor, serve: Callable[[Any], Any], meter: Meter) -
     streaming = exchange if method.client_streaming else download
     return _HANDLERS[method.client_streaming, method.server_streaming](
         streaming if method.server_streaming else unary,
-        GetMessageClass(method.input_type).FromString,
+        request_type.FromString if method.client_streaming or method.server_streaming else None,
         reply_type.SerializeToString,
     )
 

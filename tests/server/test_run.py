@@ -142,3 +142,10 @@ def test_sigterm_keeps_all_that_a_busy_stream_was_told_and_exits_cleanly(tmp_pat
         ids = client.pool("p").export()["id"]
     assert len(ids) >= answered
     assert ids == list(map(str, range(len(ids))))
+
+
+def test_bytes_that_are_no_request_are_refused_as_such(address):
+    with grpc.insecure_channel(address) as channel, pytest.raises(grpc.RpcError) as raised:
+        channel.unary_unary(f"/{wire.SERVICE.full_name}/Predict")(b"\xff\xff")
+    assert raised.value.code().name == "INVALID_ARGUMENT"
+    assert raised.value.details() == "the request is not a PredictRequest"
