@@ -12,6 +12,7 @@ import grpc
 import redis
 from river import base, ensemble
 
+from onlinesvc import wire
 from onlinesvc.v1 import service_pb2 as pb
 from onlinesvc.v1 import service_pb2_grpc as rpc
 
@@ -63,7 +64,7 @@ class Baseline(rpc.OnlineServiceServicer):
 
 
 if __name__ == "__main__":
-    server = grpc.server(ThreadPoolExecutor(8))
+    server = grpc.server(ThreadPoolExecutor(8), options=wire.SERVER_KEEPALIVE)
     rpc.add_OnlineServiceServicer_to_server(Baseline(sys.argv[1]), server)
     server.add_insecure_port(sys.argv[2])
     server.start()

@@ -80,7 +80,7 @@ def _discard(pool: Pool, places: Ints) -> None:
     optional = {
         pages.AMENDED: past.amended,
         pages.REVISIONS: past.revised,
-        pages.BACKFILLED: past.founders,
+        pages.BACKFILLED: past.has_later_advice,
         pages.FEATURES: pool.plan.task.learns_features,
     }
     columns = [LEDGER, TICKETS, *pool.pages.text_columns, *filter(optional.get, optional)]

@@ -27,6 +27,7 @@ AMENDED, BACKFILLED, REVISIONS = "p", "b", "v"
 # Before a page's tickets: a bit for each slot that still has its row, and their layout.
 HEADER = struct.Struct("<QQ")
 
+_PAGES_AT_ONCE = 2_048  # of tickets, in a read
 _ALL_SLOTS = 2**SLOTS - 1
 
 
@@ -99,6 +100,11 @@ class Pages:
     def tickets(self, places: Ints, wanted: TicketLayout | None = None) -> Tickets:
         """In the wanted layout, or in one that has every expert of theirs."""
         pages, page_of = pages_of(places)
+        if len(pages) > _PAGES_AT_ONCE:  # scattered outcomes could need gigabytes of pages
+            halves = np.flatnonzero(early := page_of < len(pages) // 2), np.flatnonzero(~early)
+            pieces = [(at, self.tickets(places[at], wanted)) for at in halves]
+            layout = wanted or self.covering([its.layout for _, its in pieces])
+            return merge(layout, len(places), pieces)
         stored = self._records.get(page_names(TICKETS, pages))
         headers, present = list(map(HEADER.unpack_from, stored)), self._plan.tickets
         if (wanted or present) is present and set(headers) == {(_ALL_SLOTS, present.number)}:

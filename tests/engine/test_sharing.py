@@ -77,3 +77,19 @@ def test_pools_serve_the_same_when_there_is_no_room_to_hold_them(monkeypatch):
                     return getattr(pool, name)
 
             assert play([Trimmed()], range(20)) == expected
+
+
+def test_scattered_outcomes_teach_the_same_when_their_pages_are_read_in_parts(monkeypatch):
+    def served():
+        with onlinesvc.local() as svc:
+            pool = svc.create_pool("p", experts=["a", "b"], intervals=[0.5])
+            for number in range(20):
+                if number == 12:
+                    pool.add("c")
+                pool.predict(number, {"a": number, "b": 3} | ({"c": 5} if number > 11 else {}))
+            pool.feedback_many(list(range(19, -1, -1)), np.arange(20.0))
+            return repr(pool.predict("next", [1, 2, 3])), pool.export()["prediction"].tolist()
+
+    whole = served()
+    monkeypatch.setattr("onlinesvc.engine.pages._PAGES_AT_ONCE", 3)
+    assert served() == whole

@@ -13,7 +13,8 @@ from onlinesvc.core.catalog import rule_names
 from onlinesvc.engine.codec import decode
 from onlinesvc.engine.head import Head
 from onlinesvc.engine.layouts import TicketLayout, record_name
-from onlinesvc.engine.pages import HEADER, Stage, entries
+from onlinesvc.engine.ledger import Stage, entries
+from onlinesvc.engine.pages import HEADER
 from onlinesvc.engine.plan import plan_of
 from onlinesvc.engine.pool import FORMAT
 from onlinesvc.store.urls import open_store

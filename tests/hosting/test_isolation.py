@@ -188,6 +188,23 @@ def test_a_slow_shadow_holds_up_no_reply_and_is_still_scored(svc, gate):
     wait_until(lambda: pool.stats().experts["shadow"].failures == 1, "its failure to be counted")
 
 
+def test_a_slow_shadows_advice_goes_with_its_forgotten_event(tmp_path, gate):
+    url = f"sqlite:///{tmp_path}/late.db"
+    with ThreadServer(url) as server, onlinesvc.connect(server.address) as svc:
+        pool = svc.create_pool("p", experts=["a"], deadline=600, memory=1)
+        pool.add("shadow", svc.push_model({"kind": "troubled", "gate": str(gate)}), cap=0)
+        pool.predict("e", {"a": 10}, features={"mood": GATED})
+        gate.touch()
+        pool.feedback("e", 12)
+        pool.retire("shadow")
+        with closing(open_store(url)) as store:
+            assert all(store.read("pool:p", ["t1", "b1"]).records)
+            for _ in range(3):
+                ids = pool.predict_many(None, np.ones((600, 1))).ids
+                pool.feedback_many(ids, np.ones(600))
+            assert not any(store.read("pool:p", ["t1", "b1"]).records)
+
+
 def test_callers_in_a_loop_each_get_their_own_advice_as_others_come_and_go(address):
     x = np.arange(0.0, 200, 2)[:, None]
     model = LGBMRegressor(verbose=-1, n_estimators=3, n_jobs=1, min_child_samples=2).fit(x, x[:, 0])
