@@ -78,6 +78,7 @@ def test_each_route_needs_its_role_and_a_token_for_its_pool(guarded, line):
     def code(headers):
         return send(guarded.url, verb, path, body, JSON | headers).code
 
+    guarded.client.pool("load").settle()  # an earlier test's correction may still be under way
     before, low = state(guarded.client), ROLES.index(lowest)
     assert [code({}), code(bearer(WRONG))] == [401, 401]
     assert [code(bearer(token)) for token in ROLES[:low]] == [403] * low
