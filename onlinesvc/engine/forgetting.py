@@ -8,7 +8,7 @@ import numpy as np
 from onlinesvc.core.types import Ints
 from onlinesvc.engine import pages
 from onlinesvc.engine.head import Span
-from onlinesvc.engine.ledger import ENTRY, LEDGER, Stage
+from onlinesvc.engine.ledger import ENTRY, Stage
 from onlinesvc.engine.pages import HEADER, KEYS, TICKETS, TIMES
 from onlinesvc.engine.places import SLOTS, page_names, pages_of
 from onlinesvc.engine.pool import ENDED, Pool
@@ -83,8 +83,10 @@ def _discard(pool: Pool, places: Ints) -> None:
         pages.BACKFILLED: past.has_later_advice,
         pages.FEATURES: pool.plan.task.learns_features,
     }
-    columns = [LEDGER, TICKETS, *pool.pages.text_columns, *filter(optional.get, optional)]
-    pool.records.put({f"{column}{page}": b"" for page in set(theirs) - used for column in columns})
+    columns = [TICKETS, *pool.pages.text_columns, *filter(optional.get, optional)]
+    gone = set(theirs) - used
+    pool.pages.ledgers.write(dict.fromkeys(gone, b""))
+    pool.records.put({f"{column}{page}": b"" for page in gone for column in columns})
     if only_pending := sorted(used - with_ended):
         _shrink(pool, only_pending)
 
@@ -92,8 +94,9 @@ def _discard(pool: Pool, places: Ints) -> None:
 def _shrink(pool: Pool, numbers: list[int]) -> None:
     """Take the tickets and texts of forgotten events out of these pages."""
     records, text_columns = pool.records, pool.pages.text_columns
-    columns = (records.get(page_names(one, numbers)) for one in (LEDGER, TICKETS, *text_columns))
-    for page, ledger, tickets, *cells in zip(numbers, *columns, strict=True):
+    columns = (records.get(page_names(one, numbers)) for one in (TICKETS, *text_columns))
+    ledgers = pool.pages.ledgers.each(numbers)
+    for page, ledger, tickets, *cells in zip(numbers, ledgers, *columns, strict=True):
         stay = np.frombuffer(ledger, ENTRY)["stage"] != Stage.FORGOTTEN
         kept, number = HEADER.unpack_from(tickets)
         layout = pool.layouts.find(number, pool.plan.tickets)

@@ -131,6 +131,11 @@ class IndexHead(Struct, array_like=True):
     slack: int = 0  # spent entries that are put up with, since the oldest runs have been live
 
 
+class EditsHead(Struct, array_like=True):
+    log: Span = field(default_factory=Span)  # positions in its queue
+    checksum: int = 0  # of all that has ever been in it
+
+
 class Head(Struct):
     counts: Counts = field(default_factory=Counts)
     total_delay: float = 0.0
@@ -142,6 +147,7 @@ class Head(Struct):
     oldest_page: int = 1  # all pages of tickets before it are gone
     forgotten_page: int = 0  # no later one has a forgotten event
     index: IndexHead = field(default_factory=IndexHead)
+    edits: EditsHead = field(default_factory=EditsHead)
     remembered: Span = field(default_factory=Span)  # positions in the queue of ended events
     asked: Span = field(default_factory=Span)  # positions in the review queue
     history: Span = field(default_factory=Span)  # points; `time` is the newest one's

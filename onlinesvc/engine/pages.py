@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from onlinesvc.core.types import Bools, Ints
+from onlinesvc.engine.edits import Edits, EditsCache
 from onlinesvc.engine.features import Features
 from onlinesvc.engine.head import Head
 from onlinesvc.engine.layouts import Layouts, TicketLayout
-from onlinesvc.engine.ledger import ENTRY, LEDGER, Entries, Ledger, Stage
+from onlinesvc.engine.ledger import ENTRY, LEDGER, Entries, Ledger, Ledgers, Stage
 from onlinesvc.engine.places import SLOTS, page_names, pages_of
 from onlinesvc.engine.plan import Plan
 from onlinesvc.engine.records import Records
@@ -32,9 +33,10 @@ _ALL_SLOTS = 2**SLOTS - 1
 
 
 class Pages:
-    def __init__(self, plan: Plan, records: Records, head: Head) -> None:
+    def __init__(self, plan: Plan, records: Records, head: Head, edits: EditsCache) -> None:
         self._plan, self._records, self._head = plan, records, head
         self._layouts = Layouts(records, head)
+        self.ledgers = Ledgers(records, Edits(records, head.edits, edits))
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -77,21 +79,20 @@ class Pages:
         return places, len(starts)
 
     def ledger(self, places: Ints) -> Ledger:
-        return Ledger(self._records, places)
+        return Ledger(self.ledgers, places)
 
     def scan(self, pages: Sequence[int]) -> tuple[Ints, Entries]:
         """Every event of these pages, in order."""
-        stored = self._records.get(page_names(LEDGER, pages))
-        counts = np.array(list(map(len, stored)), np.int64) // ENTRY.itemsize
-        first_places = np.array(pages, np.int64) * SLOTS - (np.cumsum(counts) - counts)
-        places = np.repeat(first_places, counts) + np.arange(counts.sum())
-        return places, np.frombuffer(b"".join(stored), ENTRY)
+        found, starts = self.ledgers.read(pages)
+        rows = np.array(starts)
+        first_places = np.array(pages, np.int64) * SLOTS - rows[:-1]
+        return first_places.repeat(rows[1:] - rows[:-1]) + np.arange(len(found)), found
 
     def first_kept(self, pages: range, remembered: bool = False) -> int:
         """The first of these pages that is not gone, or has a `remembered` event; or their end."""
         start, step = pages.start, 16
         while some := range(start, min(start + step, pages.stop)):
-            for page, ledger in zip(some, self._records.get(page_names(LEDGER, some)), strict=True):
+            for page, ledger in zip(some, self.ledgers.each(some), strict=True):
                 if set(ledger[:: ENTRY.itemsize]) - {Stage.FORGOTTEN} if remembered else ledger:
                     return page
             start, step = some.stop, 2 * step
@@ -177,13 +178,13 @@ class Pages:
     def backdate(self, pages: range, time: float) -> None:
         """Make no event later than `time`. The pages come newest first."""
         for start in range(0, len(pages), SLOTS):
-            names = page_names(LEDGER, pages[start : start + SLOTS])
-            for name, stored in zip(names, self._records.get(names), strict=True):
+            some = pages[start : start + SLOTS]
+            for page, stored in zip(some, self.ledgers.each(some), strict=True):
                 ledger = np.frombuffer(stored, ENTRY).copy()
                 if len(ledger) and ledger["time"][0] <= time:
                     return
                 ledger["time"] = time
-                self._records.put({name: ledger.tobytes()})
+                self.ledgers.write({page: ledger.tobytes()})
 
 
 def _gather(pages: list[bytes], page_of: Ints, rows: Ints, row_type: np.dtype[Any]) -> Rows:

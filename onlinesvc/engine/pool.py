@@ -11,6 +11,7 @@ from onlinesvc.core.learner import Run
 from onlinesvc.core.types import Delays, Events, Floats, Ints, State, Summary
 from onlinesvc.engine import checkpoints, detectors, dropped, pauses, review, states
 from onlinesvc.engine.codec import decode, encode
+from onlinesvc.engine.edits import EditsCache
 from onlinesvc.engine.head import Head, Past
 from onlinesvc.engine.hosted import Hosted
 from onlinesvc.engine.index import Index, IndexCache
@@ -65,20 +66,20 @@ def creation(config: Config) -> Changes:
 
 
 class Pool:
-    def __init__(self, name: str, records: Records, index: IndexCache | None = None) -> None:
+    def __init__(self, name: str, records: Records, index: IndexCache, edits: EditsCache) -> None:
         version, config, self._head, *_ = records.get(_FIRST_READ)
         if not version:
             raise NoPool(name)
         if version != VERSION or not config:
             raise OtherFormat
-        self.records = records
+        self.records, self._edits = records, edits
         self.head = decode(self._head, Head)
         self.counts, self.layouts = self.head.counts, Layouts(records, self.head)
         self.lineage = self.head.past.lineage  # as the transaction found it
         self.adopt(plan_of(config))
         self.remembered = Queue(records, ENDED, self.head.remembered)
         self.asked = Queue(records, "q", self.head.asked)
-        self.index = Index(records, self.head.index, index or IndexCache())
+        self.index = Index(records, self.head.index, index)
         self.now = records.now()
         earliest = self.head.clock - CLOCK_JUMP
         if self.now < earliest and records.read_clock() < earliest:
@@ -87,7 +88,7 @@ class Pool:
 
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
-        self.pages = Pages(plan, self.records, self.head)
+        self.pages = Pages(plan, self.records, self.head, self._edits)
         self.hosted = Hosted(plan, self.records, self.head)
         self._state: State | None = None
 

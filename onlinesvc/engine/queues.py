@@ -1,4 +1,6 @@
-"""Queues of integers, kept in records: ended events, those asked about, and the index's log."""
+"""Queues of integers, kept in records: ended events, those asked about, and the two logs."""
+
+from itertools import takewhile
 
 import numpy as np
 
@@ -30,6 +32,14 @@ class Queue:
         end = min(start + count, self.span.next)
         stored = self._records.get(self._names(start // _CHUNK, -(-end // _CHUNK)))
         return np.frombuffer(b"".join(stored), "<i8")[start % _CHUNK :][: max(end - start, 0)]
+
+    def rest(self, start: int) -> Ints:
+        """From `start` on. A reader that checks no version misses those dropped meanwhile."""
+        first, end = start // _CHUNK, -(-self.span.next // _CHUNK)
+        kept = list(takewhile(bool, reversed(self._records.get(self._names(first, end)))))
+        start = max(start, (end - len(kept)) * _CHUNK)
+        places = np.frombuffer(b"".join(reversed(kept)), "<i8")
+        return places[start % _CHUNK :][: self.span.next - start]
 
     def take(self, count: int) -> Ints:
         places = self.peek(self.span.first, count)

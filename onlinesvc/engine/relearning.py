@@ -17,7 +17,9 @@ from onlinesvc.core.types import Summary
 from onlinesvc.engine import checkpoints, configuring, dropped, keys, states
 from onlinesvc.engine.checkpoints import Checkpoint
 from onlinesvc.engine.codec import decode, encode
+from onlinesvc.engine.edits import EditsCache
 from onlinesvc.engine.head import Head, Moment, Past
+from onlinesvc.engine.pages import Pages
 from onlinesvc.engine.plan import Plan, plan_of
 from onlinesvc.engine.pool import SPACE, NoPool, Pool
 from onlinesvc.engine.records import Cache, Records
@@ -87,7 +89,7 @@ class Relearning:
                 late_advice=past.late_advice,
             )
         )
-        self._logs = UndoLogs(first)
+        self._logs, self._edits = UndoLogs(first), EditsCache()
         self._saved: dict[str, bytes] = {}  # ahead of the swap
         self.moment, self.plan = checkpoint.moment, self._plan(checkpoint)
         old = self._plan(checkpoint, under_rule=False)
@@ -133,7 +135,7 @@ class Relearning:
 
     def _catch_up(self) -> int:
         live, past, begun = self._live_head(), self._head.past, self.moment
-        self._head.counts.keys = live.counts.keys
+        self._head.counts.keys, self._head.edits = live.counts.keys, live.edits
         self._logs.undo(self._live, live.past, self._draft.written)
         for number in range(past.newest + 1, live.past.newest + 1):
             checkpoint = checkpoints.read(self._live, number)
@@ -151,7 +153,8 @@ class Relearning:
     def _replay(self, end: Moment) -> None:
         draft, past = self._draft, self._head.past
         self._logs.correct(past.newest, draft.written)
-        self.state = replay(self.plan, draft, self._head, self.state, self.moment, end)
+        pages = Pages(self.plan, draft, self._head, self._edits)
+        self.state = replay(self.plan, draft, pages, self._head, self.state, self.moment, end)
         for name in checkpoints.undo_names(past.newest, past.undo):  # the live logs serve instead
             del draft.written[name]
         self.moment, past.undo = end, 0

@@ -17,10 +17,9 @@ from onlinesvc.engine.records import Records
 
 
 def replay(
-    plan: Plan, records: Records, head: Head, state: State, start: Moment, end: Moment
+    plan: Plan, records: Records, pages: Pages, head: Head, state: State, start: Moment, end: Moment
 ) -> State:
     """The state at `end`, from that at `start`. Keys and amendments are written to `records`."""
-    pages = Pages(plan, records, head)
     places, entries = _events(plan, records, pages, start, end)
     if not len(places):
         return state

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from onlinesvc.engine import upkeep
+from onlinesvc.engine.edits import EditsCache
 from onlinesvc.engine.hosted import Unadvised
 from onlinesvc.engine.index import IndexCache
 from onlinesvc.engine.journal import Journal
@@ -51,7 +52,7 @@ class Transactions:
         self._runner = runner
         self._read = partial(store.read, self._space)
         self._shared_until = 0.0
-        self.cache, self.index = Cache(), IndexCache()
+        self.cache, self.index, self.edits = Cache(), IndexCache(), EditsCache()
         self.due_at: float | None = None  # on the monotonic clock
         self.used = 0.0  # likewise
         self.stale = False  # it has corrections to learn
@@ -161,7 +162,7 @@ class Transactions:
     def _prepare(
         self, records: Records, work: Callable[[Pool], T], writes: bool, fetched: Sequence[Fetched]
     ) -> _Prepared[T]:
-        pool = Pool(self._name, records, self.index)
+        pool = Pool(self._name, records, self.index, self.edits)
         pool.hosted.fetched, records.shared = fetched, time.monotonic() < self._shared_until
         result, journals = work(pool), pool.hosted.journals()
         changes, due = upkeep.close(pool) if writes else (None, upkeep.due(pool))

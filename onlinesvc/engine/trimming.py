@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection
 from itertools import accumulate, islice
 
+from onlinesvc.engine.edits import EditsCache
 from onlinesvc.engine.index import IndexCache
 from onlinesvc.engine.records import Cache
 from onlinesvc.engine.transactions import Transactions
@@ -13,8 +14,8 @@ RECORDS_BYTES, LOGS_BYTES, INDEXES_BYTES = 128 << 20, 64 << 20, 512 << 20
 
 def trim_caches(pools: Collection[Transactions]) -> None:
     """Empty some until the rest fit. A transaction under way keeps its old ones."""
-    for pool in _beyond(RECORDS_BYTES, pools, lambda it: it.cache.size):
-        pool.cache = Cache()
+    for pool in _beyond(RECORDS_BYTES, pools, lambda it: it.cache.size + it.edits.size):
+        pool.cache, pool.edits = Cache(), EditsCache()
     for pool in _beyond(LOGS_BYTES, pools, lambda it: it.index.added_size):
         pool.index = IndexCache(pool.index.filters)  # its log is loaded again, in less room
     # An index is slow to load, so that of the pool used last always stays.

@@ -28,7 +28,7 @@ from onlinesvc.engine.transactions import Transactions
 from onlinesvc.errors import AlreadyExists, Exhausted
 from onlinesvc.store.urls import open_store
 from onlinesvc.v1 import service_pb2 as pb
-from tests.engine.tiny import tiny_index
+from tests.engine.tiny import tiny_edits, tiny_index
 from tests.engine.twins import KEYS, TASKS, twins
 
 ETA, WAIT, DAY = 0.5, 10_000, 86_400
@@ -297,6 +297,7 @@ def test_the_pool_agrees_with_the_model(shared_store, name, monkeypatch):
         lambda head, _: head.counts.predicted + head.counts.resolved > head.past.progress + 2,
     )
     tiny_index(monkeypatch, run=2)
+    tiny_edits(monkeypatch, longest=5)
     store = open_store(shared_store)
     runs = settings(max_examples=30, stateful_step_count=40, phases=["generate"])
     run_state_machine_as_test(lambda: Machine(store, name), settings=runs)

@@ -10,6 +10,7 @@ import onlinesvc
 from onlinesvc.engine import checkpoints, relearning
 from onlinesvc.errors import Refused
 from tests.engine import twins as twins_module
+from tests.engine.tiny import tiny_edits
 from tests.engine.twins import KEYS, TASKS, Twins, twins
 
 
@@ -55,6 +56,7 @@ def unsettled(svc, patch):
 @pytest.mark.parametrize("task", ["intervals", "classes"])
 def test_a_pass_catches_up_with_what_happens_meanwhile(name, task, monkeypatch):
     """Other calls come between the reads of a pass, and before its commit."""
+    tiny_edits(monkeypatch, longest=60)
     with onlinesvc.local() as svc:
         settings, other = TASKS[task]
         both = twins(svc, name, 3, settings, settings | other)

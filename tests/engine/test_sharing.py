@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import onlinesvc
 from onlinesvc import Status
 from onlinesvc.engine import records, trimming
-from tests.engine.tiny import tiny_index
+from tests.engine.tiny import tiny_edits, tiny_index
 
 ADVICE = np.array([[1.0, 2.0], [3.0, 1.0], [0.0, 5.0]])
 
@@ -38,6 +38,7 @@ def test_three_processes_that_take_turns_serve_what_one_would(tmp_path_factory, 
     url = f"sqlite:///{tmp_path_factory.mktemp('shared')}/pools.db"
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         tiny_index(patch, run=8)
+        tiny_edits(patch, longest=12)
         clients = [stack.enter_context(onlinesvc.local(url)) for _ in range(3)]
         pools = [svc.create_pool("p", experts=["a", "b"], memory=10) for svc in clients]
         assert play(pools, turns) == alone(turns)
@@ -62,6 +63,7 @@ def test_a_process_reads_again_only_what_another_has_written(tmp_path, monkeypat
 def test_pools_serve_the_same_when_there_is_no_room_to_hold_them(monkeypatch):
     expected = alone(range(20))
     tiny_index(monkeypatch, run=8)
+    tiny_edits(monkeypatch, longest=12)
     monkeypatch.setattr(records, "_CACHE_BYTES", 2_000)
     for limit in ("LOGS_BYTES", "INDEXES_BYTES"):
         monkeypatch.setattr(trimming, limit, 0)

@@ -17,7 +17,7 @@ from onlinesvc.errors import Error, Exhausted, Unavailable
 from onlinesvc.store.contract import Changes
 from onlinesvc.store.memory import MemoryStore
 from onlinesvc.v1 import service_pb2 as pb
-from tests.engine.tiny import tiny_index
+from tests.engine.tiny import tiny_edits, tiny_index
 
 
 class Watched(MemoryStore):
@@ -140,4 +140,5 @@ def test_calls_that_are_sent_again_after_faults_give_the_same_pool(faults):
 
     with pytest.MonkeyPatch.context() as patch:
         tiny_index(patch, run=8)
+        tiny_edits(patch, longest=12)
         assert play(faults) == play([""] * len(faults))

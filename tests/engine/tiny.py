@@ -1,4 +1,4 @@
-from onlinesvc.engine import filters, index
+from onlinesvc.engine import edits, filters, index, ledger, queues
 
 
 def tiny_index(patch, run):
@@ -6,3 +6,11 @@ def tiny_index(patch, run):
     patch.setattr(index, "RUN", run)
     patch.setattr(index, "_BUCKET_BITS", 1)
     patch.setattr(filters, "_LOG_BITS", 5)
+
+
+def tiny_edits(patch, longest):
+    """Most changes to ledgers are logged, and the log's records come and go all the time."""
+    patch.setattr(ledger, "is_scattered", lambda changes, _: changes % 4 > 0)
+    patch.setattr(edits, "_LONGEST", longest)
+    patch.setattr(queues, "_CHUNK", 16)
+    patch.setattr(queues, "_BYTES", 8 * 16)

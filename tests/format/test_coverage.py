@@ -25,7 +25,7 @@ KIND = r"[A-Za-z]+:?"  # the start of a record's name
 RECORDS = {
     *("config", "settings", "head", "learner", "learner:", "layout:", "migration", "commits"),
     *("vocabulary", "pauses", "calibration", "dropped", "dropped:", "point:"),
-    *("key:", "keys:", "at:", "source:", "observed:", "r", "q"),
+    *("key:", "keys:", "at:", "source:", "observed:", "r", "q", "d"),
     *("L", "t", "i", "k", "a", "v", "p", "b", "features:"),
     *("checkpoint:", "undo:", "revision:", "journal:", "lesson:", "e"),
     *("x", "runs", "run:", "filter:"),

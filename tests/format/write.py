@@ -143,6 +143,15 @@ def corrections(svc):
     play(create(svc, "unlearned", **NUMBERS)).feedback(15, 0.25, revise=True)
 
 
+def scattered(svc):
+    """Its outcomes are in the log of edits, but for one page that has been written since."""
+    pool = create(svc, "scattered", memory=100, **NUMBERS)
+    for start in range(0, 24, 2):
+        serve(pool, [start, start + 1])
+    answer(pool, [*range(2, 22), 30])
+    pool.retract([5])
+
+
 def migrated(svc, store):
     old = spaces_in("v1/backup") | spaces_in("v1/spellings")
     for name in ("spellings", "absolute", "percentage"):
@@ -166,6 +175,7 @@ def fill(url, dumped):
         every_rule_and_task(svc)
         hosted(svc, dumped)
         waits(svc)
+        scattered(svc)
         shared(svc, url)
         migrated(svc, store)
         with patch.object(index, "RUN", 128):  # or a sealed run would be most of each file

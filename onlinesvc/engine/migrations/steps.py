@@ -16,6 +16,7 @@ from msgspec import Struct, structs
 from onlinesvc import names
 from onlinesvc.engine import changing, feeds, pages, states, upkeep
 from onlinesvc.engine.codec import decode, encode
+from onlinesvc.engine.edits import EditsCache
 from onlinesvc.engine.index import IndexCache
 from onlinesvc.engine.layouts import record_name
 from onlinesvc.engine.migrations import format1, ids1, keys1, states1
@@ -162,7 +163,7 @@ class _Migration:
         verbatim = frozenset(self._progress.verbatim_keys)
         config = structs.replace(self._plan.config, verbatim_keys=verbatim)
         self._records.put({"settings": encode(config)})
-        pool = Pool(self._name, self._records, self._index)
+        pool = Pool(self._name, self._records, self._index, EditsCache())
         self._records.put({"settings": b""})
         return pool
 
