@@ -162,8 +162,8 @@ class Pages:
 
     def pending(self, places: Ints) -> Bools:
         """Which of these still lack an outcome. Their pages may be gone."""
-        known, found = self.scan(pages_of(places)[0])
-        return np.isin(places, known[found["stage"] == Stage.PENDING])
+        pending: Bools = self._stages(places) == Stage.PENDING
+        return pending
 
     def live(self, places: Ints) -> Bools:
         """Which of these have not been forgotten. Their pages may be gone."""
@@ -171,9 +171,18 @@ class Pages:
         live: Bools = places >= (head.forgotten_page + 1) * SLOTS
         doubtful = ~live & ((places < 0) | (places >= head.oldest_page * SLOTS))
         if len(rows := doubtful.nonzero()[0]):
-            known, found = self.scan(pages_of(places[rows])[0])
-            live[rows] = np.isin(places[rows], known[found["stage"] != Stage.FORGOTTEN])
+            live[rows] = self._stages(places[rows]) != Stage.FORGOTTEN
         return live
+
+    def _stages(self, places: Ints) -> Ints:
+        """An event whose page is gone counts as forgotten."""
+        pages, page_of = pages_of(places)
+        found, starts = self.ledgers.read(pages)
+        bounds, stages = np.array(starts), np.full(len(places), Stage.FORGOTTEN)
+        rows = bounds[page_of] + places % SLOTS
+        there = rows < bounds[page_of + 1]
+        stages[there] = found["stage"][rows[there]]
+        return stages
 
     def backdate(self, pages: range, time: float) -> None:
         """Make no event later than `time`. The pages come newest first."""

@@ -12,7 +12,7 @@ from onlinesvc.engine import review
 from onlinesvc.engine.codec import decode, encode
 from onlinesvc.engine.ledger import EARLY, Stage
 from onlinesvc.engine.pages import REVISIONS
-from onlinesvc.engine.places import SLOTS
+from onlinesvc.engine.places import SLOTS, pages_of
 from onlinesvc.engine.pool import Pool
 from onlinesvc.engine.requests import Status
 
@@ -49,7 +49,7 @@ class Notes:
     """The revisions of some events, in a record for each page."""
 
     def __init__(self, pool: Pool, places: Ints) -> None:
-        self._pool, pages = pool, np.unique(places // SLOTS).tolist()
+        self._pool, pages = pool, pages_of(places)[0]
         stored = pool.records.get([f"{REVISIONS}{page}" for page in pages])
         self._pages = {
             page: decode(data, dict[int, Revised]) if data else {}
