@@ -19,7 +19,7 @@ from onlinesvc.engine.places import SLOTS
 from onlinesvc.engine.queues import Queue
 from onlinesvc.engine.records import Records
 
-_LONGEST = 131_072  # edits in the log
+_LONGEST = 131_072  # entries in the log, beyond which the pages of the oldest are written
 _EDIT = np.dtype([("place", "<i8"), ("entry", "V34"), ("written", "?"), ("unused", "V5")])
 _WORDS = _EDIT.itemsize // 8
 _PAGE_BYTES = 250  # that Python spends on a page in the cache
@@ -39,11 +39,15 @@ class EditsCache:
         self.since: dict[int, int] = {}  # the position of a page's first edit, in rising order
         self.size = 0  # in bytes, roughly
 
-    def note(self, logged: NDArray[Any], head: EditsHead) -> None:
-        """Take in the end of the log."""
-        positions = count(head.log.next - _WORDS * len(logged), _WORDS)
-        columns = logged["place"] // SLOTS, logged["written"], logged.view(f"V{_EDIT.itemsize}")
+    def note(self, new: NDArray[Any], head: EditsHead, whole: bool = False) -> None:
+        """Take in the end of the log, or the `whole` of it."""
+        self.logged = -1, 0  # Ctrl-C may stop this halfway
         edits, since = self.edits, self.since
+        if whole:
+            edits.clear()
+            since.clear()
+        positions = count(head.log.next - _WORDS * len(new), _WORDS)
+        columns = new["place"] // SLOTS, new["written"], new.view(f"V{_EDIT.itemsize}")
         for position, page, written, edit in zip(
             positions, *(column.tolist() for column in columns), strict=False
         ):
@@ -55,10 +59,6 @@ class EditsCache:
                 since.setdefault(page, position)
         self.logged = head.log.next, head.checksum
         self.size = 8 * (head.log.next - head.log.first) + _PAGE_BYTES * len(since)
-
-    def clear(self) -> None:
-        self.edits.clear()
-        self.since.clear()
 
 
 class Edits:
@@ -108,9 +108,10 @@ class Edits:
         cache, head = self._cache, self._head
         if cache.logged != (head.log.next, head.checksum):
             end, checksum = cache.logged
-            follows = head.log.first <= end < head.log.next
-            if not follows or crc32((new := self._log.rest(end)).data, checksum) != head.checksum:
+            follows = head.log.first <= end < head.log.next and (
+                crc32((new := self._log.rest(end)).data, checksum) == head.checksum
+            )
+            if not follows:
                 new = self._log.rest(head.log.first)
-                cache.clear()
-            cache.note(new[len(new) % _WORDS :].view(_EDIT), head)
+            cache.note(new[len(new) % _WORDS :].view(_EDIT), head, whole=not follows)
         return cache

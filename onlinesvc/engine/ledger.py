@@ -40,7 +40,7 @@ _IS_UNLEARNED = bytes(stage <= Stage.HELD for stage in range(256))
 
 
 class Ledgers:
-    """All of a pool's. Once a page exists, its ledger is read and written only through this."""
+    """A pool's ledgers. Once a page exists, its own is read and written only through this."""
 
     def __init__(self, records: Records, edits: Edits) -> None:
         self._records, self._edits = records, edits
@@ -48,12 +48,12 @@ class Ledgers:
     def read(self, pages: Sequence[int]) -> tuple[Entries, list[int]]:
         """Their entries, and the row at which each page starts, with the end. Some may be gone."""
         # The log first, for a reader that checks no version: what leaves it is in the records.
-        logged = self._edits.of(pages) if len(self._edits) else None
+        edits = self._edits.of(pages) if len(self._edits) else None
         stored = self._records.get(page_names(LEDGER, pages))
         starts = [end // ENTRY.itemsize for end in accumulate(map(len, stored), initial=0)]
         found = np.frombuffer(bytearray().join(stored), ENTRY)
-        if logged:
-            page_of, slots, edited = logged
+        if edits:
+            page_of, slots, edited = edits
             rows = (bounds := np.array(starts))[page_of] + slots
             if not all(stored):
                 there = rows < bounds[page_of + 1]
@@ -66,6 +66,10 @@ class Ledgers:
         self._records.put({f"{LEDGER}{page}": data for page, data in ledgers.items()})
         if len(self._edits):
             self._edits.note_written(list(ledgers))
+
+    def should_log(self, changes: int, pages: int) -> bool:
+        """The log takes room, which a commit that a full store must take cannot count on."""
+        return is_scattered(changes, pages) and not self._records.frees_room
 
     def edit(self, places: Ints, changed: Entries) -> None:
         self._edits.add(places, changed)
@@ -130,7 +134,7 @@ class Ledger:
     def _write(self, rows: Ints | slice) -> None:
         pages, starts, page_of = self.pages, self._starts, self._page_of[rows]
         changed = range(len(pages)) if len(page_of) == len(self._rows) else set(page_of.tolist())
-        if is_scattered(len(page_of), len(changed)):
+        if self._ledgers.should_log(len(page_of), len(changed)):
             self._ledgers.edit(self._places[rows], self._all.take(self._rows[rows]))
         else:
             found = self._all

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+import onlinesvc
 from onlinesvc import Status
 from onlinesvc.engine import edits, ledger
 from onlinesvc.engine.codec import decode, encode
@@ -75,6 +76,32 @@ def test_a_reader_that_checks_no_version_misses_no_change_before_its_head(seed, 
         found = Ledgers(draft, Edits(draft, head, cache)).read(PAGES)[0]["outcome"]
         assert (then <= found).all()
         assert (found <= space.outcomes).all()
+
+
+def test_an_interrupt_while_edits_are_taken_in_leaves_none_of_them(monkeypatch):
+    def interrupted(start, step):
+        yield start
+        raise KeyboardInterrupt
+
+    with onlinesvc.local() as svc:
+        pool = svc.create_pool("p", experts=["a"])
+        pool.predict_many(range(2_000), np.ones((2_000, 1)))
+        pool.feedback_many(range(0, 2_000, 100), np.ones(20))
+        with monkeypatch.context() as patch:
+            patch.setattr(edits, "count", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                pool.feedback_many(ids := range(1, 2_000, 100), np.ones(20))
+        assert set(pool.feedback_many(ids, np.ones(20)).statuses) == {Status.APPLIED}
+        assert pool.stats().resolved == 40
+
+
+def test_a_commit_that_frees_room_logs_nothing():
+    records = Records(partial(Space(0).store.read, "space"), Cache())
+    ledgers = Ledgers(records, log := Edits(records, EditsHead(), EditsCache()))
+    for frees_room, logged in ((True, 0), (False, len(PAGES))):
+        records.frees_room = frees_room
+        Ledger(ledgers, PLACES[::SIZE]).mark(slice(None), Stage.EXPIRED)
+        assert len(log) == logged
 
 
 def test_outcomes_in_random_order_are_logged_and_give_the_same_pool(svc, name, monkeypatch):
